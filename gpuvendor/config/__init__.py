@@ -1,0 +1,1 @@
+"""Typed models of manifests and gpuvendor.yaml, read with their places and edited in place."""

@@ -1,0 +1,155 @@
+"""Edits to a YAML file that change only the bytes of what moved."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from gpuvendor.config import document
+from gpuvendor.config.document import Node
+from gpuvendor.config.manifest import Pin
+from gpuvendor.errors import BadInput
+
+
+def scalar(value: str, style: str = "") -> str:
+    """Text as YAML, in the given quotes if they can hold it."""
+    if not style and re.fullmatch(r"\w([\w./+:-]*[\w./+-])?", value, re.ASCII) and value != "null":
+        return value
+    if style != '"' and value.isprintable():
+        return "'" + value.replace("'", "''") + "'"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def set_pin(text: str, pin: Pin, file: str) -> str:
+    editor = _Editor(text, file)
+    for key, value in (("commit", pin.commit), ("digest", pin.digest), ("version", pin.version)):
+        if isinstance(value, dict):
+            for platform, digest in value.items():
+                editor.put(("pin", key), platform, digest)
+        elif value is None:
+            editor.remove(("pin",), key)
+        else:
+            editor.put(("pin",), key, value)
+    return editor.text
+
+
+def drop_patch(text: str, is_it: Callable[[str], bool], file: str) -> str:
+    editor = _Editor(text, file)
+    listed = editor.root.data().get("patches") or []
+    if isinstance(listed, str) or len(listed) == 1:
+        if is_it(listed if isinstance(listed, str) else listed[0]):
+            editor.remove((), "patches")
+    else:
+        for position in reversed([number for number, patch in enumerate(listed) if is_it(patch)]):
+            editor.remove(("patches",), position)
+    return editor.text
+
+
+def add_patch(text: str, patch: str, file: str) -> str:
+    editor = _Editor(text, file)
+    editor.append("patches", patch)
+    return editor.text
+
+
+class _Editor:
+    """Each edit is read back, and stands only if it changed exactly what it meant to."""
+
+    def __init__(self, text: str, file: str) -> None:
+        self.text, self.file = text, file
+        self.root = document.parse(text, file, for_editing=True)
+        self.newline = "\r\n" if "\r\n" in text else "\r" if "\r" in text else "\n"
+
+    def locate(self, path: tuple[str, ...]) -> tuple[Node, Any, Any]:
+        """The node at a path, the whole document as data, and the node's part of that data."""
+        node: Any = self.root
+        part = whole = self.root.data()
+        for key in path:
+            node, part = node.value[key], part[key]
+        return node, whole, part
+
+    def splice(self, start: int, end: int, new: str, expected: Any, line: int) -> None:
+        text = self.text[:start] + new + self.text[end:]
+        try:
+            root = document.parse(text, self.file, for_editing=True)
+        except BadInput:
+            root = None
+        if root is None or root.data() != expected:
+            raise BadInput(
+                f"{self.file}:{line}: this value cannot be edited in place",
+                "Write it as a plain `key: value`, with no anchor, alias or block sign.",
+            )
+        self.text, self.root = text, root
+
+    def line_start(self, offset: int) -> int:
+        start = max(self.text.rfind("\n", 0, offset), self.text.rfind("\r", 0, offset)) + 1
+        return start or int(self.text.startswith("\ufeff"))
+
+    def line_end(self, offset: int) -> int:
+        """Where the line that holds the text before this offset ends."""
+        offset = len(self.text[:offset].rstrip("\r\n"))
+        return offset + len(re.split(r"[\r\n]", self.text[offset:], maxsplit=1)[0])
+
+    def insert(self, parent: Node, sibling: Node, entry: str, expected: Any, *, after: int | None) -> None:
+        """Add an entry that is laid out like its sibling: before it, or after an offset."""
+        lead = self.text[self.line_start(sibling.start) : sibling.start]
+        if parent.style == "flow":
+            at, new = (sibling.start, f"{entry}, ") if after is None else (after, f", {entry}")
+        elif after is None:
+            at, new = sibling.start, entry + self.newline + lead
+        else:
+            at, new = self.line_end(after), self.newline + lead + entry
+        self.splice(at, at, new, expected, sibling.line)
+
+    def put(self, path: tuple[str, ...], key: str, value: str) -> None:
+        parent, whole, part = self.locate(path)
+        assert isinstance(parent.value, dict)
+        if part.get(key) == value or (key != "version" and (part.get(key) or "").lower() == value):
+            return
+        part[key] = value
+        first = next(iter(parent.keys.values()))
+        if node := parent.value.get(key):
+            gap = " " if node.start == node.end else ""
+            self.splice(node.start, node.end, gap + scalar(value, node.style), whole, node.line)
+        else:
+            entry = f"{scalar(key, first.style)}: {scalar(value, first.style)}"
+            self.insert(parent, first, entry, whole, after=None if key == "version" else self.last(parent))
+
+    def last(self, parent: Node) -> int:
+        assert isinstance(parent.value, dict | list)
+        nodes = parent.value.values() if isinstance(parent.value, dict) else parent.value
+        return max(node.end for node in nodes)
+
+    def append(self, key: str, value: str) -> None:
+        root, whole, _ = self.locate(())
+        assert isinstance(root.value, dict)
+        listed = whole.get(key) or []
+        whole[key] = items = [*([listed] if isinstance(listed, str) else listed), value]
+        inline = f"[{', '.join(map(scalar, items))}]"
+        node = root.value.get(key)
+        if node is None:
+            first = next(iter(root.keys.values()))
+            self.insert(root, first, f"{key}: {inline}", whole, after=self.last(root))
+        elif isinstance(node.value, list) and node.value:
+            self.insert(node, node.value[-1], scalar(value), whole, after=self.last(node))
+        else:
+            self.splice(node.start, node.end, " " * (node.start == node.end) + inline, whole, node.line)
+
+    def remove(self, path: tuple[str, ...], key: str | int) -> None:
+        parent, whole, part = self.locate(path)
+        if isinstance(key, str) and part.get(key) is None:
+            return
+        del part[key]
+        node = parent.value[key]  # type: ignore[index]
+        assert isinstance(node, Node)
+        start, end = (parent.keys[key] if isinstance(key, str) else node).start, node.end
+        if parent.style == "flow":
+            if comma := re.match(r"\s*,[ \t]*", self.text[end:]):
+                end += comma.end()
+            else:
+                start = len(self.text[:start].rstrip().removesuffix(","))
+        elif comment := self.text[end : self.line_end(end)].strip():
+            start = self.line_start(start) + len(self.text[self.line_start(start) : start].split("-")[0])
+            end = self.text.index(comment, end)  # the user's comment stays, on a line of its own
+        else:
+            start, end = self.line_start(start), self.line_end(end) + len(self.newline)
+        self.splice(start, end, "", whole, node.line)

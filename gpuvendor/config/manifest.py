@@ -1,0 +1,136 @@
+"""The model of `manifests/NAME.yaml`."""
+
+import platform
+import re
+import sys
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from gpuvendor.config import values
+from gpuvendor.config.values import Commit, Digest, Duration, Invalid, Model, Name, Word
+
+PIN_GROUP = re.compile(r"(version|commit|sha256|sha1)(?:_?\d+)?")
+
+Platform = Annotated[str, Meta(pattern=r"^linux-\w+$", title="a platform, such as linux-x86_64")]
+
+
+def this_platform() -> str:
+    return f"{sys.platform}-{platform.machine()}"
+
+
+class Source(Model):
+    """Where the dependency comes from."""
+
+    git: Word | None = None
+    pypi: Name | None = None
+    url: Word | None = None
+
+    def __post_init__(self) -> None:
+        self._one_of("git", "pypi", "url")
+        if self.url and not self.url.startswith(("https://", "http://", "file://")):
+            raise Invalid("url", "is not an https, http or file URL", "Give the archive's whole address.")
+
+    @property
+    def kind(self) -> str:
+        return "git" if self.git else "pypi" if self.pypi else "url"
+
+    @property
+    def address(self) -> str:
+        return self.git or self.pypi or self.url or ""
+
+
+class Pin(Model):
+    """One exact state of the dependency."""
+
+    version: Word | None = None
+    commit: Commit | None = None
+    digest: Digest | dict[Platform, Digest] | None = None
+
+    def __post_init__(self) -> None:
+        if self.commit:
+            self._tidy("commit", self.commit.lower())
+        if isinstance(self.digest, dict):
+            self._tidy("digest", {name: digest.lower() for name, digest in self.digest.items()})
+        elif self.digest:
+            self._tidy("digest", self.digest.lower())
+
+    @property
+    def label(self) -> str:
+        return self.version or (self.commit or "")[:12]
+
+    @property
+    def local_digest(self) -> str | None:
+        return self.digest.get(this_platform()) if isinstance(self.digest, dict) else self.digest
+
+    def is_same(self, other: "Pin") -> bool:
+        return (self.commit or self.version) == (other.commit or other.version)
+
+
+class Policy(Model):
+    """Which versions a bump may choose."""
+
+    allow: str | None = None
+    tags: str | None = None
+    branch: Word | None = None
+    min_age: Duration | None = None
+    skip: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+
+    def __post_init__(self) -> None:
+        if self.tags and "version" not in values.pattern("tags", self.tags).groupindex:
+            raise Invalid("tags", "has no group named version", "Write it as 'v(?P<version>[0-9.]+)'.")
+        if self.allow:
+            from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+            try:
+                SpecifierSet(self.allow)
+            except InvalidSpecifier:
+                raise Invalid("allow", "is not a range of versions", 'Write it as ">=4,<5".') from None
+
+
+class OtherPin(Model):
+    """Another file that states the pin, and the pattern that finds it there."""
+
+    file: Word
+    match: str
+
+    def __post_init__(self) -> None:
+        self._tidy("file", values.relative_path("file", self.file))
+        groups = values.pattern("match", self.match).groupindex
+        if not groups or not all(map(PIN_GROUP.fullmatch, groups)):
+            raise Invalid(
+                "match",
+                f"names the groups {sorted(groups)}",
+                "Name groups version, commit, sha256 or sha1, as in (?P<version>...); a repeat is version2.",
+            )
+
+
+class Manifest(Model, kw_only=True):
+    """One vendored dependency."""
+
+    format: Literal[1]
+    source: Source
+    vendor: Literal["submodule", "copy", "cache"]
+    path: Word | None = None
+    pin: Pin
+    policy: Policy = Policy()
+    include: tuple[Word, ...] = ()
+    patches: tuple[Word, ...] = ()
+    also_pinned_in: tuple[OtherPin, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.path:
+            self._tidy("path", values.relative_path("path", self.path))
+        self._tidy("patches", tuple(values.relative_path("patches", patch) for patch in self.patches))
+        if self.vendor != "cache" and not self.path:
+            raise Invalid("vendor", f"{self.vendor} needs a path", "Add `path: third_party/NAME`.")
+        if self.vendor == "submodule" and not self.source.git:
+            raise Invalid("vendor", "a submodule needs a git source", "Use `vendor: copy` or `cache`.")
+        if self.vendor == "submodule" and self.include:
+            raise Invalid("include", "a submodule holds every file", "Remove it, or use `vendor: copy`.")
+        if self.policy.branch and not self.source.git:
+            raise Invalid("policy", "only a git source has branches", "Remove `branch`.")
+        if self.source.git and (not self.pin.commit or self.pin.digest):
+            raise Invalid("pin", "a git pin has a commit and no digest", "Give `commit:`, all 40 digits.")
+        if not self.source.git and (not self.pin.version or self.pin.commit):
+            raise Invalid("pin", f"a {self.source.kind} pin has a version and no commit", "Give `version:`.")

@@ -1,0 +1,167 @@
+"""A project: its root, its settings and its manifests, checked against each other."""
+
+import functools
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import msgspec
+
+from gpuvendor.config import decode, document, values
+from gpuvendor.config.manifest import Manifest, Pin
+from gpuvendor.config.settings import Settings
+from gpuvendor.errors import BadInput
+from gpuvendor.system import cache, files, git
+
+SETTINGS_FILES = ("gpuvendor.yaml", "gpuvendor.yml")
+MANIFESTS = "manifests"
+
+
+class Dependency(msgspec.Struct, frozen=True):
+    name: str
+    file: str  # its manifest, from the project's root
+    manifest: Manifest
+
+    @property
+    def pin(self) -> Pin:
+        return self.manifest.pin
+
+    def changed(self, **fields: object) -> "Dependency":
+        return Dependency(self.name, self.file, msgspec.structs.replace(self.manifest, **fields))
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: Settings
+    dependencies: Mapping[str, Dependency]
+
+    @functools.cached_property
+    def repository(self) -> git.Repository | None:
+        return git.discover(self.root)
+
+    @functools.cached_property
+    def submodules(self) -> dict[str, git.Submodule]:
+        return self.repository.submodules() if self.repository else {}
+
+    @property
+    def top(self) -> Path:
+        """The root of the repository, which may be above the project's."""
+        return self.repository.top if self.repository else self.root
+
+    @property
+    def state_dir(self) -> Path:
+        if self.repository:
+            return self.repository.git_dir / "gpuvendor"
+        return cache.root() / "projects" / files.key(self.root)
+
+    def from_top(self, relative: str) -> str:
+        return (self.root / relative).relative_to(self.top).as_posix()
+
+    def dependency(self, name: str) -> Dependency:
+        if name not in self.dependencies:
+            raise BadInput(
+                f"no dependency named {name!r} in {MANIFESTS}/", decode.suggest(name, self.dependencies)
+            )
+        return self.dependencies[name]
+
+    def is_dormant(self, dependency: Dependency) -> bool:
+        """Whether it is a submodule with `update = none`, which is fetched only when it is named."""
+        path = dependency.manifest.path
+        if dependency.manifest.vendor != "submodule" or not path:
+            return False
+        entry = self.submodules.get(self.from_top(path))
+        return entry is not None and entry.update == "none"
+
+    def select(self, names: Iterable[str]) -> list[Dependency]:
+        """The named dependencies; with no name, all that are not dormant."""
+        named = [self.dependency(name) for name in dict.fromkeys(names)]
+        return named or [found for found in self.dependencies.values() if not self.is_dormant(found)]
+
+
+def find_root(start: Path) -> Path | None:
+    folders = (start.resolve(), *start.resolve().parents)
+    return next((at for at in folders if any((at / name).exists() for name in SETTINGS_FILES)), None)
+
+
+def read_text(path: Path, shown: str) -> str:
+    try:
+        return document.decode_text(files.read(path, document.SIZE_LIMIT, shown), shown)
+    except OSError as error:
+        raise BadInput(f"{shown}: {error.strerror}", "Check its name and its permissions.") from None
+
+
+def parse_manifest(text: str, shown: str) -> Manifest:
+    return decode.decode(document.parse(text, shown), Manifest, shown)
+
+
+def manifest_name(file: str) -> str | None:
+    """The dependency that a file in the manifests folder describes, if it is a manifest."""
+    path = PurePosixPath(file)
+    return path.stem if path.suffix.lower() in (".yaml", ".yml") and path.name[0] != "." else None
+
+
+def load(start: Path) -> Project:
+    root = find_root(start)
+    if root is None:
+        raise BadInput(f"no gpuvendor.yaml in {start} or above it", "Run `gpuvendor init` in your repository.")
+    present = [name for name in SETTINGS_FILES if (root / name).exists()]
+    if len(present) > 1:
+        raise BadInput(f"both {' and '.join(present)} are in {root}", "Keep one.")
+    nodes = document.parse(read_text(root / present[0], present[0]), present[0])
+    project = Project(root, decode.decode(nodes, Settings, present[0]), _load_manifests(root))
+    _check_names(project, nodes, present[0])
+    return project
+
+
+def _load_manifests(root: Path) -> dict[str, Dependency]:
+    found: dict[str, Dependency] = {}
+    for path in sorted((root / MANIFESTS).glob("*")):
+        file = f"{MANIFESTS}/{path.name}"
+        if not (name := manifest_name(file)):
+            continue
+        if not values.is_name(name):
+            raise BadInput(f"{file}: {name!r} cannot name a dependency", "Use letters, digits and . _ + - only.")
+        if name in found:
+            raise BadInput(f"{found[name].file} and {file} describe one dependency", "Keep one.")
+        text = read_text(files.inside(root, file), file)
+        found[name] = Dependency(name, file, parse_manifest(text, file))
+    check_paths(root, found.values())
+    return found
+
+
+def check_paths(root: Path, dependencies: Iterable[Dependency]) -> None:
+    """Each vendored folder is the tool's alone to replace, so none may hold or alias anything else."""
+    owners = {(MANIFESTS,): "the manifests"}
+    for dependency in dependencies:
+        if path := dependency.manifest.path:
+            if os.path.realpath(root / path) != f"{root}/{path}" or (root / path).is_file():
+                raise BadInput(
+                    f"{dependency.file}: path: {path} is a file, a link or below a link",
+                    "Name a real folder within the project.",
+                )
+            if (parts := tuple(path.split("/"))) in owners:
+                raise BadInput(f"{dependency.file}: path: also the folder of {owners[parts]}", "Change one.")
+            owners[parts] = dependency.file
+    for parts, owner in owners.items():
+        for length in range(1, len(parts)):
+            if outer := owners.get(parts[:length]):
+                raise BadInput(f"{owner}: path: lies within the folder of {outer}", "Change one.")
+
+
+def _check_names(project: Project, nodes: document.Node, file: str) -> None:
+    def check(names: Iterable[str], known: Iterable[str], what: str, *path: str) -> None:
+        for name in names:
+            if name not in known:
+                raise BadInput(
+                    f"{file}:{nodes.line_of(*path)}: {'.'.join(path)}: no {what} named {name!r}",
+                    decode.suggest(name, known),
+                )
+
+    settings = project.settings
+    for name, target in settings.targets.items():
+        check(target.uses, project.dependencies, "manifest", "targets", name, "uses")
+        check(target.cells, settings.cells, "cell", "targets", name, "cells")
+    for name, cell in settings.matrix.items():
+        check(cell.pins, project.dependencies, "manifest", "matrix", name, "pins")

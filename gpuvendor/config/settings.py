@@ -1,0 +1,161 @@
+"""The model of `gpuvendor.yaml`."""
+# ruff: noqa: RUF012 (msgspec copies empty defaults)
+
+import fnmatch
+import re
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta
+
+from gpuvendor.config import values
+from gpuvendor.config.values import Command, Duration, Invalid, Model, Name, Percent, Word
+
+GateName = Literal["build", "smoke", "perf"]
+Backend = Literal["cuda", "rocm", "host"]
+GATES: tuple[GateName, ...] = get_args(GateName)
+
+_ARCH = {"cuda": (r"sm_\d+[af]?", "sm_90"), "rocm": (r"gfx[0-9a-f]+", "gfx942")}
+
+
+class Build(Model):
+    """How a target is built: by a command, by CMake, or as a wheel."""
+
+    run: Command | None = None
+    cmake: Word | None = None
+    wheel: Word | None = None
+    options: dict[Word, str] = {}
+    preset: Word | None = None
+    requires: tuple[Word, ...] = ()
+    incremental: bool = False
+    timeout: Duration = "6h"
+
+    def __post_init__(self) -> None:
+        self._one_of("run", "cmake", "wheel")
+        for key in ("cmake", "wheel"):
+            if getattr(self, key) not in (None, ".", "./"):
+                self._tidy(key, values.relative_path(key, getattr(self, key)))
+        for key, fits in (("options", not self.run), ("preset", self.cmake), ("requires", self.wheel)):
+            if getattr(self, key) and not fits:
+                raise Invalid(key, "does not apply to this kind of build", "Remove it.")
+
+
+class Check(Model):
+    """A smoke or perf gate: a command, or CTest with these arguments."""
+
+    run: Command | None = None
+    ctest: bool | tuple[str, ...] | None = None
+    timeout: Duration = "30m"
+
+    def __post_init__(self) -> None:
+        if self.ctest is False:
+            self._tidy("ctest", None)
+        self._one_of("run", "ctest")
+
+
+class Target(Model):
+    """Something that is built and checked against the dependencies that it uses."""
+
+    uses: tuple[Name, ...] = ()
+    suite: tuple[Literal["conv", "sdpa", "indexing"], ...] = ()
+    build: Build | None = None
+    smoke: Check | None = None
+    perf: Check | None = None
+    cells: tuple[Name, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.suite and (self.build or self.smoke or self.perf):
+            raise Invalid("suite", "brings its own build, smoke and perf", "Move yours to a second target.")
+        if not self.gates:
+            raise Invalid(None, "has nothing to run", "Add suite, build, smoke or perf.")
+        if self.smoke and self.smoke.ctest is not None and not (self.build and self.build.cmake):
+            raise Invalid("smoke", "CTest needs a CMake build", "Add `build: {cmake: DIR}`.")
+        if self.perf and not self.perf.run:
+            raise Invalid("perf", "needs a command", "Write `perf: {run: COMMAND}`.")
+
+    @property
+    def gates(self) -> tuple[GateName, ...]:
+        return tuple(gate for gate in GATES if self.suite or getattr(self, gate))
+
+
+class Slurm(Model):
+    """Where a cell's checks run on a cluster."""
+
+    partition: Word
+    gres: Word | None = None
+    account: Word | None = None
+    cpus: Annotated[int, Meta(ge=1, title="a number of cores")] | None = None
+    time: Duration = "30m"
+
+
+class Cell(Model):
+    """One toolchain of the matrix."""
+
+    backend: Backend
+    arch: tuple[Word, ...] = ()
+    cxx: Word | None = None
+    cuda: Annotated[str, Meta(pattern=r"^\d+\.\d+$", title="a CUDA release, such as 13.0")] | None = None
+    flags: tuple[str, ...] = ()
+    options: dict[Word, str] = {}
+    pins: dict[Name, Word] = {}
+    require: GateName | None = None
+    optional: bool = False
+    runner: Word | None = None
+    slurm: Slurm | None = None
+
+    def __post_init__(self) -> None:
+        self._tidy("arch", tuple(arch.lower() for arch in self.arch))
+        if self.backend == "host" and self.arch:
+            raise Invalid("arch", "a host cell has no GPU architecture", "Remove it, or change the backend.")
+        for arch in self.arch:
+            form, example = _ARCH[self.backend]
+            if not re.fullmatch(form, arch):
+                raise Invalid("arch", f"{arch!r} is no {self.backend} architecture", f"Write it as {example}.")
+        if self.cuda and self.backend != "cuda":
+            raise Invalid("cuda", "applies to the cuda backend only", "Remove it.")
+
+
+class Gate(Model):
+    """How much worse a case may get, and what else blocks a bump."""
+
+    slowdown: Percent = "3%"
+    host_slowdown: Percent = "15%"
+    memory: Percent = "10%"
+    time_budget: Duration = "5m"
+    ignore: dict[str, str] = {}
+    block: tuple[Literal["spill", "licence"], ...] = ()
+
+    def excuse(self, case: str) -> str | None:
+        """Why the project ignores this case, if it does."""
+        for glob, reason in self.ignore.items():
+            if matches(case, glob):
+                return reason or "no reason given"
+        return None
+
+
+def matches(case: str, glob: str) -> bool:
+    """A case's own name matches it too, though it may hold brackets."""
+    return case == glob or fnmatch.fnmatchcase(case, glob)
+
+
+class Settings(Model):
+    """What a project builds and checks, and where."""
+
+    format: Literal[1]
+    targets: dict[Name, Target] = {}
+    matrix: dict[Name, Cell] = {}
+    gate: Gate = Gate()
+
+    @property
+    def cells(self) -> dict[str, Cell]:
+        if self.matrix:
+            return self.matrix
+        backend: Backend = "cuda" if any(target.suite for target in self.targets.values()) else "host"
+        return {backend: Cell(backend=backend)}
+
+    def targets_in(self, cell: str) -> dict[str, Target]:
+        on_host = self.cells[cell].backend == "host"
+        return {
+            name: target
+            for name, target in self.targets.items()
+            if cell in (target.cells or (cell,)) and not (target.suite and on_host)
+        }

@@ -1,0 +1,27 @@
+"""The failures that the tool expects. Each has a cause, a remedy and an exit code."""
+
+
+class Failure(Exception):
+    exit_code = 2
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return self.cause
+
+
+class BadInput(Failure):
+    """A call, a file or an upstream's content is wrong."""
+
+
+class NotUpstream(BadInput):
+    """Upstream answered, and has no such version or commit."""
+
+
+class EnvironmentFault(Failure):
+    """The network, the disk or the machine failed. Never the dependency's fault."""
+
+    exit_code = 4

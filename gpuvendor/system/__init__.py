@@ -1,0 +1,1 @@
+"""The edges that every step shares: processes, git, files, the cache and the terminal."""

@@ -1,0 +1,139 @@
+"""Running git, and the user's repository."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuvendor.errors import EnvironmentFault
+from gpuvendor.system import console, network, process
+
+GITLINK = "160000"
+TRANSFER_SECONDS = 3600
+_ENV = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0"}
+
+
+def attempt(
+    *args: str | Path,
+    cwd: Path | None = None,
+    env: process.Env | None = None,
+    feed: str = "",
+    timeout: float | None = None,
+) -> process.Finished:
+    full = {**_ENV, **(env or {})}
+    return process.capture(["git", *args], cwd=cwd, env=full, feed=os.fsencode(feed), timeout=timeout)
+
+
+def complaint(result: process.Finished) -> str:
+    lines = [line for line in result.err.splitlines() if line.strip()]
+    errors = [line for line in lines if re.match(r"fatal|error|ssh|.*Permission denied", line)]
+    return console.one_line((errors or lines or [result.ending])[0])
+
+
+def run(*args: str | Path, cwd: Path | None = None, env: process.Env | None = None, feed: str = "") -> str:
+    result = attempt(*args, cwd=cwd, env=env, feed=feed)
+    if result.code:
+        raise EnvironmentFault(
+            f"git failed in {cwd or '.'}: {complaint(result)}", "Mend what git names, then run it again."
+        )
+    return result.out
+
+
+def ask(*args: str | Path, cwd: Path | None = None) -> str | None:
+    """The one-line answer to a question, or None when git has none."""
+    result = attempt(*args, cwd=cwd)
+    return None if result.code else result.out.removesuffix("\n")
+
+
+def names(*args: str | Path, cwd: Path) -> list[str]:
+    """The output of a command that was given -z."""
+    return run(*args, cwd=cwd).split("\0")[:-1]
+
+
+def remote(*args: str, cwd: Path, env: process.Env | None = None) -> process.Finished:
+    """Talk to a server, with bounded patience and retries."""
+    patience = network.patience()
+    limits = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": str(patience), **(env or {})}
+    timeout = 4 * patience if "ls-remote" in args else TRANSFER_SECONDS
+    for _ in network.attempts():
+        result = attempt(*args, cwd=cwd, env=limits, timeout=timeout)
+        if not result.code or result.timed_out or not network.TRANSIENT.search(complaint(result)):
+            break
+    return result
+
+
+def resolve_url(url: str, parent: str) -> str:
+    """A submodule's URL, which may be relative to that of the repository that holds it."""
+    if not url.startswith(("./", "../")):
+        return url
+    base, separator = parent.rstrip("/"), "/"
+    while url.startswith(("./", "../")):
+        step, _, url = url.partition("/")
+        if step == "..":
+            cut = base.rfind("/") if "/" in base else base.rfind(":")
+            base, separator = base[:cut], base[cut]
+    return base + separator + url
+
+
+class Submodule(NamedTuple):
+    name: str
+    url: str
+    update: str
+    branch: str
+
+
+def submodules(*source: str | Path, cwd: Path) -> dict[str, Submodule]:
+    """The entries of a .gitmodules (`--file PATH` or `--blob ID`), by path."""
+    sections: dict[str, dict[str, str]] = {}
+    for entry in attempt("config", "-z", "--no-includes", "--list", *source, cwd=cwd).out.split("\0"):
+        full, _, value = entry.partition("\n")
+        if full.startswith("submodule."):
+            name, _, setting = full.removeprefix("submodule.").rpartition(".")
+            sections.setdefault(name, {})[setting] = value
+    return {
+        found["path"].rstrip("/"): Submodule(
+            name, found.get("url", ""), found.get("update", ""), found.get("branch", "")
+        )
+        for name, found in sections.items()
+        if "path" in found
+    }
+
+
+class Repository(NamedTuple):
+    top: Path
+    git_dir: Path
+    common_dir: Path
+
+    def head(self) -> str | None:
+        return ask("rev-parse", "--verify", "-q", "HEAD", cwd=self.top)
+
+    def origin(self) -> str:
+        return ask("config", "remote.origin.url", cwd=self.top) or str(self.top)
+
+    def submodules(self) -> dict[str, Submodule]:
+        return submodules("--file", ".gitmodules", cwd=self.top)
+
+    def gitlinks(self) -> dict[str, str]:
+        entries = (line.split("\t", 1) for line in names("ls-files", "-z", "--stage", cwd=self.top))
+        return {path: fields.split()[1] for fields, path in entries if fields.startswith(GITLINK)}
+
+
+def discover(folder: Path) -> Repository | None:
+    result = attempt(
+        "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir", cwd=folder
+    )
+    if result.code and "not a git repository" not in result.err:
+        raise EnvironmentFault(f"git cannot read {folder}: {complaint(result)}", "See `git status` there.")
+    return None if result.code else Repository(*map(Path, result.out.splitlines()))
+
+
+def working_files(top: Path) -> list[str]:
+    """Tracked files and untracked ones that are not ignored, those of checked-out submodules too."""
+    found = []
+    for name in dict.fromkeys(names("ls-files", "-zco", "--exclude-standard", cwd=top)):
+        name = name.rstrip("/")
+        if os.path.lexists(f"{top}/{name}/.git") and not (top / name).is_symlink():
+            found += [f"{name}/{inner}" for inner in working_files(top / name)]
+        else:
+            found.append(name)
+    return found

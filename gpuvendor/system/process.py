@@ -1,0 +1,179 @@
+"""The one place that runs subprocesses."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import IO, NamedTuple, TypeVar
+
+from gpuvendor.errors import EnvironmentFault
+from gpuvendor.system import console, reaper
+
+T = TypeVar("T")
+R = TypeVar("R")
+Argv = Sequence[str | Path]
+Env = Mapping[str, str]
+
+OUTPUT_LIMIT = 1 << 30  # a command that prints more is stopped
+OUTPUT_KEPT = 4 << 20  # from each end of the output
+
+# A git hook sets these, and they would point every git below us at the user's repository.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_mark = os.urandom(12).hex()
+_reaper: subprocess.Popen[bytes] | None = None
+_starting = threading.Lock()
+_stopping = threading.Event()
+
+
+class Finished(NamedTuple):
+    code: int
+    out: str
+    err: str = ""
+    timed_out: bool = False
+    seconds: float = 0.0
+
+    @property
+    def ending(self) -> str:
+        if self.timed_out:
+            return f"timed out after {self.seconds:.0f} s"
+        if self.code < 0:
+            return f"killed by signal {-self.code} ({signal.strsignal(-self.code)})"
+        return f"exit code {self.code}"
+
+
+def spawn(
+    argv: Argv,
+    *,
+    cwd: Path | None = None,
+    env: Env | None = None,
+    stdin: int = subprocess.DEVNULL,
+    stdout: int | IO[bytes] = subprocess.PIPE,
+    stderr: int | IO[bytes] = subprocess.PIPE,
+) -> subprocess.Popen[bytes]:
+    """Start a child that cannot outlive the tool. It has no terminal, so it cannot prompt."""
+    global _reaper
+    with _starting:
+        if _stopping.is_set():
+            raise KeyboardInterrupt
+        _reaper = _reaper or subprocess.Popen(
+            [sys.executable, "-IS", reaper.__file__, _mark],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    inherited = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+    try:
+        return subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env={**inherited, **(env or {}), reaper.MARK: _mark},
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        )
+    except (FileNotFoundError, PermissionError) as error:
+        raise EnvironmentFault(f"cannot run {argv[0]}: {error}", "Install it, or put it on PATH.") from None
+
+
+def stop(child: subprocess.Popen[bytes]) -> None:
+    """End a child and all that it started."""
+    reaper.stop_sessions({child.pid})
+    child.poll()
+    if _stopping.is_set():
+        raise KeyboardInterrupt  # its death is the interrupt's doing, and must not be kept as a result
+
+
+def finish(*, interrupted: bool) -> None:
+    """At the end of a run. After a whole one, helpers such as git's credential cache stay."""
+    if interrupted:
+        _stopping.set()
+        reaper.stop_marked(_mark)
+    elif _reaper and _reaper.stdin:
+        os.write(_reaper.stdin.fileno(), b"done")
+
+
+def capture(
+    argv: Argv,
+    *,
+    cwd: Path | None = None,
+    env: Env | None = None,
+    feed: bytes = b"",
+    timeout: float | None = None,
+) -> Finished:
+    """Run a tool whose output is data. `os.fsencode` gives the output's exact bytes back."""
+    child = spawn(argv, cwd=cwd, env=env, stdin=subprocess.PIPE)
+    try:
+        out, err = child.communicate(feed, timeout)
+    except subprocess.TimeoutExpired as expired:
+        stop(child)
+        return Finished(-1, "", f"timed out after {expired.timeout:.0f} s", True, expired.timeout)
+    if _stopping.is_set():
+        raise KeyboardInterrupt
+    return Finished(child.returncode, os.fsdecode(out), os.fsdecode(err))
+
+
+def execute(
+    argv: Argv, *, cwd: Path, env: Env, timeout: float, step: console.Step | None = None
+) -> Finished:
+    """Run a build or a test, whose output is a log. Nothing that it starts is left running."""
+    with tempfile.TemporaryFile() as log:
+        started = time.monotonic()
+        child = spawn(argv, cwd=cwd, env=env, stdout=log, stderr=log)
+        timed_out = False
+        while child.returncode is None:
+            try:
+                child.wait(min(1.0, timeout))
+            except subprocess.TimeoutExpired:
+                timed_out = time.monotonic() - started >= timeout
+                if timed_out or os.fstat(log.fileno()).st_size > OUTPUT_LIMIT:
+                    break
+                if step:
+                    step.detail = tail(log, 400).rstrip().rpartition("\n")[2]
+        seconds = time.monotonic() - started
+        finished = child.returncode
+        stop(child)
+        size = os.fstat(log.fileno()).st_size
+        head = os.pread(log.fileno(), OUTPUT_KEPT, 0).decode(errors="replace")
+        gap = "\n[output cut]\n" if size > 2 * OUTPUT_KEPT else ""
+        text = head + gap + tail(log, min(OUTPUT_KEPT, max(0, size - OUTPUT_KEPT)))
+        if size > OUTPUT_LIMIT:
+            text += f"\nerror: stopped, as it printed more than {OUTPUT_LIMIT >> 30} GiB\n"
+    code = -signal.SIGKILL if finished is None else finished
+    return Finished(code, console.plain(text), "", timed_out, seconds)
+
+
+def tail(log: IO[bytes], count: int) -> str:
+    size = os.fstat(log.fileno()).st_size
+    return os.pread(log.fileno(), count, max(0, size - count)).decode(errors="replace")
+
+
+def shell(command: str) -> list[str]:
+    return ["/bin/sh", "-c", command]
+
+
+def search_path(variable: str, *folders: str | Path) -> str:
+    """A variable such as PATH, with the folders put first."""
+    return os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(variable)]))
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:
+    pool = ThreadPoolExecutor(max(1, threads))
+    try:
+        return list(pool.map(work, items))
+    except KeyboardInterrupt:
+        finish(interrupted=True)
+        raise
+    finally:
+        pool.shutdown(wait=not _stopping.is_set(), cancel_futures=True)
