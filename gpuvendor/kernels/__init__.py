@@ -1,0 +1,1 @@
+"""The built-in suite: kernels as source in `native`; their cases and worker in `suite`."""

@@ -1,0 +1,127 @@
+// What differs between CUDA and HIP, so that every kernel has one source.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "core/errors.h"
+#include "core/runtime.h"
+
+#ifdef __HIP__
+#include <hip/hip_runtime.h>
+#define GV_GPU(name) hip##name
+#else
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+#define GV_GPU(name) cuda##name
+#endif
+
+#define GV_INLINE __device__ __forceinline__
+
+namespace gv {
+
+using NativeStream = GV_GPU(Stream_t);
+
+inline void check(GV_GPU(Error_t) status, const char* doing) {
+  if (status == GV_GPU(Success)) return;
+  (void)GV_GPU(GetLastError)();  // or the next launch would report it again
+  fail(status == GV_GPU(ErrorMemoryAllocation) ? Error::kOutOfMemory : Error::kRuntime, doing, ": ",
+       GV_GPU(GetErrorString)(status));
+}
+
+// One block size for all kernels: whole waves at either width, and small enough for 255 registers a thread.
+constexpr int kThreads = 256;
+
+// A one-dimensional grid, within HIP's limit of 2^32 threads.
+inline unsigned grid_of(int64_t blocks) {
+  if (blocks > int64_t{UINT32_MAX} / kThreads) fail(Error::kUnsupported, "too large for one launch");
+  return static_cast<unsigned>(blocks);
+}
+
+template <class Arguments>
+void launch_kernel(void (*kernel)(Arguments), unsigned grid, Stream stream, Arguments arguments) {
+  void* pointers[] = {&arguments};
+  check(GV_GPU(LaunchKernel)(reinterpret_cast<const void*>(kernel), dim3(grid), dim3(kThreads), pointers, 0,
+                             static_cast<NativeStream>(stream)),
+        "launching a kernel");
+}
+
+template <class To, class From>
+GV_INLINE To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+struct Float16 {
+  uint16_t bits;
+};
+struct BFloat16 {
+  uint16_t bits;
+};
+
+GV_INLINE float widen(float value) { return value; }
+GV_INLINE float widen(BFloat16 value) { return bit_cast<float>(uint32_t{value.bits} << 16); }
+GV_INLINE void narrow(float value, float& to) { to = value; }
+
+#ifdef __HIP__
+
+using Bytes8 = uint32_t __attribute__((ext_vector_type(2)));
+using Bytes16 = uint32_t __attribute__((ext_vector_type(4)));
+
+GV_INLINE float widen(Float16 value) { return bit_cast<_Float16>(value); }
+GV_INLINE void narrow(float value, Float16& to) { to = bit_cast<Float16>(static_cast<_Float16>(value)); }
+// Rounds to nearest even by hand: not every HIP release converts its own bfloat16.
+GV_INLINE void narrow(float value, BFloat16& to) {
+  const uint32_t bits = bit_cast<uint32_t>(value);
+  to.bits = value != value ? 0x7fff : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+}
+
+template <class Word>
+GV_INLINE Word load_once(const Word* from) { return __builtin_nontemporal_load(from); }
+template <class Word>
+GV_INLINE void store_once(Word* to, Word word) { __builtin_nontemporal_store(word, to); }
+
+GV_INLINE int hardware_wave() { return warpSize; }
+GV_INLINE float shuffle_xor(float value, int mask) { return __shfl_xor(value, mask); }
+
+#else
+
+using Bytes8 = uint2;
+using Bytes16 = uint4;
+
+GV_INLINE float widen(Float16 value) { return __half2float(__ushort_as_half(value.bits)); }
+GV_INLINE void narrow(float value, Float16& to) { to.bits = __half_as_ushort(__float2half_rn(value)); }
+GV_INLINE void narrow(float value, BFloat16& to) { to.bits = __bfloat16_as_ushort(__float2bfloat16_rn(value)); }
+
+// For data that is touched once: it is first to leave the caches, which keeps reused data in them.
+template <class Word>
+GV_INLINE Word load_once(const Word* from) { return __ldcs(from); }
+template <class Word>
+GV_INLINE void store_once(Word* to, Word word) { __stcs(to, word); }
+
+GV_INLINE int hardware_wave() { return 32; }
+GV_INLINE float shuffle_xor(float value, int mask) { return __shfl_xor_sync(0xffffffff, value, mask); }
+
+#endif
+
+// The type that moves this many bytes in one instruction.
+template <int kBytes>
+using Word = std::conditional_t<kBytes == 16, Bytes16,
+    std::conditional_t<kBytes == 8, Bytes8, std::conditional_t<kBytes == 4, uint32_t, uint16_t>>>;
+
+template <class T, int kCount>
+struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Pack {
+  T at[kCount];
+};
+
+// Calls `visit` with a value of the C++ type of a floating-point dtype.
+template <class Visit>
+auto with_float_type(Dtype dtype, Visit visit) {
+  return dtype == Dtype::kFloat32 ? visit(float{}) : dtype == Dtype::kFloat16 ? visit(Float16{}) : visit(BFloat16{});
+}
+
+}  // namespace gv

@@ -1,0 +1,139 @@
+// Scatter: table[index[i]] = values[i], or +=.
+//
+// The indices are checked and become 32-bit (row, position) pairs, which a stable radix sort orders over only
+// the bits that the table's height needs: one pass for 256 rows, where 64-bit keys would take eight. Equal rows
+// are then neighbours, and assign.cuh or accumulate.cuh writes each row once.
+#include <algorithm>
+
+#include "indexing/accumulate.cuh"
+#include "indexing/assign.cuh"
+
+namespace gv {
+namespace {
+
+using P = IndexingProblem;
+
+constexpr int kPairsUnroll = 4;  // indices a thread, for loads in flight
+
+struct MakePairs {
+  const void* index;
+  int64_t rows, count;
+  Pairs pairs;
+  int* rejected;
+  IndexFault* fault;
+};
+
+template <class Index>
+__global__ void __launch_bounds__(kThreads) make_pairs(MakePairs m) {
+  const int64_t first = int64_t{blockIdx.x} * (kThreads * kPairsUnroll) + threadIdx.x;
+  Index indices[kPairsUnroll];
+#pragma unroll
+  for (int u = 0; u < kPairsUnroll; ++u) {
+    const int64_t i = first + u * kThreads;
+    indices[u] = i < m.count ? load_once(static_cast<const Index*>(m.index) + i) : 0;
+  }
+#pragma unroll
+  for (int u = 0; u < kPairsUnroll; ++u) {
+    const int64_t i = first + u * kThreads;
+    if (i >= m.count) break;
+    const int64_t row = row_of(indices[u], m.rows, m.fault);
+    if (row == kNoRow) *m.rejected = true;
+    m.pairs.rows[i] = static_cast<uint32_t>(row);
+    m.pairs.positions[i] = static_cast<uint32_t>(i);
+  }
+}
+
+class ScatterPlan final : public Plan {
+ public:
+  explicit ScatterPlan(const P& problem) {
+    const int64_t count = problem.count(), rows = problem.table_rows();
+    if (count >= kEdge || rows >= kEdge) fail(Error::kUnsupported, "scatter takes fewer than ", kEdge, " rows and indices");
+    while ((int64_t{1} << bits_) < rows) ++bits_;
+    pairs_kernel_ = problem.tensors[P::kIndex].dtype == Dtype::kInt64 ? make_pairs<int64_t> : make_pairs<int32_t>;
+    pairs_grid_ = grid_of(ceil_div(count, kThreads * kPairsUnroll));
+    pairs_ = {nullptr, rows, count, {}, nullptr, index_fault()};
+    scatter_.count = count;
+    problem.kind == P::kAccumulate ? plan_accumulate(problem) : plan_assign(problem);
+
+    Carver carver;
+    rejected_at_ = carver.take(sizeof(int));
+    for (size_t& offset : pairs_at_) offset = carver.take(count * sizeof(uint32_t));
+    scratch_bytes_ = sort_scratch_bytes(count, bits_);
+    scratch_at_ = carver.take(scratch_bytes_);
+    heads_at_ = carver.take(scatter_.tiles * problem.width() * sizeof(float));
+    tails_at_ = carver.take(scatter_.tiles * problem.width() * sizeof(float));
+    info.workspace_bytes = carver.total();
+  }
+
+  void launch(void* const* data, void* workspace, Stream stream) override {
+    const auto buffer = [&](int which) { return part_of<uint32_t>(workspace, pairs_at_[which]); };
+    pairs_.index = data[P::kIndex];
+    pairs_.pairs = {buffer(0), buffer(1)};
+    pairs_.rejected = part_of<int>(workspace, rejected_at_);
+    fill(pairs_.rejected, 0, sizeof(int), stream);
+    launch_kernel(pairs_kernel_, pairs_grid_, stream, pairs_);
+
+    scatter_.pairs = sort_pairs(pairs_.pairs, {buffer(2), buffer(3)}, pairs_.count, bits_,
+                                part_of<void>(workspace, scratch_at_), scratch_bytes_, stream);
+    scatter_.table = data[P::kTable];
+    scatter_.values = data[P::kRows];
+    scatter_.rejected = pairs_.rejected;
+    scatter_.heads = part_of<float>(workspace, heads_at_);
+    scatter_.tails = part_of<float>(workspace, tails_at_);
+    for (const Step& step : steps_) launch_kernel(step.kernel, step.grid, stream, scatter_);
+  }
+
+ private:
+  using Kernel = void (*)(SortedScatter);
+  struct Step {
+    Kernel kernel;
+    unsigned grid;
+  };
+
+  void plan_assign(const P& problem) {
+    const int word_bytes = problem.word_bytes();
+    const Teams teams(problem.width() * size_of(problem.tensors[P::kTable].dtype) / word_bytes, assign::kMaxTeamShift);
+    scatter_.teams = teams;
+    const Kernel kernel = with_word_type(word_bytes, [](auto word) -> Kernel { return assign::copy_last_of_runs<decltype(word)>; });
+    steps_.push_back({kernel, grid_of(ceil_div(problem.count(), teams.per_block() * assign::kUnroll) * teams.strips)});
+    info.engine = "assign" + std::to_string(word_bytes);
+  }
+
+  void plan_accumulate(const P& problem) {
+    with_float_type(problem.tensors[P::kTable].dtype, [&](auto element) {
+      using T = decltype(element);
+      problem.word_bytes() == 16 ? plan_sums<T, 16 / sizeof(T)>(problem) : plan_sums<T, 1>(problem);
+    });
+  }
+
+  template <class T, int kCount>
+  void plan_sums(const P& problem) {
+    using namespace accumulate;
+    const Teams teams(problem.width() / kCount, kMaxTeamShift);
+    const auto tiles_with = [&](int chunk) { return ceil_div(problem.count(), teams.per_block() * chunk); };
+    int chunk = std::min(kMaxChunk, kMaxTile / teams.per_block());
+    while (chunk > kMinChunk && tiles_with(chunk) * teams.strips < kEnoughBlocks) chunk /= 2;
+    scatter_.teams = teams;
+    scatter_.chunk = chunk;
+    scatter_.tiles = tiles_with(chunk);
+    steps_.push_back({sum_tiles<T, kCount>, grid_of(scatter_.tiles * teams.strips)});
+    if (scatter_.tiles > 1) {
+      steps_.push_back({join_tiles<T, kCount>, grid_of(ceil_div(scatter_.tiles, teams.per_block()) * teams.strips)});
+    }
+    info.engine = "accumulate" + std::to_string(sizeof(T) * kCount);
+  }
+
+  int bits_ = 1;
+  void (*pairs_kernel_)(MakePairs);
+  unsigned pairs_grid_;
+  MakePairs pairs_;
+  SortedScatter scatter_ = {};
+  std::vector<Step> steps_;
+  size_t rejected_at_, pairs_at_[4], scratch_at_, scratch_bytes_, heads_at_, tails_at_;
+};
+
+}  // namespace
+
+std::unique_ptr<Plan> make_scatter_plan(const P& problem) { return std::make_unique<ScatterPlan>(problem); }
+
+}  // namespace gv
