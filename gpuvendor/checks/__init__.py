@@ -1,0 +1,1 @@
+"""The smoke, perf and static gates."""

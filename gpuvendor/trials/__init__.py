@@ -1,0 +1,1 @@
+"""Which trials a command asks for, and running them."""

@@ -1,0 +1,1 @@
+"""From results to findings to a verdict. Nothing here reads or writes anything."""

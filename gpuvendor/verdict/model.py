@@ -1,0 +1,162 @@
+"""The report. Its JSON form is public: fields may be added, with defaults, but never changed."""
+# ruff: noqa: RUF012 (msgspec copies empty defaults)
+
+from typing import Literal
+
+from msgspec import Struct
+
+Verdict = Literal["safe", "up-to-date", "unsafe", "inconclusive", "passed", "failed"]
+EXIT_CODES: dict[Verdict, int] = {
+    "safe": 0,
+    "up-to-date": 0,
+    "passed": 0,
+    "unsafe": 1,
+    "failed": 1,
+    "inconclusive": 3,
+}
+
+Status = Literal[
+    "regressed",  # worked at the old pin; now fails, is unsupported, or is past the gate
+    "failed",  # fails, in a run of one pin alone
+    "undecided",  # vanished, newly skipped, or hidden by noise
+    "not-run",  # a required gate that could not run
+    "warning",  # a new spill or a changed licence that the project does not block
+    "not-required",  # a gate that was not asked for
+    "flaky",
+    "known",  # fails on both sides
+    "ignored",  # would block, but for the project's `gate.ignore`
+    "skipped",  # skipped or unsupported on both sides
+    "fixed",
+    "improved",
+    "passed",
+]
+BLOCKING: tuple[Status, ...] = ("regressed", "failed")
+OPEN: tuple[Status, ...] = ("undecided", "not-run")
+EVIDENCE: tuple[Status, ...] = ("passed", "fixed", "improved")
+
+Metric = Literal["time", "host", "plan", "workspace"]
+
+
+class Measure(Struct, frozen=True):
+    """A perf metric on both sides, in seconds or bytes. The interval is that of new / old."""
+
+    metric: Metric
+    old: float | None
+    new: float
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    limit: float | None = None  # the largest ratio that the gate allows
+    pairs: int = 0  # pairs of processes that were timed
+
+
+class Finding(Struct, frozen=True):
+    """An empty case is about a whole gate; an empty cell or target is about all of them."""
+
+    cell: str
+    target: str
+    gate: str  # build, smoke, perf or static
+    case: str
+    status: Status
+    detail: str = ""
+    reproduce: str = ""
+    log: str = ""  # a file on the machine that ran the cell
+    measure: Measure | None = None
+
+
+class State(Struct, frozen=True):
+    """A pin, as a report states it."""
+
+    version: str | None = None
+    commit: str | None = None
+    digest: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.version or (self.commit or "")[:12] or "none"
+
+
+class Change(Struct, frozen=True):
+    name: str
+    old: State
+    new: State
+    link: str = ""  # upstream's page that compares the two
+    log: tuple[str, ...] = ()  # "HASH subject", newest first; the newest few hundred
+    commits: int | None = None  # how many there are in all; None if the source has no log
+    licences: tuple[str, ...] = ()  # licence files that were added, changed or removed
+    dropped_patches: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Usage(Struct, frozen=True):
+    registers: int
+    spill: int
+    shared: int
+
+
+class KernelChange(Struct, frozen=True):
+    name: str
+    arch: str
+    old: Usage | None
+    new: Usage | None
+    identical: bool
+
+
+class BuildChange(Struct, frozen=True):
+    """How one target's build differs, which needs no GPU to tell."""
+
+    target: str
+    old_seconds: float
+    new_seconds: float
+    old_size: int
+    new_size: int
+    kernels: tuple[KernelChange, ...] = ()
+    new_warnings: tuple[str, ...] = ()
+    unread: str = ""  # why the kernels were not compared, if they were not
+
+
+class CellReport(Struct, frozen=True):
+    name: str
+    backend: str
+    required: dict[str, tuple[str, ...]] = {}  # the gates of each target that had to run
+    covers: tuple[str, ...] = ()  # the changed dependencies that its targets were built against
+    toolchain: dict[str, str] = {}
+    pins: dict[str, str] = {}  # of the dependencies that did not change
+    gpu: str = ""
+    driver: str = ""
+    builds: tuple[BuildChange, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Origin(Struct, frozen=True):
+    """The state of the project that was judged."""
+
+    commit: str | None = None
+    edits: str | None = None  # a digest of uncommitted edits to tracked files
+    cells: tuple[str, ...] = ()  # every cell that a whole verdict needs
+
+
+class Tried(Struct, frozen=True):
+    """A version that `bisect` or `--newest-safe` judged on its way."""
+
+    name: str
+    pin: State
+    verdict: Verdict
+    reason: str
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    format: Literal[1] = 1
+    verdict: Verdict
+    reason: str = ""
+    applied: bool = False
+    accepted: str | None = None  # the reason given to --accept
+    changes: tuple[Change, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    cells: tuple[CellReport, ...] = ()
+    not_covered: dict[str, str] = {}  # cells that were left out, and why
+    notes: tuple[str, ...] = ()
+    partial: bool = False  # only some targets or cases were asked for
+    project: Origin = Origin()
+    tried: tuple[Tried, ...] = ()
+    first_bad: State | None = None
