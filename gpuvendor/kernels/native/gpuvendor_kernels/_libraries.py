@@ -31,7 +31,9 @@ def load_native() -> None:
 
 
 def _in_nvidia_wheels(name: str) -> Path | None:
-    return next((path for entry in sys.path for path in sorted(Path(entry).glob(f"nvidia/*/lib/{name}"))), None)
+    return next(
+        (path for entry in sys.path for path in sorted(Path(entry).glob(f"nvidia/*/lib/{name}"))), None
+    )
 
 
 load_native()

@@ -14,8 +14,40 @@ class UnsupportedError(RuntimeError): ...
 
 DEVICE_TYPE: int
 
-def conv(x: object, w: object, y: object, output: int, stride: _PerAxis, padding: _PerAxis, dilation: _PerAxis, groups: int, deterministic: bool, tf32: bool, stream: object, /) -> None: ...
-def sdpa(q: object, k: object, v: object, out: object, lse: object, bias: object, q_lengths: object, kv_lengths: object, dout: object, dq: object, dk: object, dv: object, backward: bool, scale: float | None, causal: bool, deterministic: bool, stream: object, /) -> None: ...
+def conv(
+    x: object,
+    w: object,
+    y: object,
+    output: int,
+    stride: _PerAxis,
+    padding: _PerAxis,
+    dilation: _PerAxis,
+    groups: int,
+    deterministic: bool,
+    tf32: bool,
+    stream: object,
+    /,
+) -> None: ...
+def sdpa(
+    q: object,
+    k: object,
+    v: object,
+    out: object,
+    lse: object,
+    bias: object,
+    q_lengths: object,
+    kv_lengths: object,
+    dout: object,
+    dq: object,
+    dk: object,
+    dv: object,
+    backward: bool,
+    scale: float | None,
+    causal: bool,
+    deterministic: bool,
+    stream: object,
+    /,
+) -> None: ...
 def indexing(table: object, index: object, rows: object, kind: int, stream: object, /) -> None: ...
 def check_indices() -> None: ...
 def device() -> dict[str, str]: ...

@@ -37,7 +37,8 @@ PyObject* conv(Arguments arguments) {
   problem.output = static_cast<P::Slot>(to_integer(arguments[kOutput]));
   Operands operands(arguments[kStream]);
   for (const auto slot : {P::kX, P::kW, P::kY}) {
-    problem.tensors[slot] = operands.add(slot, problem.name(slot), arguments[slot], use_if(slot == problem.output));
+    problem.tensors[slot] =
+        operands.add(slot, problem.name(slot), arguments[slot], use_if(slot == problem.output));
   }
   problem.device = operands.device();
   read_per_axis("stride", arguments[kStride], problem.spatial(), problem.stride);
@@ -67,7 +68,8 @@ PyObject* sdpa(Arguments arguments) {
                                      : operands.add(slot, P::kNames[slot], arguments[slot], use);
   }
   problem.device = operands.device();
-  problem.set_scale(arguments[kScale] == Py_None ? 1 / std::sqrt(problem.tensors[P::kQ].shape[3]) : PyFloat_AsDouble(arguments[kScale]));
+  problem.set_scale(arguments[kScale] == Py_None ? 1 / std::sqrt(problem.tensors[P::kQ].shape[3])
+                                                 : PyFloat_AsDouble(arguments[kScale]));
   if (PyErr_Occurred()) throw PythonError{};
   problem.causal = to_bool(arguments[kCausal]);
   problem.deterministic = to_bool(arguments[kDeterministic]);
@@ -89,7 +91,8 @@ PyObject* indexing(Arguments arguments) {
   Operands operands(arguments[kStream]);
   problem.tensors[P::kTable] = operands.add(P::kTable, "table", arguments[P::kTable], use_if(!gather));
   problem.tensors[P::kIndex] = operands.add(P::kIndex, "index", arguments[P::kIndex], Operands::kRead);
-  problem.tensors[P::kRows] = operands.add(P::kRows, gather ? "out" : "values", arguments[P::kRows], use_if(gather));
+  problem.tensors[P::kRows] =
+      operands.add(P::kRows, gather ? "out" : "values", arguments[P::kRows], use_if(gather));
   problem.device = operands.device();
   run(problem, operands.data(), operands.stream());
   return Py_NewRef(Py_None);
@@ -105,10 +108,14 @@ PyObject* indexing(Arguments) { not_built("indexing"); }
 PyObject* check_indices(Arguments) { not_built("indexing"); }
 #endif
 
-PyMethodDef methods[] = {method<conv, 11>("conv"), method<sdpa, 17>("sdpa"), method<indexing, 5>("indexing"),
-                         method<check_indices, 0>("check_indices"), {}};
+PyMethodDef methods[] = {method<conv, 11>("conv"),
+                         method<sdpa, 17>("sdpa"),
+                         method<indexing, 5>("indexing"),
+                         method<check_indices, 0>("check_indices"),
+                         {}};
 
-PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_native", nullptr, -1, methods, nullptr, nullptr, nullptr, nullptr};
+PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, "_native", nullptr, -1, methods, nullptr, nullptr, nullptr, nullptr};
 
 }  // namespace
 }  // namespace gv
@@ -118,7 +125,8 @@ PyMODINIT_FUNC PyInit__native() {
   Owned module(PyModule_Create(&definition));
   if (!module) return nullptr;
   unsupported_error = PyErr_NewExceptionWithDoc("gpuvendor_kernels.UnsupportedError",
-                                                "The call is valid, but this build has no kernel for it.", PyExc_RuntimeError, nullptr);
+                                                "The call is valid, but this build has no kernel for it.",
+                                                PyExc_RuntimeError, nullptr);
   if (PyModule_AddObjectRef(module.get(), "UnsupportedError", unsupported_error) != 0 ||
       PyModule_AddIntConstant(module.get(), "DEVICE_TYPE", is_rocm() ? dlpack::kRocm : dlpack::kCuda) != 0 ||
       PyModule_AddFunctions(module.get(), testing_methods) != 0) {

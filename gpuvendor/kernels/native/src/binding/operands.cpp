@@ -13,7 +13,8 @@ PyObject* interop() {
 
 const dlpack::Exchange* find_exchange(PyObject* type) {
   const Owned capsule(PyObject_GetAttrString(type, dlpack::kExchangeAttribute));
-  auto* exchange = static_cast<const dlpack::Exchange*>(capsule ? PyCapsule_GetPointer(capsule.get(), dlpack::kExchangeCapsule) : nullptr);
+  auto* exchange = static_cast<const dlpack::Exchange*>(
+      capsule ? PyCapsule_GetPointer(capsule.get(), dlpack::kExchangeCapsule) : nullptr);
   PyErr_Clear();
   while (exchange && exchange->major != 1) exchange = exchange->older;
   return exchange && exchange->view ? exchange : nullptr;
@@ -29,14 +30,20 @@ const dlpack::Exchange* exchange_of(PyObject* object) {
 }
 
 Dtype dtype_of(const char* name, const dlpack::Tensor& tensor) {
-  const auto is = [&](dlpack::TypeCode code, int bits) { return tensor.code == code && tensor.bits == bits && tensor.lanes == 1; };
+  const auto is = [&](dlpack::TypeCode code, int bits) {
+    return tensor.code == code && tensor.bits == bits && tensor.lanes == 1;
+  };
   if (is(dlpack::kFloat, 32)) return Dtype::kFloat32;
   if (is(dlpack::kFloat, 16)) return Dtype::kFloat16;
   if (is(dlpack::kBFloat, 16)) return Dtype::kBFloat16;
   if (is(dlpack::kInt, 32)) return Dtype::kInt32;
   if (is(dlpack::kInt, 64)) return Dtype::kInt64;
-  const char* kind = tensor.code == dlpack::kFloat ? "float" : tensor.code == dlpack::kInt ? "int" : tensor.code == dlpack::kUInt ? "uint" : "of width ";
-  fail(Error::kType, name, " has dtype ", kind, int{tensor.bits}, "; the kernels take float32, float16 and bfloat16 data and int32 and int64 indices");
+  const char* kind = tensor.code == dlpack::kFloat  ? "float"
+                     : tensor.code == dlpack::kInt  ? "int"
+                     : tensor.code == dlpack::kUInt ? "uint"
+                                                    : "of width ";
+  fail(Error::kType, name, " has dtype ", kind, int{tensor.bits},
+       "; the kernels take float32, float16 and bfloat16 data and int32 and int64 indices");
 }
 
 Layout layout_of(const char* name, const dlpack::Tensor& tensor, void* address) {
@@ -79,12 +86,15 @@ dlpack::Tensor Operands::view(int slot, const char* name, PyObject* object) {
   if (const dlpack::Exchange* exchange = exchange_of(object)) {
     if (exchange->view(object, &tensor) != 0) throw PythonError{};
     require_same_gpu(name, tensor);
-    if (ask_for_stream && exchange->current_stream(tensor.device_type, tensor.device, &stream_) != 0) throw PythonError{};
+    if (ask_for_stream && exchange->current_stream(tensor.device_type, tensor.device, &stream_) != 0)
+      throw PythonError{};
     return tensor;
   }
   if (!PyCapsule_CheckExact(object)) {
-    if (ask_for_stream) stream_ = to_address(own(PyObject_CallMethod(interop(), "current_stream", "(O)", object)).get());
-    capsules_[slot] = own(PyObject_CallMethod(interop(), "export", "sOK", name, object, reinterpret_cast<unsigned long long>(stream_)));
+    if (ask_for_stream)
+      stream_ = to_address(own(PyObject_CallMethod(interop(), "current_stream", "(O)", object)).get());
+    capsules_[slot] = own(PyObject_CallMethod(interop(), "export", "sOK", name, object,
+                                              reinterpret_cast<unsigned long long>(stream_)));
     object = capsules_[slot].get();
   }
   // The capsule is only borrowed, so its own destructor gives the tensor back.
@@ -97,13 +107,16 @@ dlpack::Tensor Operands::view(int slot, const char* name, PyObject* object) {
 
 void Operands::require_same_gpu(const char* name, const dlpack::Tensor& tensor) {
   const auto type = tensor.device_type;
-  const bool on_gpu = is_rocm() ? type == dlpack::kRocm : type == dlpack::kCuda || type == dlpack::kCudaManaged;
-  require(on_gpu, name, " is on ", type == dlpack::kCpu ? "the CPU" : "another kind of device", "; expected a ", is_rocm() ? "ROCm" : "CUDA", " tensor");
+  const bool on_gpu =
+      is_rocm() ? type == dlpack::kRocm : type == dlpack::kCuda || type == dlpack::kCudaManaged;
+  require(on_gpu, name, " is on ", type == dlpack::kCpu ? "the CPU" : "another kind of device",
+          "; expected a ", is_rocm() ? "ROCm" : "CUDA", " tensor");
   if (!first_name_) {
     first_name_ = name;
     device_ = tensor.device;
   }
-  require(tensor.device == device_, name, " is on GPU ", tensor.device, " but ", first_name_, " is on GPU ", device_);
+  require(tensor.device == device_, name, " is on GPU ", tensor.device, " but ", first_name_, " is on GPU ",
+          device_);
 }
 
 void Operands::require_no_overlap(const char* name, const Layout& layout, void* address, Use use) {
@@ -115,7 +128,8 @@ void Operands::require_no_overlap(const char* name, const Layout& layout, void* 
   for (int i = 0; i < extent_count_; ++i) {
     const Extent& other = extents_[i];
     const bool apart = extent.end <= other.begin || other.end <= extent.begin;
-    require(apart || (use == kRead && other.use == kRead), name, " and ", other.name, " share memory, and one of them is written");
+    require(apart || (use == kRead && other.use == kRead), name, " and ", other.name,
+            " share memory, and one of them is written");
   }
   extents_[extent_count_++] = extent;
 }

@@ -40,12 +40,18 @@ inline PyObject* unsupported_error = nullptr;
 
 inline PyObject* exception_for(Error::Kind kind) {
   switch (kind) {
-    case Error::kType: return PyExc_TypeError;
-    case Error::kValue: return PyExc_ValueError;
-    case Error::kIndex: return PyExc_IndexError;
-    case Error::kUnsupported: return unsupported_error;
-    case Error::kOutOfMemory: return PyExc_MemoryError;
-    default: return PyExc_RuntimeError;
+    case Error::kType:
+      return PyExc_TypeError;
+    case Error::kValue:
+      return PyExc_ValueError;
+    case Error::kIndex:
+      return PyExc_IndexError;
+    case Error::kUnsupported:
+      return unsupported_error;
+    case Error::kOutOfMemory:
+      return PyExc_MemoryError;
+    default:
+      return PyExc_RuntimeError;
   }
 }
 
@@ -69,7 +75,8 @@ PyObject* guarded(PyObject*, Arguments arguments, Py_ssize_t count) {
 // A function of kCount positional arguments.
 template <PyObject* (*kBody)(Arguments), int kCount>
 PyMethodDef method(const char* name) {
-  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(guarded<kBody, kCount>)), METH_FASTCALL, nullptr};
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(guarded<kBody, kCount>)),
+          METH_FASTCALL, nullptr};
 }
 
 extern PyMethodDef testing_methods[];

@@ -11,7 +11,8 @@ PyObject* none() { return Py_NewRef(Py_None); }
 
 PyObject* py_device(Arguments) {
   const DeviceInfo info = device_info();
-  return Py_BuildValue("{ssssss}", "name", info.name.c_str(), "arch", info.arch.c_str(), "driver", info.driver.c_str());
+  return Py_BuildValue("{ssssss}", "name", info.name.c_str(), "arch", info.arch.c_str(), "driver",
+                       info.driver.c_str());
 }
 
 PyObject* py_allocate(Arguments arguments) { return PyLong_FromVoidPtr(allocate(to_integer(arguments[0]))); }
@@ -59,13 +60,15 @@ PyObject* py_set_knob(Arguments arguments) {
 
 PyObject* py_counters(Arguments) {
   using Count = long long;
-  return Py_BuildValue("{sLsLsL}", "plans", Count{counters.plans}, "fallback_lists", Count{counters.fallback_lists},
-                       "workspace_allocations", Count{counters.workspace_allocations});
+  return Py_BuildValue("{sLsLsL}", "plans", Count{counters.plans}, "fallback_lists",
+                       Count{counters.fallback_lists}, "workspace_allocations",
+                       Count{counters.workspace_allocations});
 }
 
 PyObject* py_newest_plan(Arguments) {
-  return Py_BuildValue("{sssnsdsO}", "engine", newest_plan.engine.c_str(), "workspace", static_cast<Py_ssize_t>(newest_plan.workspace_bytes),
-                       "seconds", newest_plan.seconds, "from_fallback", newest_plan.from_fallback ? Py_True : Py_False);
+  return Py_BuildValue("{sssnsdsO}", "engine", newest_plan.engine.c_str(), "workspace",
+                       static_cast<Py_ssize_t>(newest_plan.workspace_bytes), "seconds", newest_plan.seconds,
+                       "from_fallback", newest_plan.from_fallback ? Py_True : Py_False);
 }
 
 }  // namespace

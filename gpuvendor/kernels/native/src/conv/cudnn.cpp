@@ -65,11 +65,15 @@ fe::OperationGraph build_graph(const P& problem, cudnnHandle_t handle) {
   }
   const auto operation = builder.setcDesc(convolution).setAlpha(1.0f).setBeta(0.0f).build();
   std::array<const fe::Operation*, 1> operations = {&operation};
-  return fe::OperationGraphBuilder().setHandle(handle).setOperationGraph(operations.size(), operations.data()).build();
+  return fe::OperationGraphBuilder()
+      .setHandle(handle)
+      .setOperationGraph(operations.size(), operations.data())
+      .build();
 }
 
 bool acceptable(const P& problem, cudnnBackendDescriptor_t config) {
-  if (problem.deterministic && fe::hasNumericalNote<CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC>(config)) return false;
+  if (problem.deterministic && fe::hasNumericalNote<CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC>(config))
+    return false;
   if (problem.tensors[P::kX].dtype != Dtype::kFloat32) return true;
   if (fe::hasNumericalNote<CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS>(config)) return false;
   return problem.tf32 || !fe::hasNumericalNote<CUDNN_NUMERICAL_NOTE_TENSOR_CORE>(config);
@@ -84,7 +88,10 @@ class Search {
   // The heuristic's best `count` configurations, or all of them.
   Configs heuristic(std::optional<int64_t> count) {
     try {
-      auto heuristics = fe::EngineHeuristicsBuilder().setOperationGraph(graph_).setHeurMode(CUDNN_HEUR_MODE_INSTANT).build();
+      auto heuristics = fe::EngineHeuristicsBuilder()
+                            .setOperationGraph(graph_)
+                            .setHeurMode(CUDNN_HEUR_MODE_INSTANT)
+                            .build();
       return heuristics.getEngineConfig(count ? *count : heuristics.getEngineConfigCount());
     } catch (fe::cudnnException& error) {
       note(error);
@@ -95,7 +102,10 @@ class Search {
   Configs fallback() {
     ++counters.fallback_lists;
     try {
-      auto list = fe::EngineFallbackListBuilder().setOperationGraph(graph_).setOperation(operation_of(problem_)).build();
+      auto list = fe::EngineFallbackListBuilder()
+                      .setOperationGraph(graph_)
+                      .setOperation(operation_of(problem_))
+                      .build();
       return list.getFallbackList();
     } catch (fe::cudnnException& error) {
       note(error);
@@ -107,8 +117,10 @@ class Search {
     for (size_t i = skip; i < configs.size(); ++i) {
       try {
         if (!acceptable(problem_, configs[i]->get_backend_descriptor())) continue;
-        return std::make_unique<fe::ExecutionPlan>(
-            fe::ExecutionPlanBuilder().setHandle(handle_).setEngineConfig(configs[i], graph_.getTag()).build());
+        return std::make_unique<fe::ExecutionPlan>(fe::ExecutionPlanBuilder()
+                                                       .setHandle(handle_)
+                                                       .setEngineConfig(configs[i], graph_.getTag())
+                                                       .build());
       } catch (fe::cudnnException& error) {
         note(error);
       }
@@ -141,7 +153,8 @@ class CudnnConv final : public Plan {
       info.from_fallback = true;
       plan_ = search.first_plan(fallback ? *fallback : search.fallback());
     }
-    if (!plan_) fail(Error::kUnsupported, "cuDNN has no engine for this convolution: ", search.last_refusal());
+    if (!plan_)
+      fail(Error::kUnsupported, "cuDNN has no engine for this convolution: ", search.last_refusal());
     info.engine = plan_->getTag();
     info.workspace_bytes = plan_->getWorkspaceSize();
   }
@@ -158,8 +171,9 @@ class CudnnConv final : public Plan {
                   .get_desc();
       packed_ = addresses;
     }
-    check_cudnn(cudnnBackendExecute(handle_.on(stream), plan_->get_raw_desc(), pack_->get_backend_descriptor()),
-                "running the convolution");
+    check_cudnn(
+        cudnnBackendExecute(handle_.on(stream), plan_->get_raw_desc(), pack_->get_backend_descriptor()),
+        "running the convolution");
   }
 
  private:

@@ -12,8 +12,10 @@ void validate(const ConvProblem& problem) {
   require_dtype(x_name, x, {Dtype::kFloat32, Dtype::kFloat16, Dtype::kBFloat16});
   require_dtype(w_name, w, {x.dtype});
   require_dtype(y_name, y, {x.dtype});
-  require(x.rank == 4 || x.rank == 5, x_name, " has shape ", x.dims(), "; expected (N, C, H, W) or (N, C, D, H, W)");
-  require(w.rank == x.rank, w_name, " has shape ", w.dims(), "; expected ", x.rank, " dimensions, like ", x_name);
+  require(x.rank == 4 || x.rank == 5, x_name, " has shape ", x.dims(),
+          "; expected (N, C, H, W) or (N, C, D, H, W)");
+  require(w.rank == x.rank, w_name, " has shape ", w.dims(), "; expected ", x.rank, " dimensions, like ",
+          x_name);
   require(x.elements() > 0 && w.elements() > 0, x_name, " and ", w_name, " must not be empty");
   require(problem.groups > 0 && w.shape[0] % problem.groups == 0, "groups is ", problem.groups,
           "; it must divide the ", w.shape[0], " filters of ", w_name);
@@ -26,8 +28,8 @@ void validate(const ConvProblem& problem) {
     require(problem.padding[axis] >= 0, "padding must not be negative");
     const int64_t padded = x.shape[axis + 2] + 2 * problem.padding[axis];
     const int64_t window = (w.shape[axis + 2] - 1) * problem.dilation[axis] + 1;
-    require(window <= padded, "the filter spans ", window, " along axis ", axis + 2, ", more than the ", padded,
-            " of the padded input");
+    require(window <= padded, "the filter spans ", window, " along axis ", axis + 2, ", more than the ",
+            padded, " of the padded input");
     expected.push_back((padded - window) / problem.stride[axis] + 1);
   }
   require_shape(y_name, y, expected);

@@ -1,7 +1,7 @@
 // The plans of one family, least recently used out first.
 //
-// The key is the problem's bytes, whole. make_plan sees nothing but the problem, so whatever a plan depends on
-// is in its key, and a problem that has a plan needs no second validation.
+// The key is the problem's bytes, whole. make_plan sees nothing but the problem, so whatever a plan depends
+// on is in its key, and a problem that has a plan needs no second validation.
 #pragma once
 
 #include <chrono>

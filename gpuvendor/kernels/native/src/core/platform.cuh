@@ -81,9 +81,13 @@ GV_INLINE void narrow(float value, BFloat16& to) {
 }
 
 template <class Word>
-GV_INLINE Word load_once(const Word* from) { return __builtin_nontemporal_load(from); }
+GV_INLINE Word load_once(const Word* from) {
+  return __builtin_nontemporal_load(from);
+}
 template <class Word>
-GV_INLINE void store_once(Word* to, Word word) { __builtin_nontemporal_store(word, to); }
+GV_INLINE void store_once(Word* to, Word word) {
+  __builtin_nontemporal_store(word, to);
+}
 
 GV_INLINE int hardware_wave() { return warpSize; }
 GV_INLINE float shuffle_xor(float value, int mask) { return __shfl_xor(value, mask); }
@@ -95,13 +99,19 @@ using Bytes16 = uint4;
 
 GV_INLINE float widen(Float16 value) { return __half2float(__ushort_as_half(value.bits)); }
 GV_INLINE void narrow(float value, Float16& to) { to.bits = __half_as_ushort(__float2half_rn(value)); }
-GV_INLINE void narrow(float value, BFloat16& to) { to.bits = __bfloat16_as_ushort(__float2bfloat16_rn(value)); }
+GV_INLINE void narrow(float value, BFloat16& to) {
+  to.bits = __bfloat16_as_ushort(__float2bfloat16_rn(value));
+}
 
 // For data that is touched once: it is first to leave the caches, which keeps reused data in them.
 template <class Word>
-GV_INLINE Word load_once(const Word* from) { return __ldcs(from); }
+GV_INLINE Word load_once(const Word* from) {
+  return __ldcs(from);
+}
 template <class Word>
-GV_INLINE void store_once(Word* to, Word word) { __stcs(to, word); }
+GV_INLINE void store_once(Word* to, Word word) {
+  __stcs(to, word);
+}
 
 GV_INLINE int hardware_wave() { return 32; }
 GV_INLINE float shuffle_xor(float value, int mask) { return __shfl_xor_sync(0xffffffff, value, mask); }
@@ -110,7 +120,8 @@ GV_INLINE float shuffle_xor(float value, int mask) { return __shfl_xor_sync(0xff
 
 // The type that moves this many bytes in one instruction.
 template <int kBytes>
-using Word = std::conditional_t<kBytes == 16, Bytes16,
+using Word = std::conditional_t<
+    kBytes == 16, Bytes16,
     std::conditional_t<kBytes == 8, Bytes8, std::conditional_t<kBytes == 4, uint32_t, uint16_t>>>;
 
 template <class T, int kCount>
@@ -121,7 +132,9 @@ struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Pack {
 // Calls `visit` with a value of the C++ type of a floating-point dtype.
 template <class Visit>
 auto with_float_type(Dtype dtype, Visit visit) {
-  return dtype == Dtype::kFloat32 ? visit(float{}) : dtype == Dtype::kFloat16 ? visit(Float16{}) : visit(BFloat16{});
+  return dtype == Dtype::kFloat32   ? visit(float{})
+         : dtype == Dtype::kFloat16 ? visit(Float16{})
+                                    : visit(BFloat16{});
 }
 
 }  // namespace gv

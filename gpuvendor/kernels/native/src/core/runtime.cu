@@ -66,7 +66,8 @@ void* allocate_mapped(size_t bytes) {
   const AllowDuringCapture allow;
   void* address = nullptr;
 #ifdef __HIP__
-  const auto status = hipHostMalloc(&address, bytes, hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent);
+  const auto status =
+      hipHostMalloc(&address, bytes, hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent);
 #else
   const auto status = cudaHostAlloc(&address, bytes, cudaHostAllocPortable | cudaHostAllocMapped);
 #endif

@@ -1,8 +1,9 @@
 // Times launches on the default stream with device events, from a cold L2 and without the host's gaps.
 //
-// start_timer queues a read of a buffer larger than L2, a kernel that waits for the host, and the first event.
-// stop_timer queues the second event and only then lets the waiting kernel go, so the GPU finds everything
-// between the events already queued. The flush reads, because dirty lines would be written back on the clock.
+// start_timer queues a read of a buffer larger than L2, a kernel that waits for the host, and the first
+// event. stop_timer queues the second event and only then lets the waiting kernel go, so the GPU finds
+// everything between the events already queued. The flush reads, because dirty lines would be written back on
+// the clock.
 #include <algorithm>
 
 #include "core/platform.cuh"
@@ -10,9 +11,10 @@
 namespace gv {
 namespace {
 
-constexpr int kFlushFactor = 3;                // replacement is not LRU, so one L2's worth leaves survivors
-constexpr size_t kMinFlushBytes = 128 << 20;   // covers a last-level cache that is not reported as L2
-constexpr int kMaxPolls = 20000;  // tens of milliseconds; a launch that itself waits for the GPU must not hang
+constexpr int kFlushFactor = 3;               // replacement is not LRU, so one L2's worth leaves survivors
+constexpr size_t kMinFlushBytes = 128 << 20;  // covers a last-level cache that is not reported as L2
+constexpr int kMaxPolls =
+    20000;  // tens of milliseconds; a launch that itself waits for the GPU must not hang
 
 struct Flush {
   uint4* words;

@@ -1,23 +1,24 @@
 // Scatter with accumulation: each run is summed in fp32 and added to its row, with one rounding.
 //
-// The work is cut by entries, not by runs, so it is even whatever the distribution of the indices. A team walks
-// a fixed chunk of entries and writes the runs that lie inside it. Pieces of runs that cross chunks meet in
-// shared memory; pieces that cross tiles go to the workspace, as a tile's head (the end of a run from earlier
-// tiles) or tail (a run that goes on), and a second kernel adds those up. Every row has one writer and the order
-// of additions follows from the indices alone: no atomics, and the same bits on every launch.
+// The work is cut by entries, not by runs, so it is even whatever the distribution of the indices. A team
+// walks a fixed chunk of entries and writes the runs that lie inside it. Pieces of runs that cross chunks
+// meet in shared memory; pieces that cross tiles go to the workspace, as a tile's head (the end of a run from
+// earlier tiles) or tail (a run that goes on), and a second kernel adds those up. Every row has one writer
+// and the order of additions follows from the indices alone: no atomics, and the same bits on every launch.
 #pragma once
 
 #include "indexing/sorted.cuh"
 
 namespace gv::accumulate {
 
-constexpr int kBatch = 4;         // entries whose loads are in flight together; their rows are one 16-byte read
+constexpr int kBatch = 4;  // entries whose loads are in flight together; their rows are one 16-byte read
 constexpr int kMaxTeamShift = 5;  // 512-byte strips use memory well and leave at least 8 teams to a block
 constexpr int kMaxChunk = 32;     // longer chunks save few heads and tails, and make the last wave longer
 constexpr int kMinChunk = 8;      // below this, staging the tile costs more than walking it
 constexpr int kMaxTile = 2048;    // 16 KB of shared memory; also kMinChunk for teams of one thread
-constexpr int kEnoughBlocks = 2048;  // several waves on any GPU; not asked of the device, so bits match across them
-constexpr int kShortSpan = 8;     // tiles of a run that one team adds up faster than a block could share them
+constexpr int kEnoughBlocks =
+    2048;                      // several waves on any GPU; not asked of the device, so bits match across them
+constexpr int kShortSpan = 8;  // tiles of a run that one team adds up faster than a block could share them
 
 template <class T, int kCount>
 struct Lane {
@@ -173,12 +174,14 @@ __global__ void __launch_bounds__(kThreads) join_tiles(SortedScatter s) {
   const auto sum_tails = [&](int64_t first, int64_t end, int step) {
     Sum sum = L::zero();
 #pragma unroll 4
-    for (int64_t tile = first; tile < end; tile += step) L::add(sum, reinterpret_cast<const Sum*>(s.tails)[tile * words + column]);
+    for (int64_t tile = first; tile < end; tile += step)
+      L::add(sum, reinterpret_cast<const Sum*>(s.tails)[tile * words + column]);
     return sum;
   };
 
   const int64_t tile = tile_of(team), next_start = (tile + 1) * tile_size;
-  const uint32_t row = s.row_at(next_start), last_row = s.row_at(next_start - 1), earlier_row = s.row_at(tile * tile_size - 1);
+  const uint32_t row = s.row_at(next_start), last_row = s.row_at(next_start - 1),
+                 earlier_row = s.row_at(tile * tile_size - 1);
   const bool owns = row != kEdge && row == last_row && row != earlier_row;
   const uint32_t span = owns ? last_tile_of(s, tile_size, row, tile + 1) - tile : 0;
   const bool is_long = span > kShortSpan;
@@ -188,10 +191,12 @@ __global__ void __launch_bounds__(kThreads) join_tiles(SortedScatter s) {
   if (__syncthreads_or(is_long)) {
     for (int owner = 0; owner < teams; ++owner) {
       if (long_spans[owner] == 0) continue;
-      if (active) shares[threadIdx.x] = sum_tails(tile_of(owner) + team, tile_of(owner) + long_spans[owner], teams);
+      if (active)
+        shares[threadIdx.x] = sum_tails(tile_of(owner) + team, tile_of(owner) + long_spans[owner], teams);
       __syncthreads();
       if (active && team == owner) {
-        for (int other = 0; other < teams; ++other) L::add(sum, shares[(other << s.teams.shift) + s.teams.lane()]);
+        for (int other = 0; other < teams; ++other)
+          L::add(sum, shares[(other << s.teams.shift) + s.teams.lane()]);
       }
       __syncthreads();
     }

@@ -27,7 +27,8 @@ __global__ void __launch_bounds__(kThreads) copy_last_of_runs(SortedScatter s) {
   Unit words[kUnroll] = {};
 #pragma unroll
   for (int u = 0; u < kUnroll; ++u) {
-    if (rows[u] != kEdge) words[u] = load_once(static_cast<const Unit*>(s.values) + positions[u] * s.teams.words + column);
+    if (rows[u] != kEdge)
+      words[u] = load_once(static_cast<const Unit*>(s.values) + positions[u] * s.teams.words + column);
   }
 #pragma unroll
   for (int u = 0; u < kUnroll; ++u) {

@@ -1,9 +1,9 @@
 // Gather: out[i] = table[index[i]].
 //
 // It is a copy, so it moves the widest words that the rows' alignment allows, whatever the dtype. Each thread
-// loads several indices into registers, then the word of each of those rows, and only then stores, which keeps
-// enough loads in flight to hide both latencies. The output bypasses the caches' normal order of eviction, so
-// that a table that fits in L2 stays there.
+// loads several indices into registers, then the word of each of those rows, and only then stores, which
+// keeps enough loads in flight to hide both latencies. The output bypasses the caches' normal order of
+// eviction, so that a table that fits in L2 stays there.
 #include "indexing/rows.cuh"
 
 namespace gv {
@@ -42,7 +42,8 @@ __global__ void __launch_bounds__(kThreads) gather_rows(Gather g) {
   Unit words[kUnroll];
 #pragma unroll
   for (int u = 0; u < kUnroll; ++u) {
-    words[u] = rows[u] == kNoRow ? Unit{} : static_cast<const Unit*>(g.table)[rows[u] * g.teams.words + column];
+    words[u] =
+        rows[u] == kNoRow ? Unit{} : static_cast<const Unit*>(g.table)[rows[u] * g.teams.words + column];
   }
 #pragma unroll
   for (int u = 0; u < kUnroll; ++u) {
@@ -55,7 +56,8 @@ class GatherPlan final : public Plan {
  public:
   explicit GatherPlan(const P& problem) {
     const int word_bytes = problem.word_bytes();
-    const Teams teams(problem.width() * size_of(problem.tensors[P::kTable].dtype) / word_bytes, kMaxTeamShift);
+    const Teams teams(problem.width() * size_of(problem.tensors[P::kTable].dtype) / word_bytes,
+                      kMaxTeamShift);
     arguments_ = {nullptr, nullptr, nullptr, problem.table_rows(), problem.count(), teams, index_fault()};
     grid_ = grid_of(ceil_div(problem.count(), teams.per_block() * kUnroll) * teams.strips);
     const bool wide_index = problem.tensors[P::kIndex].dtype == Dtype::kInt64;

@@ -41,7 +41,10 @@ GV_INLINE int64_t row_of(int64_t index, int64_t rows, IndexFault* fault) {
 // Calls `visit` with a value of the type that moves `bytes` at once.
 template <class Visit>
 auto with_word_type(int bytes, Visit visit) {
-  return bytes == 16 ? visit(Word<16>{}) : bytes == 8 ? visit(Word<8>{}) : bytes == 4 ? visit(Word<4>{}) : visit(Word<2>{});
+  return bytes == 16  ? visit(Word<16>{})
+         : bytes == 8 ? visit(Word<8>{})
+         : bytes == 4 ? visit(Word<4>{})
+                      : visit(Word<2>{});
 }
 
 }  // namespace gv

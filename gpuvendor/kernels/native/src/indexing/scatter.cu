@@ -1,8 +1,8 @@
 // Scatter: table[index[i]] = values[i], or +=.
 //
 // The indices are checked and become 32-bit (row, position) pairs, which a stable radix sort orders over only
-// the bits that the table's height needs: one pass for 256 rows, where 64-bit keys would take eight. Equal rows
-// are then neighbours, and assign.cuh or accumulate.cuh writes each row once.
+// the bits that the table's height needs: one pass for 256 rows, where 64-bit keys would take eight. Equal
+// rows are then neighbours, and assign.cuh or accumulate.cuh writes each row once.
 #include <algorithm>
 
 #include "indexing/accumulate.cuh"
@@ -47,9 +47,11 @@ class ScatterPlan final : public Plan {
  public:
   explicit ScatterPlan(const P& problem) {
     const int64_t count = problem.count(), rows = problem.table_rows();
-    if (count >= kEdge || rows >= kEdge) fail(Error::kUnsupported, "scatter takes fewer than ", kEdge, " rows and indices");
+    if (count >= kEdge || rows >= kEdge)
+      fail(Error::kUnsupported, "scatter takes fewer than ", kEdge, " rows and indices");
     while ((int64_t{1} << bits_) < rows) ++bits_;
-    pairs_kernel_ = problem.tensors[P::kIndex].dtype == Dtype::kInt64 ? make_pairs<int64_t> : make_pairs<int32_t>;
+    pairs_kernel_ =
+        problem.tensors[P::kIndex].dtype == Dtype::kInt64 ? make_pairs<int64_t> : make_pairs<int32_t>;
     pairs_grid_ = grid_of(ceil_div(count, kThreads * kPairsUnroll));
     pairs_ = {nullptr, rows, count, {}, nullptr, index_fault()};
     scatter_.count = count;
@@ -92,10 +94,13 @@ class ScatterPlan final : public Plan {
 
   void plan_assign(const P& problem) {
     const int word_bytes = problem.word_bytes();
-    const Teams teams(problem.width() * size_of(problem.tensors[P::kTable].dtype) / word_bytes, assign::kMaxTeamShift);
+    const Teams teams(problem.width() * size_of(problem.tensors[P::kTable].dtype) / word_bytes,
+                      assign::kMaxTeamShift);
     scatter_.teams = teams;
-    const Kernel kernel = with_word_type(word_bytes, [](auto word) -> Kernel { return assign::copy_last_of_runs<decltype(word)>; });
-    steps_.push_back({kernel, grid_of(ceil_div(problem.count(), teams.per_block() * assign::kUnroll) * teams.strips)});
+    const Kernel kernel = with_word_type(
+        word_bytes, [](auto word) -> Kernel { return assign::copy_last_of_runs<decltype(word)>; });
+    steps_.push_back(
+        {kernel, grid_of(ceil_div(problem.count(), teams.per_block() * assign::kUnroll) * teams.strips)});
     info.engine = "assign" + std::to_string(word_bytes);
   }
 
@@ -118,7 +123,8 @@ class ScatterPlan final : public Plan {
     scatter_.tiles = tiles_with(chunk);
     steps_.push_back({sum_tiles<T, kCount>, grid_of(scatter_.tiles * teams.strips)});
     if (scatter_.tiles > 1) {
-      steps_.push_back({join_tiles<T, kCount>, grid_of(ceil_div(scatter_.tiles, teams.per_block()) * teams.strips)});
+      steps_.push_back(
+          {join_tiles<T, kCount>, grid_of(ceil_div(scatter_.tiles, teams.per_block()) * teams.strips)});
     }
     info.engine = "accumulate" + std::to_string(sizeof(T) * kCount);
   }

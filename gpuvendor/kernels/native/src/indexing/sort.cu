@@ -12,15 +12,18 @@ namespace gv {
 namespace {
 
 // Without scratch memory, both libraries only say how much they need.
-Pairs radix_sort(Pairs input, Pairs spare, uint32_t count, int bits, void* scratch, size_t& bytes, Stream stream) {
+Pairs radix_sort(Pairs input, Pairs spare, uint32_t count, int bits, void* scratch, size_t& bytes,
+                 Stream stream) {
   const auto native = static_cast<NativeStream>(stream);
 #ifdef __HIP__
   rocprim::double_buffer<uint32_t> rows(input.rows, spare.rows), positions(input.positions, spare.positions);
-  check(rocprim::radix_sort_pairs(scratch, bytes, rows, positions, count, 0, bits, native), "sorting indices");
+  check(rocprim::radix_sort_pairs(scratch, bytes, rows, positions, count, 0, bits, native),
+        "sorting indices");
   return {rows.current(), positions.current()};
 #else
   cub::DoubleBuffer<uint32_t> rows(input.rows, spare.rows), positions(input.positions, spare.positions);
-  check(cub::DeviceRadixSort::SortPairs(scratch, bytes, rows, positions, count, 0, bits, native), "sorting indices");
+  check(cub::DeviceRadixSort::SortPairs(scratch, bytes, rows, positions, count, 0, bits, native),
+        "sorting indices");
   return {rows.Current(), positions.Current()};
 #endif
 }
@@ -33,7 +36,8 @@ size_t sort_scratch_bytes(uint32_t count, int bits) {
   return bytes;
 }
 
-Pairs sort_pairs(Pairs input, Pairs spare, uint32_t count, int bits, void* scratch, size_t scratch_bytes, Stream stream) {
+Pairs sort_pairs(Pairs input, Pairs spare, uint32_t count, int bits, void* scratch, size_t scratch_bytes,
+                 Stream stream) {
   return radix_sort(input, spare, count, bits, scratch, scratch_bytes, stream);
 }
 

@@ -16,6 +16,7 @@ struct Pairs {
 size_t sort_scratch_bytes(uint32_t count, int bits);
 
 // Sorts by the low `bits` of the rows, overwriting both buffers. Returns the one that holds the result.
-Pairs sort_pairs(Pairs input, Pairs spare, uint32_t count, int bits, void* scratch, size_t scratch_bytes, Stream stream);
+Pairs sort_pairs(Pairs input, Pairs spare, uint32_t count, int bits, void* scratch, size_t scratch_bytes,
+                 Stream stream);
 
 }  // namespace gv

@@ -36,7 +36,8 @@ void check(fe::error_t status, const char* doing) {
 
 // set_generate_stats replaced set_is_inference; the first overload wins where both exist.
 template <class Attributes>
-auto ask_for_lse(Attributes& attributes, bool wanted, int) -> decltype(void(attributes.set_generate_stats(wanted))) {
+auto ask_for_lse(Attributes& attributes, bool wanted, int)
+    -> decltype(void(attributes.set_generate_stats(wanted))) {
   attributes.set_generate_stats(wanted);
 }
 template <class Attributes>
@@ -75,7 +76,9 @@ class GraphWriter {
     if (problem_.causal) attributes.set_causal_mask(true);
     if (problem_.tensors[P::kBias]) attributes.set_bias(input(P::kBias));
     if (problem_.tensors[P::kQLengths]) {
-      attributes.set_padding_mask(true).set_seq_len_q(input(P::kQLengths)).set_seq_len_kv(input(P::kKvLengths));
+      attributes.set_padding_mask(true)
+          .set_seq_len_q(input(P::kQLengths))
+          .set_seq_len_kv(input(P::kKvLengths));
     }
     return attributes;
   }

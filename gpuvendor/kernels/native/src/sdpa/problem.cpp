@@ -13,11 +13,13 @@ constexpr int64_t kRowAlignment = 16;  // bytes; every implementation loads rows
 
 void require_rows(const char* name, const Layout& layout) {
   const int64_t step = kRowAlignment / size_of(layout.dtype);
-  require(layout.shape[3] % step == 0, name, " has head size ", layout.shape[3], "; expected a multiple of ", step);
+  require(layout.shape[3] % step == 0, name, " has head size ", layout.shape[3], "; expected a multiple of ",
+          step);
   require(layout.alignment >= kRowAlignment, name, " must start on a ", kRowAlignment, "-byte boundary");
   bool fits = layout.strides[3] == 1;
   for (int axis = 0; axis < 3; ++axis) fits &= layout.strides[axis] > 0 && layout.strides[axis] % step == 0;
-  require(fits, name, " has strides ", layout.steps(), "; the last must be 1 and the others positive multiples of ", step);
+  require(fits, name, " has strides ", layout.steps(),
+          "; the last must be 1 and the others positive multiples of ", step);
 }
 
 }  // namespace
@@ -44,8 +46,8 @@ void validate(const SdpaProblem& problem) {
     require_dtype(name, tensors[slot], {q.dtype});
     require_shape(name, tensors[slot], shape);
     require_rows(name, tensors[slot]);
-    require(slot <= P::kV || !tensors[slot].may_overlap_itself(), name, " has strides ", tensors[slot].steps(),
-            ", with which its elements overlap");
+    require(slot <= P::kV || !tensors[slot].may_overlap_itself(), name, " has strides ",
+            tensors[slot].steps(), ", with which its elements overlap");
   }
 
   if (const Layout& lse = tensors[P::kLse]) {
@@ -55,11 +57,13 @@ void validate(const SdpaProblem& problem) {
   }
   if (const Layout& bias = tensors[P::kBias]) {
     require_dtype("bias", bias, {q.dtype});
-    require_shape("bias", bias, {bias.shape[0] == 1 ? 1 : batch, bias.shape[1] == 1 ? 1 : heads, queries, keys});
+    require_shape("bias", bias,
+                  {bias.shape[0] == 1 ? 1 : batch, bias.shape[1] == 1 ? 1 : heads, queries, keys});
     require_contiguous("bias", bias);
     require(bias.alignment >= kRowAlignment, "bias must start on a ", kRowAlignment, "-byte boundary");
   }
-  require(!tensors[P::kQLengths] == !tensors[P::kKvLengths], "q_lengths and kv_lengths must be given together");
+  require(!tensors[P::kQLengths] == !tensors[P::kKvLengths],
+          "q_lengths and kv_lengths must be given together");
   for (const auto slot : {P::kQLengths, P::kKvLengths}) {
     if (!tensors[slot]) continue;
     require_dtype(P::kNames[slot], tensors[slot], {Dtype::kInt32});

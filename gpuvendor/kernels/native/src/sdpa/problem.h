@@ -11,7 +11,8 @@ namespace gv {
 
 struct SdpaProblem {
   enum Slot { kQ, kK, kV, kOut, kLse, kBias, kQLengths, kKvLengths, kDout, kDq, kDk, kDv, kSlots };
-  static constexpr const char* kNames[kSlots] = {"q", "k", "v", "out", "lse", "bias", "q_lengths", "kv_lengths", "dout", "dq", "dk", "dv"};
+  static constexpr const char* kNames[kSlots] = {"q",         "k",          "v",    "out", "lse", "bias",
+                                                 "q_lengths", "kv_lengths", "dout", "dq",  "dk",  "dv"};
 
   int64_t device = 0;
   Layout tensors[kSlots];  // (batch, heads, length, head size), but for lse, bias and the lengths
