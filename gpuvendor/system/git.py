@@ -62,6 +62,23 @@ def remote(*args: str, cwd: Path, env: process.Env | None = None) -> process.Fin
     return result
 
 
+def init_bare(folder: Path, commit: str = "", settings: str = "\tbare = true\n") -> Path:
+    """An empty repository that can hold this commit, made without the cost of a process."""
+    for name in ("objects/pack", "objects/info", "refs/heads", "refs/tags"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    sha256 = len(commit) == 64
+    extensions = "[extensions]\n\tobjectformat = sha256\n" if sha256 else ""
+    core = f"[core]\n\trepositoryformatversion = {int(sha256)}\n"
+    (folder / "config").write_bytes(os.fsencode(extensions + core + settings))
+    (folder / "HEAD").write_text("ref: refs/heads/main\n")
+    return folder
+
+
+def quoted(value: str | Path) -> str:
+    """Text as a value or a section's name in git's configuration files."""
+    return '"' + str(value).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
 def resolve_url(url: str, parent: str) -> str:
     """A submodule's URL, which may be relative to that of the repository that holds it."""
     if not url.startswith(("./", "../")):
@@ -82,10 +99,11 @@ class Submodule(NamedTuple):
     branch: str
 
 
-def submodules(*source: str | Path, cwd: Path) -> dict[str, Submodule]:
+def submodules(*source: str | Path, cwd: Path, git_dir: Path | None = None) -> dict[str, Submodule]:
     """The entries of a .gitmodules (`--file PATH` or `--blob ID`), by path."""
     sections: dict[str, dict[str, str]] = {}
-    for entry in attempt("config", "-z", "--no-includes", "--list", *source, cwd=cwd).out.split("\0"):
+    env = {"GIT_DIR": str(git_dir)} if git_dir else {}
+    for entry in attempt("config", "-z", "--no-includes", "--list", *source, cwd=cwd, env=env).out.split("\0"):
         full, _, value = entry.partition("\n")
         if full.startswith("submodule."):
             name, _, setting = full.removeprefix("submodule.").rpartition(".")

@@ -1,0 +1,17 @@
+"""Where dependencies come from: list their versions, and fetch their files into the cache."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from gpuvendor.config.project import Dependency, Project
+
+if TYPE_CHECKING:
+    from gpuvendor.sources.base import Upstream
+
+_KINDS = {"git": "GitUpstream", "pypi": "PypiUpstream", "url": "UrlUpstream"}
+
+
+def upstream(project: Project, dependency: Dependency) -> "Upstream":
+    kind = dependency.manifest.source.kind
+    found: Upstream = getattr(importlib.import_module(f"{__name__}.{kind}"), _KINDS[kind])(project, dependency)
+    return found

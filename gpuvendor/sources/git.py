@@ -1,0 +1,96 @@
+"""Tags, branches and commits of a git repository."""
+
+import re
+from pathlib import Path
+
+from gpuvendor.config import decode
+from gpuvendor.config.manifest import Pin
+from gpuvendor.errors import BadInput, EnvironmentFault, NotUpstream
+from gpuvendor.sources import history, selection, snapshots
+from gpuvendor.sources.base import Story, Upstream
+from gpuvendor.system import cache, git, network, trees
+
+
+class GitUpstream(Upstream):
+    @property
+    def url(self) -> str:
+        """A relative address starts from the project's own remote, as a submodule's does."""
+        address, repository = self.manifest.source.address, self.project.repository
+        if not address.startswith(("./", "../")):
+            return address
+        return git.resolve_url(address, repository.origin() if repository else str(self.project.root))
+
+    @property
+    def nearby(self) -> list[Path]:
+        return [self.project.root / self.manifest.path] if self.manifest.path else []
+
+    def history(self) -> history.History:
+        return history.History(self.url)
+
+    def releases(self) -> list[Pin]:
+        return [Pin(version=tag, commit=commit) for tag, commit in history.refs(self.url).tags.items()]
+
+    def resolve(self, ref: str) -> Pin:
+        whole = ref.lower() if re.fullmatch(r"[0-9a-fA-F]{40}|[0-9a-fA-F]{64}", ref) else None
+        if whole and network.offline:
+            return Pin(commit=whole)
+        tags, branches = history.refs(self.url)
+        for tag in (ref, ref.removeprefix("refs/tags/")):
+            if tag in tags:
+                return Pin(version=tag, commit=tags[tag])
+        if commit := branches.get(ref.removeprefix("refs/heads/")):
+            return Pin(commit=commit)
+        if f"v{ref}" in tags:
+            return Pin(version=f"v{ref}", commit=tags[f"v{ref}"])
+        if commit := whole or (re.fullmatch(r"[0-9a-fA-F]{7,}", ref) and self.history().commit(ref.lower())):
+            return self.named(commit)
+        raise NotUpstream(f"{self.name} has no tag, branch or commit {ref!r}", decode.suggest(ref, tags | branches))
+
+    def named(self, commit: str) -> Pin:
+        """A commit's pin, with the release that it is, if it is one."""
+        from gpuvendor.sources import versions
+
+        tags = [tag for tag, tagged in history.refs(self.url).tags.items() if tagged == commit]
+        scheme = versions.learn(self.manifest.pin.version, self.manifest.policy.tags, tags)
+        ranked = [(rank, tag) for tag in tags if (rank := scheme.release(tag))]
+        return Pin(version=max(ranked)[1] if ranked else None, commit=commit)
+
+    def cached(self, pin: Pin) -> trees.Tree | None:
+        return trees.recall("commit", self.url, pin.commit, self.manifest.include)
+
+    def fetch(self, pin: Pin) -> trees.Tree:
+        if tree := self.cached(pin):
+            return tree
+        assert pin.commit
+        folder = cache.temporary()
+        snapshots.export(self.url, pin.commit, folder, self.nearby)
+        snapshot = snapshots.get(self.url, pin.commit)
+        if (commit := git.ask("--git-dir=.", "rev-parse", f"{pin.commit}^{{commit}}", cwd=snapshot)) != pin.commit:
+            raise BadInput(
+                f"{self.dependency.file}: pin.commit: {pin.commit} is a tag object, not a commit", f"Write {commit}."
+            )
+        tree = selection.adopt(self.dependency, folder, pin.label)
+        return trees.remember(tree, "commit", self.url, pin.commit, self.manifest.include)
+
+    def published_before(self, pin: Pin, moment: float) -> bool:
+        return self.history().date(f"refs/tags/{pin.version}" if pin.version else pin.commit or "") <= moment
+
+    def moved_tag(self, pin: Pin) -> tuple[str, ...]:
+        now = history.refs(self.url).tags.get(pin.version or "", pin.commit)
+        if now == pin.commit:
+            return ()
+        return (f"upstream moved the tag {pin.version} from {pin.commit} to {now}; the pin names the first",)
+
+    def story(self, old: Pin, new: Pin) -> Story:
+        assert old.commit and new.commit
+        link = history.compare_link(self.url, old.commit, new.commit)
+        try:
+            past, notes = self.history(), list(self.moved_tag(old))
+        except EnvironmentFault as fault:
+            return Story(link, notes=(f"no upstream log: {fault}",))
+        if not past.is_reachable(old.commit):
+            notes.append(f"no upstream branch or tag holds {old.commit}: a force-push may have orphaned it")
+        elif lost := past.between(new.commit, old.commit):
+            notes.append(f"{new.label} lacks {len(lost)} of the commits that {old.label} has")
+        commits = past.between(old.commit, new.commit)
+        return Story(link, past.log(old.commit, new.commit), None if commits is None else len(commits), tuple(notes))

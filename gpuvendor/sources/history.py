@@ -1,0 +1,115 @@
+"""What a git upstream says of its tags, branches and commits. No files are fetched here."""
+
+import functools
+import re
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from gpuvendor.errors import EnvironmentFault
+from gpuvendor.system import cache, console, files, git, network
+
+LOG_LIMIT = 300
+_NO_LAZY_FETCH = {"GIT_ALLOW_PROTOCOL": "none"}
+
+
+class Refs(NamedTuple):
+    """Commits by name. An annotated tag stands for its commit."""
+
+    tags: dict[str, str]
+    branches: dict[str, str]
+
+
+def unreachable(url: str, complaint: str) -> EnvironmentFault:
+    return EnvironmentFault(f"cannot reach {url}: {complaint}", network.REMEDY)
+
+
+@functools.cache
+def refs(url: str) -> Refs:
+    record = cache.note("refs", url)
+    if network.offline and (known := cache.load(record, Refs)):
+        return known
+    network.require(f"the list of the tags of {url}")
+    result = git.remote("ls-remote", "--tags", "--heads", "--", url, cwd=cache.root())
+    if result.code:
+        raise unreachable(url, git.complaint(result))
+    found = Refs({}, {})
+    for commit, kind, name in re.findall(r"(?m)^(\w+)\trefs/(tags|heads)/([^-].*)$", result.out):
+        if name.isprintable():
+            (found.tags if kind == "tags" else found.branches)[name.removesuffix("^{}")] = commit
+    cache.store(record, found)
+    return found
+
+
+def compare_link(url: str, old: str, new: str) -> str:
+    forge = re.fullmatch(r"(?:\w+://)?(?:[^/@]+@)?((?:github|gitlab)\.[\w.-]+)[:/](.+?)(?:\.git)?/?", url)
+    return f"https://{forge[1]}/{forge[2]}/compare/{quote(old)}...{quote(new)}" if forge else ""
+
+
+@functools.cache
+def _updated(url: str) -> Path:
+    entry = cache.claim("histories", files.key(url))
+    if network.offline and entry.exists():
+        return entry
+    network.require(f"the history of {url}")
+    with files.locked(cache.lock_file(f"history-{entry.name}"), f"the history of {console.redact(url)}"):
+        if entry.exists() and not _fetch(url, entry):
+            return entry
+        made = git.init_bare(cache.temporary())  # the first time, or after damage to the last copy
+        if complaint := _fetch(url, made):
+            raise unreachable(url, complaint)
+        cache.discard(entry)
+        cache.publish(made, entry)
+    return entry
+
+
+def _fetch(url: str, folder: Path) -> str:
+    everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+    options = ("--quiet", "--prune", "--filter=tree:0", "--no-auto-gc", "--update-head-ok", "--update-shallow")
+    result = git.remote(
+        "--git-dir=.", "-c", f"remote.origin.url={url}", "fetch", *options, "origin", *everything, cwd=folder
+    )
+    return git.complaint(result) if result.code else ""
+
+
+class History:
+    """Upstream's commits, without their files."""
+
+    def __init__(self, url: str) -> None:
+        self.folder = _updated(url)
+
+    def _ask(self, *args: str) -> list[str] | None:
+        result = git.attempt("--git-dir=.", *args, cwd=self.folder, env=_NO_LAZY_FETCH)
+        return None if result.code else result.out.split("\n")[:-1]
+
+    def commit(self, ref: str) -> str | None:
+        found = self._ask("rev-parse", "--verify", "-q", "--end-of-options", f"{ref}^{{commit}}")
+        return found[0] if found else None
+
+    def is_reachable(self, commit: str) -> bool:
+        return bool(self._ask("for-each-ref", "--count=1", "--contains", commit))
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self._ask("merge-base", "--is-ancestor", older, newer) is not None
+
+    def tags(self, relation: str, commit: str) -> set[str]:
+        """The tags that are `merged` into a commit, or that `contains` it."""
+        return set(self._ask("for-each-ref", "--format=%(refname:lstrip=2)", f"--{relation}={commit}", "refs/tags") or ())
+
+    def date(self, ref: str) -> float:
+        """When a commit was made or, if that is later, its annotated tag."""
+        made = self._ask("log", "-1", "--no-show-signature", "--format=%ct", ref, "--") or []
+        tagged = self._ask("for-each-ref", "--format=%(taggerdate:unix)", ref) or []
+        return max((float(stamp) for stamp in made + tagged if stamp), default=float("inf"))
+
+    def newest_before(self, commit: str, moment: float) -> str | None:
+        found = self._ask("rev-list", "-1", "--first-parent", f"--min-age={int(moment)}", commit)
+        return found[0] if found else None
+
+    def between(self, old: str, new: str, *options: str) -> list[str] | None:
+        """The commits that only `new` has, newest first."""
+        return self._ask("rev-list", *options, f"{old}..{new}")
+
+    def log(self, old: str, new: str) -> tuple[str, ...]:
+        form = (f"-{LOG_LIMIT}", "--no-show-signature", "--abbrev=10", "--format=%h %s")
+        return tuple(console.one_line(line, 200) for line in self._ask("log", *form, f"{old}..{new}", "--") or ())

@@ -1,0 +1,90 @@
+"""Releases that are published as wheels."""
+
+import functools
+import re
+import zipfile
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from gpuvendor.config.manifest import Pin
+from gpuvendor.errors import EnvironmentFault, NotUpstream
+from gpuvendor.sources import archives, selection, wheels
+from gpuvendor.sources.base import Upstream
+from gpuvendor.system import cache, files, trees
+
+_versions = functools.cache(wheels.versions)
+
+
+def _place(member: str) -> str | None:
+    """Where a wheel's file is vendored. Its metadata differs from Python to Python, and is left out."""
+    top, _, rest = member.partition("/")
+    if top.endswith(".dist-info"):
+        return f"licenses/{rest.removeprefix('licenses/')}" if selection.is_licence(rest) else None
+    return member if files.is_contained(member) and "__pycache__" not in member else None
+
+
+class PypiUpstream(Upstream):
+    def releases(self) -> list[Pin]:
+        return [Pin(version=version) for version in _versions(self.manifest.source.address)]
+
+    def published_before(self, pin: Pin, moment: float) -> bool:
+        try:
+            return pin.version in _versions(self.manifest.source.address, moment)
+        except NotUpstream:
+            return False
+
+    def _version(self, text: str) -> Version:
+        try:
+            return Version(text)
+        except InvalidVersion:
+            raise NotUpstream(
+                f"{self.name} has no version {text!r}", "Give a release's number, such as 1.16.0."
+            ) from None
+
+    def _subject(self, pin: Pin) -> tuple[object, ...]:
+        name = re.sub(r"[-_.]+", "-", self.manifest.source.address).lower()
+        return "wheel", name, self._version(pin.label), self.manifest.include
+
+    def resolve(self, ref: str) -> Pin:
+        pin = Pin(version=str(self._version(ref)))
+        tree = self.fetch(pin)
+        spelled = cache.load(cache.note("spelling", *self._subject(pin)), str)
+        return self.with_digest(Pin(version=spelled or pin.version), tree)
+
+    def cached(self, pin: Pin) -> trees.Tree | None:
+        tree = trees.recall(*self._subject(pin))
+        return tree if tree and pin.local_digest in (None, tree.digest) else None
+
+    def fetch(self, pin: Pin) -> trees.Tree:
+        if tree := self.cached(pin):
+            return tree
+        with files.locked(cache.lock_file(files.key(*self._subject(pin))), f"the wheel of {self.name}"):
+            tree = self.cached(pin) or self._installed(pin) or self._download(pin)
+            return self.verified(pin, trees.remember(tree, *self._subject(pin)))
+
+    def _installed(self, pin: Pin) -> trees.Tree | None:
+        """An installed copy may have been edited, so it serves only if the pin's digest vouches for it."""
+        found = wheels.installed(self.manifest.source.address)
+        if not pin.local_digest or not found or self._version(found.version) != self._version(pin.label):
+            return None
+        members = {name: Path(str(file.locate())) for file in found.files or () if (name := _place(str(file)))}
+        folder = cache.temporary()
+        for name in selection.chosen(self.dependency, members, pin.label):
+            if not members[name].is_file():
+                return None
+            trees.put(members[name].resolve(), folder, name)
+        tree = trees.adopt(folder)
+        return tree if tree.digest == pin.local_digest else None
+
+    def _download(self, pin: Pin) -> trees.Tree:
+        wheel = wheels.download(self.manifest.source.address, pin.label)
+        cache.store(cache.note("spelling", *self._subject(pin)), wheel.name.split("-")[1])
+        if not zipfile.is_zipfile(wheel):
+            raise EnvironmentFault(f"{wheel.name} is damaged", "Get it again; see `pip cache purge`.")
+        with zipfile.ZipFile(wheel) as zipped:
+            names = filter(None, map(_place, zipped.namelist()))
+            kept = set(selection.chosen(self.dependency, names, pin.label))
+        folder = archives.unpack(wheel, wheel.name, lambda name: _place(name) if _place(name) in kept else None)
+        wheel.unlink()
+        return selection.adopt(self.dependency, folder, pin.label)

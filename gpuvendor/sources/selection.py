@@ -1,0 +1,71 @@
+"""Which of upstream's files are vendored."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from gpuvendor.config.project import Dependency
+from gpuvendor.errors import BadInput
+from gpuvendor.system import trees
+
+_LICENCE = re.compile(
+    r"(?i)(^|/)(licen[cs]es/[^/]+|([\w.-]*[_.-])?(licen[cs]e|copying|notice|eula)s?([_.-][^/]*)?)$"
+)
+_CODE = re.compile(r"(?i)\.(c|cc|cpp|cu|cuh|h|hpp|py|sh|cmake|ya?ml)$")
+
+
+def is_licence(name: str) -> bool:
+    return bool(_LICENCE.search(name)) and not _CODE.search(name)
+
+
+def chosen(dependency: Dependency, names: Iterable[str], label: str) -> list[str]:
+    """The names that `include` takes, with the licence files. Each pattern must take something."""
+    names = list(names)
+    if not dependency.manifest.include:
+        return names
+    import pathspec
+
+    taken = {name for name in names if is_licence(name)}
+    for glob in dependency.manifest.include:
+        pattern = pathspec.GitIgnoreSpec.from_lines(["/" + glob.removeprefix("./").lstrip("/")])
+        if not (found := set(pattern.match_files(names))):
+            raise BadInput(
+                f"{dependency.file}: include: {dependency.name} {label} has no file that matches {glob}",
+                "Choose a version that ships those files, or change `include`.",
+            )
+        taken |= found
+    return sorted(taken)
+
+
+def adopt(dependency: Dependency, folder: Path, label: str) -> trees.Tree:
+    """Move the vendored part of a temporary folder into the cache."""
+    names = set(trees.walk(folder))
+    kept = set(chosen(dependency, names, label))
+    for name in names - kept:
+        trees.drop(folder, name)
+    refuse_lfs(folder, kept, f"{dependency.name} {label}")
+    refuse_stray_links(folder, kept, f"{dependency.name} {label}")
+    return trees.adopt(folder)
+
+
+def refuse_lfs(folder: Path, names: Iterable[str], what: str) -> None:
+    for name in sorted(names):
+        path = folder / name
+        if 120 < path.lstat().st_size < 200 and not path.is_symlink():
+            pointer = rb"version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:"
+            if re.match(pointer, path.read_bytes()):
+                raise BadInput(
+                    f"{what} keeps {name} in Git LFS, whose real bytes gpuvendor does not fetch",
+                    "Use `vendor: copy` or `cache` with an `include` that leaves it out, or a release archive.",
+                )
+
+
+def refuse_stray_links(folder: Path, names: Iterable[str], what: str) -> None:
+    """A link out of the tree would make the pin stand for files that it does not cover."""
+    for name in sorted(names):
+        path = folder / name
+        if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(folder):
+            raise BadInput(
+                f"{what} holds the link {name}, which leads outside it", "Leave it out with `include`."
+            )

@@ -1,0 +1,105 @@
+"""One commit of a git upstream, kept in the cache as a shallow repository that never changes."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gpuvendor.errors import BadInput, EnvironmentFault, NotUpstream
+from gpuvendor.sources import history
+from gpuvendor.system import cache, files, git, network, process
+
+NESTING_LIMIT = 16
+_NOT_THERE = ("not our ref", "unadvertised object", "couldn't find remote ref", "no such remote ref")
+_ONE_PACK = ("-c", "fetch.unpackLimit=1", "-c", "core.fsync=none", "-c", "fetch.writeCommitGraph=false")
+# Files as upstream committed them, whatever this user's git would make of them.
+_AS_COMMITTED = (
+    *("-c", "core.autocrlf=false", "-c", "core.symlinks=true", "-c", "core.sparseCheckout=false"),
+    *("-c", "filter.lfs.process=", "-c", "filter.lfs.smudge=", "-c", "filter.lfs.required=false"),
+)
+
+
+def _fetch(folder: Path, url: str, *wanted: str, env: process.Env | None = None) -> process.Finished:
+    quiet = ("--quiet", "--no-tags", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head")
+    depth = ("--depth=1",) if len(wanted) == 1 else ("--update-shallow",)
+    return git.remote("--git-dir=.", *_ONE_PACK, "fetch", *quiet, *depth, "--", url, *wanted, cwd=folder, env=env)
+
+
+def _copy(folder: Path, repository: Path, commit: str) -> bool:
+    local = {"GIT_ALLOW_PROTOCOL": "file", "GIT_PROTOCOL_FROM_USER": "1"}
+    settings = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "protocol.version", "GIT_CONFIG_VALUE_0": "2"}
+    return not _fetch(folder, str(repository), commit, env=local | settings).code
+
+
+def get(url: str, commit: str, nearby: Sequence[Path] = (), *, nested: bool = False) -> Path:
+    """A repository that holds the commit. A checkout `nearby` that has it spares the network."""
+    entry = cache.claim("commits", commit + "-" + files.key(url))
+    if entry.exists():
+        return entry
+    made = git.init_bare(cache.temporary(), commit)
+    if not any(_copy(made, folder, commit) for folder in nearby if (folder / ".git").exists() or (folder / "HEAD").is_file()):
+        network.require(f"commit {commit[:12]} of {url}")
+        # Upstream chose a nested URL, so git's rules for addresses that the user did not type apply.
+        _download(made, url, commit, {"GIT_PROTOCOL_FROM_USER": "0"} if nested else {})
+    cache.publish(made, entry)
+    return entry
+
+
+def _download(folder: Path, url: str, commit: str, env: process.Env) -> None:
+    result = _fetch(folder, url, commit, env=env)
+    if result.code and any(sign in result.err for sign in (*_NOT_THERE, "does not support shallow")):
+        whole = git.init_bare(cache.temporary(), commit)
+        result = _fetch(whole, url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", env=env)
+        if not result.code and not _copy(folder, whole, commit):
+            raise NotUpstream(
+                f"{url} has no commit {commit}",
+                "Check it. If a force-push orphaned it, put a checkout that has it at the dependency's path.",
+            )
+        files.remove(whole)
+    if result.code:
+        raise history.unreachable(url, git.complaint(result))
+
+
+def check_out(git_dir: Path, commit: str, folder: Path, index: Path) -> None:
+    """Write a commit's files into an empty folder."""
+    result = git.attempt(
+        *_AS_COMMITTED,
+        *(f"--git-dir={git_dir}", "--work-tree=.", "read-tree", "--no-recurse-submodules", "--reset", "-u", commit),
+        cwd=folder,
+        env={"GIT_INDEX_FILE": str(index)},
+    )
+    if "invalid path" in result.err.lower():
+        raise BadInput(f"commit {commit[:12]} cannot be checked out safely: {git.complaint(result)}", "Pin another.")
+    if result.code or "error:" in result.err:
+        raise Damaged(f"cannot check out {commit[:12]}: {git.complaint(result)}", "Check the disk, then run it again.")
+
+
+class Damaged(EnvironmentFault):
+    """A snapshot could not be read. It is worth fetching again."""
+
+
+def nested(git_dir: Path, url: str, commit: str) -> Iterator[tuple[str, git.Submodule, str]]:
+    """The path, the entry and the commit of each submodule that a recursive update would fetch."""
+    entries = git.submodules("--blob", f"{commit}:.gitmodules", cwd=git_dir, git_dir=git_dir)
+    if not entries:
+        return
+    for line in git.names("--git-dir=.", "ls-tree", "-rz", commit, cwd=git_dir):
+        fields, _, path = line.partition("\t")
+        entry = entries.get(path)
+        if fields.startswith(git.GITLINK) and entry and entry.update != "none":
+            if not (files.is_contained(path) and files.is_contained(entry.name)) or entry.url[:1] in "-":
+                raise BadInput(f"{url}: its submodule {path!r} has an unsafe name or URL", "Pin another commit.")
+            yield path, entry._replace(url=git.resolve_url(entry.url, url)), fields.split()[2]
+
+
+def export(url: str, commit: str, folder: Path, nearby: Sequence[Path] = (), depth: int = 0) -> None:
+    """Write a commit's files, and those of its submodules, into an empty folder."""
+    if depth > NESTING_LIMIT:
+        raise BadInput(f"{url}: submodules nest past the limit of {NESTING_LIMIT}", "Pin another commit.")
+    snapshot = get(url, commit, nearby, nested=depth > 0)
+    try:
+        check_out(snapshot, commit, folder, cache.temporary() / "index")
+    except Damaged:
+        cache.discard(snapshot)
+        check_out(get(url, commit, nearby, nested=depth > 0), commit, folder, cache.temporary() / "index")
+    if (folder / ".gitmodules").is_file():
+        for path, entry, inner in nested(snapshot, url, commit):
+            export(entry.url, inner, files.inside(folder, path), [near / path for near in nearby], depth + 1)

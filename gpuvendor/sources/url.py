@@ -1,0 +1,115 @@
+"""Archives at an address that holds `{version}`."""
+
+import hashlib
+import re
+from urllib.parse import quote, unquote
+
+from msgspec import Struct
+
+from gpuvendor.config.manifest import Pin
+from gpuvendor.errors import BadInput, NotUpstream
+from gpuvendor.sources import archives, download, history, selection
+from gpuvendor.sources.base import Story, Upstream
+from gpuvendor.system import cache, network, trees
+
+LISTING_LIMIT = 16 << 20
+# GitHub's and GitLab's archives name a tag of a repository, which can be asked for the others.
+_FORGE = re.compile(
+    r"(?P<repository>https?://[^/]+/.+?/[^/]+?)/(?:archive/refs/tags|(?:-/)?archive|releases/download)/"
+    r"(?P<tag>[^/]*\{version\}[^/]*?)(?:/.*|\.zip|\.tgz|\.tar\.\w+)"
+)
+
+
+class _Archive(Struct):
+    tree: str
+    hashes: dict[str, str]
+    modified: float | None
+
+
+class UrlUpstream(Upstream):
+    def address(self, pin: Pin) -> str:
+        return self.manifest.source.address.replace("{version}", quote(pin.label, safe="+/"))
+
+    def releases(self) -> list[Pin]:
+        template = self.manifest.source.address
+        if forge := _FORGE.fullmatch(template):
+            shape, names = forge["tag"], list(history.refs(forge["repository"]).tags)
+        else:
+            folder, _, lead = template.partition("{version}")[0].rpartition("/")
+            shape = template[len(folder) + 1 :].partition("/")[0]
+            names = self._listing(folder + "/") if lead != shape else []
+        first, *rest = map(re.escape, shape.split("{version}"))
+        pattern = re.compile(first + r"([\w.+-]+)" + r"\1".join(rest))
+        found = {match[1] for name in names if (match := pattern.fullmatch(name))}
+        if not found:
+            raise BadInput(
+                f"{self.dependency.file}: source.url: its server lists no versions", "Name one with --to."
+            )
+        return [Pin(version=version) for version in found]
+
+    def _listing(self, folder: str) -> list[str]:
+        if local := download.local_path(folder):
+            return [path.name for path in local.glob("*")]
+        try:
+            page = download.get(folder, LISTING_LIMIT).path.read_text(errors="replace")
+        except NotUpstream:
+            return []
+        links = re.findall(r"""(?i)href=["']([^"'?#]{1,500})""", page)
+        return [unquote(link).rstrip("/").rpartition("/")[2] for link in links]
+
+    def resolve(self, ref: str) -> Pin:
+        if "{version}" not in self.manifest.source.address and ref != self.manifest.pin.version:
+            raise BadInput(
+                f"{self.dependency.file}: source.url: has no place for a version", "Write {version} in it."
+            )
+        if "v{version}" in self.manifest.source.address:
+            ref = ref.removeprefix("v")
+        pin = Pin(version=ref)
+        if not network.offline:
+            self._download(pin)  # the archive may have been made anew since it was cached
+        return self.with_digest(pin, self.fetch(pin))
+
+    def _record(self, pin: Pin) -> _Archive | None:
+        return cache.load(cache.note("archive", self.address(pin), self.manifest.include), _Archive)
+
+    def _download(self, pin: Pin) -> tuple[trees.Tree, _Archive]:
+        url = self.address(pin)
+        archive = download.get(url)
+        hashes = {}
+        for algorithm in ("sha1", "sha256"):
+            with archive.path.open("rb") as file:
+                hashes[algorithm] = hashlib.file_digest(file, algorithm).hexdigest()
+        folder = archives.without_top_folder(archives.unpack(archive.path, url))
+        archive.path.unlink()
+        tree = selection.adopt(self.dependency, folder, pin.label)
+        record = _Archive(tree.name, hashes, archive.modified)
+        cache.store(cache.note("archive", url, self.manifest.include), record)
+        return tree, record
+
+    def cached(self, pin: Pin) -> trees.Tree | None:
+        tree = trees.find(record.tree) if (record := self._record(pin)) else None
+        return tree if tree and pin.local_digest in (None, tree.digest) else None
+
+    def fetch(self, pin: Pin) -> trees.Tree:
+        return self.cached(pin) or self.verified(pin, self._download(pin)[0])
+
+    def archive_hashes(self, pin: Pin) -> dict[str, str]:
+        self.fetch(pin)
+        return (self._record(pin) or self._download(pin)[1]).hashes
+
+    def published_before(self, pin: Pin, moment: float) -> bool:
+        if forge := _FORGE.fullmatch(self.manifest.source.address):
+            tag = forge["tag"].replace("{version}", pin.label)
+            return history.History(forge["repository"]).date(f"refs/tags/{tag}") <= moment
+        modified = (self._record(pin) or self._download(pin)[1]).modified
+        if modified is None:
+            raise BadInput(
+                f"{self.dependency.file}: policy.min_age: the server does not date its archives", "Remove it."
+            )
+        return modified <= moment
+
+    def story(self, old: Pin, new: Pin) -> Story:
+        if not (forge := _FORGE.fullmatch(self.manifest.source.address)):
+            return Story()
+        ends = (forge["tag"].replace("{version}", pin.label) for pin in (old, new))
+        return Story(link=history.compare_link(forge["repository"], *ends))
