@@ -1,0 +1,80 @@
+"""JUnit XML, as pytest, CTest and GoogleTest write it."""
+
+import io
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from gpuvendor.checks.formats.reading import DEPTH_LIMIT, TOO_DEEP, Unreadable
+from gpuvendor.system import console
+from gpuvendor.verdict.results import Result
+
+_SUITES = ("testsuites", "testsuite")
+_FAULTS = ("failure", "error")
+# CTest counts these as failures, but writes them as skips.
+_COULD_NOT_START = ("Unable to find executable", "Required Files Missing", "Fixture dependency failed")
+
+
+def read(data: bytes) -> list[tuple[str, Result]]:
+    root = _parse(data)
+    if root.tag not in _SUITES:
+        raise Unreadable(f"the result file is not JUnit XML: its root is <{console.one_line(root.tag, 60)}>")
+    return list(_suite(root))
+
+
+def _parse(data: bytes) -> Element:
+    depth = 0
+    try:
+        for event, element in ElementTree.iterparse(io.BytesIO(data), ("start", "end"), forbid_dtd=True):
+            depth += 1 if event == "start" else -1
+            if depth > DEPTH_LIMIT:
+                raise Unreadable(TOO_DEEP)
+            element.tag = element.tag.rpartition("}")[2]
+            last: Element = element
+    except DefusedXmlException:
+        raise Unreadable("the result file has a DTD, which is refused; remove its <!DOCTYPE>") from None
+    except (ParseError, ValueError, LookupError) as error:
+        raise Unreadable(f"the result file is not valid XML: {error}") from None
+    return last
+
+
+def _suite(suite: Element) -> Iterator[tuple[str, Result]]:
+    """Its cases, and a case of its own if it owns up to a failure that none of them shows."""
+    cases: list[tuple[str, Result]] = []
+    for child in suite:
+        cases += [(_name(child), _result(child))] if child.tag == "testcase" else _suite(child)
+    yield from cases
+    name = suite.get("name") or suite.tag
+    if faults := [child for child in suite if child.tag in _FAULTS]:
+        yield name, Result("failed", _message(faults[0]) or "the suite failed")
+    elif any(suite.get(count, "").strip("0 ") for count in ("failures", "errors")) and not any(
+        result.outcome == "failed" for _, result in cases
+    ):
+        yield name, Result("failed", "the suite counts a failure that none of its cases shows")
+
+
+def _name(case: Element) -> str:
+    return ".".join(dict.fromkeys(filter(None, (case.get("classname"), case.get("name")))))
+
+
+def _message(element: Element) -> str:
+    return console.one_line(element.get("message") or element.text or "")
+
+
+def _result(case: Element) -> Result:
+    status = case.get("status", "").lower()
+    faults = [child for child in case if child.tag in _FAULTS]
+    if faults or status in ("fail", "failed", "failure", "error"):
+        message = _message(faults[0]) if faults else ""
+        if status == "fail":  # CTest, whose message is only the kind of ending
+            output = (case.findtext("system-out") or "").strip().splitlines()
+            message = ": ".join(filter(None, (message, console.one_line(" ".join(output[-3:])))))
+        return Result("failed", message or "failed")
+    if (skip := case.find("skipped")) is not None:
+        return Result("failed" if _message(skip) in _COULD_NOT_START else "skipped", _message(skip))
+    if status in ("notrun", "disabled", "skipped") or case.get("result") in ("skipped", "suppressed"):
+        return Result("skipped", "disabled")
+    if retried := [child for child in case if child.tag in ("flakyFailure", "flakyError")]:
+        return Result("flaky", _message(retried[0]))
+    return Result("passed")

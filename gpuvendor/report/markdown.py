@@ -1,0 +1,90 @@
+"""A report for a pull request. Text from outside is set as code, where no markup, link or mention acts."""
+
+import re
+from collections.abc import Iterator
+
+from gpuvendor.report import outline, wording
+from gpuvendor.report.outline import Section
+from gpuvendor.system import console
+from gpuvendor.verdict.model import Report
+
+SIZE_LIMIT = 65_536  # GitHub's, for the body of a pull request or a comment
+DETAIL_LINES = 4
+
+# Entries in a section and characters in a line, until the page fits. The last always does.
+_ROOM = ((200, 1000), (100, 400), (50, 400), (25, 300), (10, 300), (5, 200), (2, 100), (1, 60), (0, 60))
+_MARKS = {"bad": "\N{CROSS MARK} ", "open": "\N{WARNING SIGN}\ufe0f ", "good": "\u2705 ", "plain": ""}
+
+
+def render(report: Report) -> str:
+    findings = outline.findings(report)
+    context = [*outline.changes(report), outline.pins(report), outline.machines(report)]
+    for room, width in _ROOM:
+        blocks = [*_head(report, room, width)]
+        for section in findings:
+            blocks += _section(section, room, width, folded=section.title.startswith(("Known", "Improved")))
+        for section in context:
+            blocks += _section(section, room, width, folded=section.title not in ("Upstream", "Builds"))
+        blocks += _logs(report, room, width)
+        page = "\n\n".join(blocks) + "\n"
+        if len(page.encode()) <= SIZE_LIMIT:
+            break
+    return page
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str, width: int) -> str:
+    line = console.one_line(text, width)
+    fence, gap = _fence(line, 1), " " * ("`" in line)
+    return f"{fence}{gap}{line}{gap}{fence}" if line else ""
+
+
+def _block(lines: list[str], indent: str = "") -> str:
+    fence = _fence("\n".join(lines), 3)
+    return "\n".join(indent + line for line in (f"{fence}text", *lines, fence))
+
+
+def _head(report: Report, room: int, width: int) -> Iterator[str]:
+    yield f"## {_MARKS[outline.verdict_tone(report)]}gpuvendor: {report.verdict}"
+    yield from filter(None, (_code(line, 400) for line in (report.reason, *outline.summary(report))))
+    if grid := outline.grid(report):
+        rows = [["cell", *outline.GATES], ["---"] * (1 + len(outline.GATES))]
+        for cell, squares in list(grid.items())[:room]:
+            name = _code(cell, width).replace("|", "\\|")
+            rows.append([name, *(_MARKS[square.tone] + square.text for square in squares)])
+        yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        yield from _more(len(grid) - room)
+
+
+def _more(left: int) -> list[str]:
+    return [f"... and {left} more, in the JSON and HTML reports."] if left > 0 else []
+
+
+def _section(section: Section, room: int, width: int, *, folded: bool) -> list[str]:
+    if not section.entries:
+        return []
+    items = []
+    for entry in section.entries[:room]:
+        lines = [_code(line, width) for line in (entry.title, *entry.lines[:DETAIL_LINES])]
+        items.append("- " + "<br>".join(lines))
+        if entry.command and section.tone in ("bad", "open") and len(entry.command) <= 4 * width:
+            items.append(_block([entry.command], "  "))
+    title = f"{section.title} ({len(section.entries)})"
+    body = ["\n".join(items), *_more(len(section.entries) - room)]
+    return _folded(title, body) if folded else [f"### {_MARKS[section.tone]}{title}", *body]
+
+
+def _folded(title: str, blocks: list[str]) -> list[str]:
+    return [f"<details><summary>{title}</summary>", *blocks, "</details>"]
+
+
+def _logs(report: Report, room: int, width: int) -> Iterator[str]:
+    for change in report.changes[:room]:
+        name = _code(change.name, width)
+        if link := wording.web_link(change):
+            yield f"Compare {name} upstream: <{link}>"
+        if log := outline.upstream_log(change, room):
+            yield from _folded("Upstream log", [_code(wording.move(change), width), _block(log)])

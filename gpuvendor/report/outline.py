@@ -1,0 +1,223 @@
+"""What a report says and in which order, as plain text. Each format only lays it out and shortens it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, get_args
+
+from gpuvendor.report import wording
+from gpuvendor.system import console
+from gpuvendor.verdict.model import BuildChange, CellReport, Change, Finding, KernelChange, Report, Status
+
+Tone = Literal["bad", "open", "good", "plain"]
+GATES = ("build", "smoke", "perf", "static")
+STATUSES: tuple[Status, ...] = get_args(Status)  # the gravest first
+LINE_LIMIT = 1000
+
+VERDICT_TONES: dict[str, Tone] = {"unsafe": "bad", "failed": "bad", "inconclusive": "open"}
+_HEADINGS: dict[Status, tuple[str, Tone]] = {
+    "regressed": ("Regressed", "bad"),
+    "failed": ("Failed", "bad"),
+    "undecided": ("Undecided", "open"),
+    "not-run": ("Required but not run", "open"),
+    "warning": ("Warnings", "open"),
+    "fixed": ("Fixed", "good"),
+    "improved": ("Improved", "good"),
+    "known": ("Known: fails at both pins", "plain"),
+    "flaky": ("Flaky", "plain"),
+    "ignored": ("Ignored by gate.ignore", "plain"),
+    "not-required": ("Not run", "plain"),
+}
+
+
+class Entry(NamedTuple):
+    """Every text is one line, free of control characters."""
+
+    title: str
+    lines: tuple[str, ...] = ()
+    command: str = ""  # to be shown whole, or not at all
+    log: str = ""
+
+
+class Section(NamedTuple):
+    title: str
+    tone: Tone
+    entries: list[Entry]
+
+
+class Square(NamedTuple):
+    """One gate of one cell."""
+
+    text: str
+    tone: Tone
+
+
+def entry(title: str, *lines: str, command: str = "", log: str = "") -> Entry:
+    shown = tuple(console.one_line(line, LINE_LIMIT) for line in lines if line.strip())
+    whole = " ".join(console.plain(command).splitlines())
+    return Entry(console.one_line(title, LINE_LIMIT), shown, whole, console.one_line(log, LINE_LIMIT))
+
+
+def tone(status: Status) -> Tone:
+    return "good" if status == "passed" else _HEADINGS.get(status, ("", "plain"))[1]
+
+
+def verdict_tone(report: Report) -> Tone:
+    return VERDICT_TONES.get(report.verdict, "good")
+
+
+def summary(report: Report) -> list[str]:
+    """What follows the verdict: what was judged, and what was done about it."""
+    lines = [", ".join(map(wording.move, report.changes))] if report.changes else []
+    if report.first_bad:
+        lines.insert(0, f"First bad: {wording.exact(report.first_bad)}")
+    if report.accepted is not None:
+        lines.append(f"Accepted: {report.accepted}")
+    if report.applied:
+        lines.append("The new pin is applied.")
+    if report.partial:
+        lines.append("Partial: only some targets or cases were asked for.")
+    return [console.one_line(line, LINE_LIMIT) for line in lines]
+
+
+def findings(report: Report) -> list[Section]:
+    """All that did not simply pass, the gravest first, then what was left out."""
+    sections = [
+        Section(title, kind, [_finding(finding) for finding in _with_status(report, status)])
+        for status, (title, kind) in _HEADINGS.items()
+    ]
+    tried = [entry(f"{step.name} {step.pin.label}: {step.verdict}", step.reason) for step in report.tried]
+    notes = [*report.notes, *(f"{cell.name}: {note}" for cell in report.cells for note in cell.notes)]
+    sections += [
+        Section("Not covered", "plain", [entry(cell, why) for cell, why in report.not_covered.items()]),
+        Section("Tried", "plain", tried),
+        Section("Notes", "plain", [entry(note) for note in notes]),
+    ]
+    return [section for section in sections if section.entries]
+
+
+def _with_status(report: Report, status: Status) -> list[Finding]:
+    """In the order of the gates, and the largest slowdown first."""
+
+    def rank(finding: Finding) -> tuple[int, float]:
+        ratio = finding.measure.ratio if finding.measure else None
+        gate = GATES.index(finding.gate) if finding.gate in GATES else len(GATES)
+        return gate, -abs(ratio - 1) if ratio is not None else -float("inf")
+
+    return sorted((finding for finding in report.findings if finding.status == status), key=rank)
+
+
+def _finding(finding: Finding) -> Entry:
+    measure = wording.measured(finding.measure) if finding.measure else ""
+    lines = finding.detail.split("\n")
+    return entry(wording.place(finding), *lines, measure, command=finding.reproduce, log=finding.log)
+
+
+def grid(report: Report) -> dict[str, list[Square]]:
+    """For each cell, a square for each of GATES."""
+    counts: dict[tuple[str, str], Counter[Status]] = {}
+    for finding in report.findings:
+        counts.setdefault((finding.cell, finding.gate), Counter())[finding.status] += 1
+    names = dict.fromkeys([*(cell.name for cell in report.cells), *(name for name, _ in counts if name)])
+    rows = {name: [_square(counts.get((name, gate), Counter())) for gate in GATES] for name in names}
+    for name in report.not_covered:
+        rows.setdefault(name, [Square("not covered", "plain")] * len(GATES))
+    return {console.one_line(name, 100): squares for name, squares in rows.items()}
+
+
+def _square(counts: Counter[Status]) -> Square:
+    present = [status for status in STATUSES if counts[status]]
+    tones = {tone(status) for status in present}
+    gravest: tuple[Tone, ...] = ("bad", "open", "good")
+    text = ", ".join(f"{counts[status]} {status.replace('-', ' ')}" for status in present)
+    return Square(text or "-", next((kind for kind in gravest if kind in tones), "plain"))
+
+
+def builds(report: Report) -> Iterator[tuple[str, BuildChange]]:
+    return ((f"{cell.name} {build.target}", build) for cell in report.cells for build in cell.builds)
+
+
+def changes(report: Report) -> list[Section]:
+    """What differs that needs no GPU to tell."""
+    warnings = dict.fromkeys(warning for _, build in builds(report) for warning in build.new_warnings)
+    kernels = [
+        (at, kernel) for at, build in builds(report) for kernel in build.kernels if not kernel.identical
+    ]
+    kernels.sort(key=lambda pair: kernel_rank(pair[1]))
+    sections = [
+        Section("Upstream", "plain", [_upstream(change) for change in report.changes]),
+        Section("Builds", "plain", [_build(at, build) for at, build in builds(report)]),
+        Section("Changed kernels", "plain", [_kernel(at, kernel) for at, kernel in kernels]),
+        Section("New compiler warnings", "plain", [entry(warning) for warning in warnings]),
+    ]
+    return [section for section in sections if section.entries]
+
+
+def kernel_rank(kernel: KernelChange) -> tuple[bool, int, bool]:
+    """Sorts new spills first, then changed resources, and identical kernels last."""
+    growth = (kernel.new.spill if kernel.new else 0) - (kernel.old.spill if kernel.old else 0)
+    return kernel.identical, -max(growth, 0), kernel.old == kernel.new
+
+
+def _upstream(change: Change) -> Entry:
+    commits = f", {wording.count(change.commits, 'commit')}" if change.commits is not None else ""
+    return entry(
+        wording.move(change) + commits,
+        f"changed licence files: {', '.join(change.licences)}" if change.licences else "",
+        f"dropped patches: {', '.join(change.dropped_patches)}" if change.dropped_patches else "",
+        *change.notes,
+        change.link,
+    )
+
+
+def _build(at: str, build: BuildChange) -> Entry:
+    states = Counter(map(wording.kernel_state, build.kernels))
+    kernels = ", ".join(f"{number} {state}" for state, number in sorted(states.items()))
+    parts = [
+        f"compile {wording.duration(build.old_seconds)} -> {wording.duration(build.new_seconds)}",
+        f"size {wording.size(build.old_size)} -> {wording.size(build.new_size)}",
+        f"kernels {kernels}" if kernels else "",
+    ]
+    unread = f"kernels not compared: {build.unread}" if build.unread else ""
+    return entry(at, "; ".join(filter(None, parts)), unread)
+
+
+def _kernel(at: str, kernel: KernelChange) -> Entry:
+    usage = ", ".join(f"{resource} {text}" for resource, text in wording.kernel_usage(kernel).items())
+    return entry(f"{at} {kernel.arch} {kernel.name}", f"{wording.kernel_state(kernel)}: {usage}")
+
+
+def upstream_log(change: Change, most: int | None = None) -> list[str]:
+    lines = [console.one_line(line, 200) for line in change.log[:most]]
+    left = max(change.commits or 0, len(change.log)) - len(lines)
+    return [*lines, f"... and {wording.count(left, 'more commit')}"] if lines and left else lines
+
+
+def pins(report: Report) -> Section:
+    entries = [
+        entry(change.name, f"old {wording.exact(change.old)}", f"new {wording.exact(change.new)}")
+        for change in report.changes
+    ]
+    if report.project.commit:
+        entries.append(entry("the project", report.project.commit + ", edited" * bool(report.project.edits)))
+    return Section("Pins", "plain", entries)
+
+
+def machines(report: Report) -> Section:
+    return Section("Ran on", "plain", [_machine(cell) for cell in report.cells])
+
+
+def _machine(cell: CellReport) -> Entry:
+    gpu = (cell.gpu or "no GPU") + (f", driver {cell.driver}" if cell.driver else "")
+    tools = ", ".join(f"{tool} {version}" for tool, version in cell.toolchain.items())
+    held = ", ".join(f"{name} {pin}" for name, pin in cell.pins.items())
+    return entry(cell.name, gpu, tools, f"with {held}" if held else "")
+
+
+def as_text(sections: list[Section]) -> list[str]:
+    """Whole sections, for the formats that have no layout of their own."""
+    lines = []
+    for section in (section for section in sections if section.entries):
+        lines += ["", f"{section.title}:"]
+        for item in section.entries:
+            lines += [f"  {item.title}", *(f"    {line}" for line in item.lines)]
+    return lines

@@ -1,0 +1,87 @@
+"""The phrases that every kind of report shares."""
+
+import math
+import re
+
+from gpuvendor.verdict.model import Change, Finding, KernelChange, Measure, State
+
+_TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
+_SIZE_UNITS = ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B"))
+_WEB_ADDRESS = re.compile(r"https?://[\w.~:/?#!$&+,;=%-]{1,500}", re.ASCII)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _scaled(value: float, units: tuple[tuple[float, str], ...]) -> str:
+    scale, unit = next((pair for pair in units if value >= pair[0]), units[-1])
+    return f"{value / scale:.{4 if value / scale >= 999.5 else 3}g} {unit}"
+
+
+def duration(seconds: float) -> str:
+    return _scaled(seconds, _TIME_UNITS) if seconds else "0 s"
+
+
+def size(octets: float) -> str:
+    return _scaled(octets, _SIZE_UNITS)
+
+
+def amount(measure: Measure, value: float) -> str:
+    return size(value) if measure.metric == "workspace" else duration(value)
+
+
+def percent(ratio: float) -> str:
+    return f"{(ratio - 1) * 100:+.1f}%" if math.isfinite(ratio) else "unbounded"
+
+
+def interval(measure: Measure) -> str:
+    if measure.low is None or measure.high is None or measure.low == measure.high:
+        return ""
+    return f"{percent(measure.low)} to {percent(measure.high)}"
+
+
+def measured(measure: Measure) -> str:
+    """Such as `time 101 us -> 109 us, +7.9% (+7.1% to +8.6%), gate +3.0%`."""
+    sides = [amount(measure, value) for value in (measure.old, measure.new) if value is not None]
+    parts = [f"{measure.metric} {' -> '.join(sides)}"]
+    if measure.ratio is not None:
+        parts.append(percent(measure.ratio) + (f" ({bounds})" if (bounds := interval(measure)) else ""))
+    if measure.limit is not None:
+        parts.append(f"gate {percent(measure.limit)}")
+    return ", ".join(parts)
+
+
+def place(finding: Finding) -> str:
+    return " ".join(filter(None, (finding.cell, finding.target, finding.gate, finding.case)))
+
+
+def exact(pin: State) -> str:
+    """A pin with its commit or digest."""
+    identity = pin.commit or pin.digest
+    return f"{pin.version} ({identity})" if pin.version and identity else identity or pin.label
+
+
+def move(change: Change) -> str:
+    same = change.old == change.new
+    return f"{change.name} {change.old.label}" + ("" if same else f" -> {change.new.label}")
+
+
+def web_link(change: Change) -> str:
+    """Upstream's compare page, if it is an address that is fit to follow."""
+    return change.link if _WEB_ADDRESS.fullmatch(change.link) else ""
+
+
+def kernel_state(kernel: KernelChange) -> str:
+    if kernel.old is None or kernel.new is None:
+        return "removed" if kernel.old else "added"
+    return "identical" if kernel.identical else "changed"
+
+
+def kernel_usage(kernel: KernelChange) -> dict[str, str]:
+    """Each resource, as `32` or `32 -> 40`."""
+    sides = [side for side in (kernel.old, kernel.new) if side]
+    return {
+        resource: " -> ".join(dict.fromkeys(str(getattr(side, resource)) for side in sides))
+        for resource in ("registers", "spill", "shared")
+    }
