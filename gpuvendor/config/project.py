@@ -56,6 +56,11 @@ class Project:
             return self.repository.git_dir / "gpuvendor"
         return cache.root() / "projects" / files.key(self.root)
 
+    @property
+    def journal(self) -> Path:
+        """There while a write to the tree is under way."""
+        return self.state_dir / f"journal-{files.key(self.from_top('.'))}"
+
     def from_top(self, relative: str) -> str:
         return (self.root / relative).relative_to(self.top).as_posix()
 

@@ -55,8 +55,11 @@ class GitUpstream(Upstream):
         ranked = [(rank, tag) for tag in tags if (rank := scheme.release(tag))]
         return Pin(version=max(ranked)[1] if ranked else None, commit=commit)
 
+    def _subject(self, pin: Pin) -> tuple[object, ...]:
+        return "commit", self.url, pin.commit, self.manifest.include, self.manifest.vendor == "submodule"
+
     def cached(self, pin: Pin) -> trees.Tree | None:
-        return trees.recall("commit", self.url, pin.commit, self.manifest.include)
+        return trees.recall(*self._subject(pin))
 
     def fetch(self, pin: Pin) -> trees.Tree:
         if tree := self.cached(pin):
@@ -70,7 +73,7 @@ class GitUpstream(Upstream):
                 f"{self.dependency.file}: pin.commit: {pin.commit} is a tag object, not a commit", f"Write {commit}."
             )
         tree = selection.adopt(self.dependency, folder, pin.label)
-        return trees.remember(tree, "commit", self.url, pin.commit, self.manifest.include)
+        return trees.remember(tree, *self._subject(pin))
 
     def published_before(self, pin: Pin, moment: float) -> bool:
         return self.history().date(f"refs/tags/{pin.version}" if pin.version else pin.commit or "") <= moment

@@ -45,7 +45,8 @@ def adopt(dependency: Dependency, folder: Path, label: str) -> trees.Tree:
     for name in names - kept:
         trees.drop(folder, name)
     refuse_lfs(folder, kept, f"{dependency.name} {label}")
-    refuse_stray_links(folder, kept, f"{dependency.name} {label}")
+    if dependency.manifest.vendor != "submodule":
+        refuse_stray_links(folder, kept, f"{dependency.name} {label}")
     return trees.adopt(folder)
 
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -87,5 +87,19 @@ def locked(path: Path, what: str | None = None) -> Iterator[None]:
             lock.acquire()
     try:
         yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def locked_if_free(path: Path) -> Iterator[bool]:
+    """Hold the lock unless another has it, and say which."""
+    import filelock
+
+    lock = filelock.FileLock(path, mode=0o666, thread_local=False)
+    with suppress(filelock.Timeout):
+        lock.acquire(blocking=False)
+    try:
+        yield lock.is_locked
     finally:
         lock.release()
