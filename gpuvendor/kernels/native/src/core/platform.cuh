@@ -48,6 +48,13 @@ void launch_kernel(void (*kernel)(Arguments), unsigned grid, Stream stream, Argu
         "launching a kernel");
 }
 
+// One of a plan's launches, where all take the same arguments.
+template <class Arguments>
+struct Step {
+  void (*kernel)(Arguments);
+  unsigned grid;
+};
+
 template <class To, class From>
 GV_INLINE To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));

@@ -82,15 +82,11 @@ class ScatterPlan final : public Plan {
     scatter_.rejected = pairs_.rejected;
     scatter_.heads = part_of<float>(workspace, heads_at_);
     scatter_.tails = part_of<float>(workspace, tails_at_);
-    for (const Step& step : steps_) launch_kernel(step.kernel, step.grid, stream, scatter_);
+    for (const auto& step : steps_) launch_kernel(step.kernel, step.grid, stream, scatter_);
   }
 
  private:
   using Kernel = void (*)(SortedScatter);
-  struct Step {
-    Kernel kernel;
-    unsigned grid;
-  };
 
   void plan_assign(const P& problem) {
     const int word_bytes = problem.word_bytes();
@@ -134,7 +130,7 @@ class ScatterPlan final : public Plan {
   unsigned pairs_grid_;
   MakePairs pairs_;
   SortedScatter scatter_ = {};
-  std::vector<Step> steps_;
+  std::vector<Step<SortedScatter>> steps_;
   size_t rejected_at_, pairs_at_[4], scratch_at_, scratch_bytes_, heads_at_, tails_at_;
 };
 
