@@ -51,7 +51,7 @@ def _suite(root: Element, name: str, properties: dict[str, str]) -> Element:
 
 
 def _overall(root: Element, report: Report) -> Element:
-    properties = {"verdict": report.verdict}
+    properties: dict[str, str] = {"verdict": report.verdict}
     for change in report.changes:
         properties[f"old.{change.name}"] = wording.exact(change.old)
         properties[f"new.{change.name}"] = wording.exact(change.new)

@@ -28,8 +28,8 @@ def read_kernels(binaries: Sequence[Path], backend: str, cuobjdump: Path | None)
         try:
             with elf.opened(path) as binary:
                 found += cuda.read(path, binary, cuobjdump) if backend == "cuda" else rocm.read(binary)
-        except elf.NotLinked as error:
-            unlinked = f"{path.name}: {error}"
+        except elf.NotLinked:
+            unlinked = f"{path.name}: its machine code is not final until it is linked"
         except Unreadable as error:
             raise Unreadable(f"{path.name}: {error}") from None
     if unlinked and not found:

@@ -14,13 +14,15 @@ from gpuvendor.verdict.results import Kernel
 
 TIMEOUT_SECONDS = 600
 
-_FAT_BINARIES = {".nv_fatbin", "__nv_relfatbin"}
 _USAGE = re.compile(r"Function (\S+):\s+REG:(\d+) STACK:(\d+|UNKNOWN) SHARED:(\d+) LOCAL:(\d+)")
 _OWNED = re.compile(r"\.(text|nv\.constant\d+)\.(.+)")
 
 
 def read(path: Path, binary: ELFFile, cuobjdump: Path | None) -> list[Kernel]:
-    if binary["e_machine"] != "EM_CUDA" and not _FAT_BINARIES & elf.section_names(binary):
+    sections = elf.section_names(binary)
+    if binary["e_machine"] != "EM_CUDA" and ".nv_fatbin" not in sections:
+        if "__nv_relfatbin" in sections:  # its stack and shared memory read as zero until then
+            raise elf.NotLinked
         return []
     if cuobjdump is None:
         raise Unreadable("reading its kernels needs cuobjdump; install the nvidia-cuda-cuobjdump wheel")
@@ -37,8 +39,6 @@ def read(path: Path, binary: ELFFile, cuobjdump: Path | None) -> list[Kernel]:
         kernels = [kernel for cubin in cubins for kernel in _kernels(cubin, dump("-res-usage", cubin))]
         if not kernels and ".entry" in dump("--dump-ptx", path.absolute()):
             raise Unreadable("holds PTX but no machine code; build it for a real architecture, such as sm_90")
-    if not cubins and binary["e_type"] == "ET_REL":
-        raise elf.NotLinked("holds no machine code until it is linked")
     return kernels
 
 

@@ -16,7 +16,6 @@ _BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 _COMPRESSED_BUNDLE = b"CCOB"
 _COUNT = struct.Struct("<Q")
 _ENTRY = struct.Struct("<QQQ")  # offset, size, and the length of the name that follows
-_METADATA_NOTE = 32
 
 
 class _Described(msgspec.Struct, rename=lambda field: f".{field}"):
@@ -35,7 +34,7 @@ def read(binary: ELFFile) -> list[Kernel]:
     if binary["e_machine"] == "EM_AMDGPU":
         return list(_kernels(binary))
     if any(name.startswith((_BUNDLE.decode(), ".llvm.offloading")) for name in elf.section_names(binary)):
-        raise elf.NotLinked("holds no machine code until it is linked")
+        raise elf.NotLinked
     section = binary.get_section_by_name(".hip_fatbin")
     objects = _code_objects(section.data()) if section else ()
     return [kernel for code in objects for kernel in _kernels(ELFFile(io.BytesIO(code)))]
@@ -64,7 +63,7 @@ def _kernels(code: ELFFile) -> Iterator[Kernel]:
         for section in code.iter_sections()
         if isinstance(section, NoteSection)
         for note in section.iter_notes()
-        if note["n_name"] == "AMDGPU" and note["n_type"] == _METADATA_NOTE
+        if note["n_name"] == "AMDGPU"  # the metadata is the only note of this name
     ]
     if not notes:
         raise Unreadable("a code object has no metadata")

@@ -2,6 +2,7 @@
 
 import random
 
+from hypothesis import settings
 from hypothesis import strategies as st
 
 from gpuvendor.verdict.decide import conclude
@@ -111,3 +112,6 @@ def filled_with(text, copies=1):
         tried=(Tried(text, pin, "safe", text),) * copies,
         first_bad=pin,
     )
+
+
+quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -1,0 +1,142 @@
+"""Kernels in what nvcc and ROCm's clang really build."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from gpuvendor.checks.formats import Unreadable
+from gpuvendor.checks.machine_code import is_binary, read_kernels
+from gpuvendor.verdict import static
+from gpuvendor.verdict.results import Artifacts, Kernel
+
+SOURCE = """
+#ifdef __HIP__
+#include <hip/hip_runtime.h>
+#endif
+__device__ __noinline__ float helper(float x) { return x * (3 + 2 * NEW); }
+__global__ void calls(float* p) { p[0] = helper(p[1]); }
+namespace CUB_NAMESPACE { namespace {
+template <class T> __global__ void flip(T* p) {
+  __shared__ T tile[256];
+  tile[threadIdx.x] = p[threadIdx.x];
+  __syncthreads();
+  p[threadIdx.x] = tile[255 - threadIdx.x];
+}
+} }
+void launch(float* p) { CUB_NAMESPACE::flip<<<1, 256>>>(p); }
+"""
+OTHER = """
+#ifdef __HIP__
+#include <hip/hip_runtime.h>
+#endif
+__global__ void same(float* p) { p[threadIdx.x] = 1; }
+extern "C" __global__ void count(int* p) {
+#if NEW
+  volatile int bins[64] = {};
+  bins[p[0] & 63] = 1;
+  p[0] = bins[p[1] & 63];
+#endif
+}
+int main() {}
+"""
+FLIP = "(anonymous namespace)::flip<float>(float*)"
+ARCHS = {"cuda": ["sm_80", "sm_90a"], "rocm": ["gfx90a", "gfx942", "gfx1100"]}
+
+
+@pytest.fixture(scope="module", params=["cuda", "rocm"])
+def built(request, tmp_path_factory, run):
+    """One binary of two source files at an old and a new pin, each in a folder of its own."""
+    backend = request.param
+    if backend == "cuda":
+        tool = request.getfixturevalue("cuobjdump")
+        command = ["nvcc", *(f"-gencode=arch=compute_{arch[3:]},code={arch}" for arch in ARCHS["cuda"])]
+    else:
+        tool = None
+        targets = [f"--offload-arch={arch}" for arch in ARCHS["rocm"]]
+        command = [*request.getfixturevalue("hip"), *targets, "-O2", "-fPIC", "-shared", "-x", "hip"]
+    binaries = []
+    for new in (0, 1):
+        folder = tmp_path_factory.mktemp(backend)
+        (folder / "a.cu").write_text(SOURCE)
+        (folder / "b.cu").write_text(OTHER)
+        flags = [f"-DNEW={new}", f"-DCUB_NAMESPACE=CUB_30000{new}_SM_900"]
+        run(*command, *flags, folder / "a.cu", folder / "b.cu", "-o", "built", cwd=folder)
+        binaries.append(folder / "built")
+    return backend, tool, binaries
+
+
+def test_what_changed(built):
+    backend, tool, binaries = built
+    old, new = (Artifacts(kernels=read_kernels([path], backend, tool)) for path in binaries)
+    change = static.compare("target", old, new)
+    kernels = {(kernel.name, kernel.arch): kernel for kernel in change.kernels}
+    names = ("calls(float*)", "count", "same(float*)", FLIP)
+    assert kernels.keys() == {(name, arch) for name in names for arch in ARCHS[backend]}
+    assert all(kernel.old and kernel.new for kernel in change.kernels)
+    for arch in ARCHS[backend]:
+        assert kernels["same(float*)", arch].identical
+        assert not kernels["calls(float*)", arch].identical  # only the function that it calls changed
+        assert kernels[FLIP, arch].new.shared >= 1024
+        assert kernels[FLIP, arch].new.registers > 0
+        assert kernels["count", arch].new.spill >= 256
+    assert {case for case, _ in static.new_spills(change)} == {
+        f"spill/{arch}/count" for arch in ARCHS[backend]
+    }
+    assert static.new_spills(static.compare("target", new, old)) == []
+
+
+def test_a_copy_and_a_host_binary_add_nothing(built):
+    backend, tool, (binary, _) = built
+    alone = read_kernels([binary], backend, tool)
+    assert read_kernels([binary, Path(sys.executable), binary], backend, tool) == alone
+
+
+def test_a_damaged_binary_is_unreadable(built, tmp_path):
+    backend, tool, (binary, _) = built
+    (tmp_path / "cut").write_bytes(binary.read_bytes()[:5000])
+    with pytest.raises(Unreadable, match=r"^cut: "):
+        read_kernels([tmp_path / "cut"], backend, tool)
+
+
+def test_cuda_agrees_with_ptxas(tmp_path, run, cuobjdump):
+    (tmp_path / "b.cu").write_text(OTHER)
+    log = run("nvcc", "-arch=sm_80", "-DNEW=1", "-Xptxas=-v", "-c", "b.cu", cwd=tmp_path)
+    stated = log.partition("Function properties for count")[2].partition("Compil")[0]
+    count, _ = read_kernels([tmp_path / "b.o"], "cuda", cuobjdump)
+    assert f"Used {count.registers} registers" in stated
+    assert f" {count.spill} bytes stack frame" in stated
+    with pytest.raises(Unreadable, match="needs cuobjdump"):
+        read_kernels([tmp_path / "b.o"], "cuda", None)
+
+
+@pytest.mark.parametrize(("flag", "cause"), [("-arch=compute_90", "PTX but no"), ("-rdc=true", "linked")])
+def test_cuda_with_no_final_code_is_unreadable(tmp_path, run, cuobjdump, flag, cause):
+    (tmp_path / "b.cu").write_text(OTHER)
+    run("nvcc", flag, "-c", "b.cu", cwd=tmp_path)
+    with pytest.raises(Unreadable, match=cause):
+        read_kernels([tmp_path / "b.o"], "cuda", cuobjdump)
+
+
+@pytest.mark.parametrize(("flag", "cause"), [("--offload-compress", "compressed"), ("-fgpu-rdc", "linked")])
+def test_rocm_with_hidden_code_is_unreadable(tmp_path, run, hip, flag, cause):
+    (tmp_path / "b.hip").write_text('extern "C" __attribute__((global)) void k() {}\n')
+    run(*hip, "--offload-arch=gfx90a", flag, "-c", "b.hip", cwd=tmp_path)
+    with pytest.raises(Unreadable, match=cause):
+        read_kernels([tmp_path / "b.o"], "rocm", None)
+
+
+def test_is_binary(tmp_path):
+    shutil.copy(sys.executable, tmp_path / "program")
+    (tmp_path / "link").symlink_to("program")
+    (tmp_path / "script").write_text("#!/bin/sh\n")
+    assert [path.name for path in (*tmp_path.iterdir(), tmp_path) if is_binary(path)] == ["program"]
+
+
+def test_an_unread_side_is_not_taken_for_an_empty_one():
+    spilling = Artifacts(kernels=(Kernel("k", "sm_90", 8, 16, 0, "code"),), warnings=("kept", "new"))
+    change = static.compare("target", Artifacts(warnings=("kept",), unread="no cuobjdump"), spilling)
+    assert (change.kernels, change.unread, change.new_warnings) == ((), "no cuobjdump", ("new",))
+    ((_, detail),) = static.new_spills(static.compare("target", Artifacts(), spilling))
+    assert "a new kernel" in detail
