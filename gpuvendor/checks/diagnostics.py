@@ -126,6 +126,6 @@ def _below(file: tuple[str, ...], root: tuple[str, ...]) -> str:
 
 def _timeless(text: str) -> str:
     text = re.sub("[\u2018\u2019]", "'", text)
-    text = re.sub(r"(?<![\w.])(?:\.{0,2}/[\w.+@~-]+)+/(?=[\w.+-])", "", text)
+    text = re.sub(r"(?<![\w.])\.{0,2}(?:/[\w.+@~-]+)+/(?=[\w.+-])", "", text)
     text = re.sub(r"(?<=\w)(\.[a-z+]{1,4})(?::\d+(?::\d+)?|\(\d+\))", r"\1", text)
     return console.one_line(re.sub(r"\bline \d+", "line N", text))

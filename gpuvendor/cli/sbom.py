@@ -19,9 +19,7 @@ def command(output: Path | None) -> None:
     from gpuvendor.vendor import materials
 
     project = projects.load(Path.cwd())
-    folders = {
-        name: materials.locate(project, found.manifest) for name, found in project.dependencies.items()
-    }
+    folders = {name: materials.locate(project, found) for name, found in project.dependencies.items()}
     document = sbom.render(project, folders)
     for name in (name for name, folder in folders.items() if folder is None):
         console.note(

@@ -6,17 +6,18 @@ from gpuvendor.report import outline, plot, wording
 from gpuvendor.system import console
 from gpuvendor.verdict.model import Report
 
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("gpuvendor.report", "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=lambda value: console.plain(value) if type(value) is str else value,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
 
 def render(report: Report) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("gpuvendor.report", "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: console.plain(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     builds = [(at, sorted(build.kernels, key=outline.kernel_rank)) for at, build in outline.builds(report)]
-    return environment.get_template("page.html").render(
+    return _TEMPLATES.get_template("page.html").render(
         report=report, outline=outline, wording=wording, plots=plot.plots(report), builds=builds
     )

@@ -15,7 +15,7 @@ _COMMON = {
         1400,
         r"permission is hereby granted, free of charge.*portions of the software\. the software is",
     ),
-    "BSD-3-Clause": (1800, r"redistributions in binary form.*distribution\. \S* ?neither the name.*as is"),
+    "BSD-3-Clause": (1800, r"redistributions in binary form.*distribution\. (\S+ )?neither the name.*as is"),
     "BSD-2-Clause": (1500, r"redistributions in binary form.*with the distribution\. this software is"),
     "Apache-2.0": (10600, r"^.{0,200}apache license version 2\.0, january 2004.*end of terms and conditions"),
 }
@@ -38,7 +38,7 @@ def find(folder: Path) -> list[Licence]:
 
 
 def _spdx(content: bytes) -> str | None:
-    text = " ".join(content.decode(errors="replace").lower().split())
+    text = " ".join(re.sub(r"[*#]", " ", content.decode(errors="replace")).lower().split())
     fitting = (
         name for name, (most, words) in _COMMON.items() if len(text) <= most and re.search(words, text)
     )

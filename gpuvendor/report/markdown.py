@@ -71,7 +71,7 @@ def _section(section: Section, room: int, width: int, *, folded: bool) -> list[s
         lines = [_code(line, width) for line in (entry.title, *entry.lines[:DETAIL_LINES])]
         items.append("- " + "<br>".join(lines))
         if entry.command and section.tone in ("bad", "open") and len(entry.command) <= 4 * width:
-            items.append(_block([entry.command], "  "))
+            items.append(_block(entry.command.split("\n"), "  "))
     title = f"{section.title} ({len(section.entries)})"
     body = ["\n".join(items), *_more(len(section.entries) - room)]
     return _folded(title, body) if folded else [f"### {_MARKS[section.tone]}{title}", *body]

@@ -30,7 +30,7 @@ _HEADINGS: dict[Status, tuple[str, Tone]] = {
 
 
 class Entry(NamedTuple):
-    """Every text is one line, free of control characters."""
+    """Every text is free of control characters, and all but the command are one line."""
 
     title: str
     lines: tuple[str, ...] = ()
@@ -53,7 +53,7 @@ class Square(NamedTuple):
 
 def entry(title: str, *lines: str, command: str = "", log: str = "") -> Entry:
     shown = tuple(console.one_line(line, LINE_LIMIT) for line in lines if line.strip())
-    whole = " ".join(console.plain(command).splitlines())
+    whole = console.plain(command).strip()
     return Entry(console.one_line(title, LINE_LIMIT), shown, whole, console.one_line(log, LINE_LIMIT))
 
 

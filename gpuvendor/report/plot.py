@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpuvendor.report import outline
-from gpuvendor.verdict.model import Finding, Measure, Report
+from gpuvendor.verdict.model import BLOCKING, OPEN, Finding, Measure, Report
 
 # The axis spans the first of these factors, each way, that holds every ratio and gate.
 _SPANS = (1.05, 1.1, 1.2, 1.5, 2.0, 4.0)
@@ -58,5 +57,5 @@ def _plot(title: str, cases: Sequence[tuple[Finding, Measure, float]]) -> Plot:
         )
         for finding, measure, ratio in cases
     ]
-    rows.sort(key=lambda row: (outline.STATUSES.index(row.finding.status) > 3, -(row.measure.ratio or 0)))
+    rows.sort(key=lambda row: (row.finding.status not in (*BLOCKING, *OPEN), -(row.measure.ratio or 0)))
     return Plot(title, [(at(ratio), ratio) for ratio in (1 / span, 1, span)], rows)

@@ -1,4 +1,4 @@
-"""A CycloneDX 1.6 bill of materials. It holds no time or serial number, so the same pins give the same bytes."""
+"""A CycloneDX 1.6 bill of materials. With no time or serial number, the same pins give the same bytes."""
 
 import base64
 import json

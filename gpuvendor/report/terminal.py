@@ -15,7 +15,8 @@ Line = tuple[str, str | None]  # text and colour
 _COLOURS = {"bad": "red", "open": "yellow", "good": "green", "plain": None}
 # Entries for each section that bears on the verdict and for each other one, until the screen holds them.
 _ROOM = ((30, 12), (16, 6), (10, 4), (8, 3), (6, 2), (5, 1), (4, 0), (3, 0), (2, 0), (1, 0))
-_KEPT = ("Not covered", "Not run", "Tried", "Fixed", "Upstream", "Builds", "Ran on", "Notes")
+# Entries that are shown however full the screen is.
+_KEPT = {"Tried": 12, "Not covered": 6, "Not run": 3, "Upstream": 2, "Fixed": 1, "Notes": 1, "Ran on": 1}
 
 
 def show(report: Report) -> None:
@@ -44,8 +45,7 @@ def _section(section: Section, room: int) -> list[Line]:
     if not section.entries:
         return []
     total = len(section.entries)
-    room = max(room, int(section.title in _KEPT)) * (3 if section.title == "Tried" else 1)
-    shown = section.entries[:room]
+    shown = section.entries[: max(room, _KEPT.get(section.title, 0))]
     if len(shown) == total:
         title = section.title + (f" ({total})" if total > 1 else "")
     else:
@@ -62,7 +62,7 @@ def _in_full(entry: Entry, before: Entry) -> Iterator[str]:
     yield f"  {console.one_line(entry.title, 2 * WIDTH)}"
     yield from (f"    {console.one_line(line)}" for line in entry.lines[:DETAIL_LINES])
     if entry.command and entry.command != before.command:
-        yield f"    reproduce: {entry.command}"
+        yield from f"    reproduce: {entry.command}".split("\n")
     if entry.log and entry.log != before.log:
         yield f"    log: {entry.log}"
 

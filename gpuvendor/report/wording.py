@@ -32,7 +32,7 @@ def amount(measure: Measure, value: float) -> str:
 
 
 def percent(ratio: float) -> str:
-    return f"{(ratio - 1) * 100:+.1f}%" if math.isfinite(ratio) else "unbounded"
+    return f"{(ratio - 1) * 100:+z.1f}%" if math.isfinite(ratio) else "unbounded"
 
 
 def interval(measure: Measure) -> str:

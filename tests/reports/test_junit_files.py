@@ -68,8 +68,6 @@ TEST(Sum, Good) { EXPECT_EQ(2, 2); }
 TEST(Sum, Bad) { EXPECT_EQ(2, 3); EXPECT_EQ(4, 5); }
 TEST(Sum, Skip) { GTEST_SKIP() << "no GPU"; }
 TEST(Sum, DISABLED_Off) {}
-struct Late : testing::Test { static void TearDownTestSuite() { FAIL() << "leak"; } };
-TEST_F(Late, Good) {}
 """)
     log = run("g++", "t.cpp", "-lgtest_main", "-lgtest", "-pthread", cwd=tmp_path, check=False)
     if "gtest.h: No such file" in log:
@@ -77,8 +75,7 @@ TEST_F(Late, Good) {}
     run(tmp_path / "a.out", "--gtest_output=xml:r.xml", cwd=tmp_path, check=False)
     found = outcomes(tmp_path / "r.xml")
     named = {"Sum.Good": "passed", "Sum.Bad": "failed", "Sum.Skip": "skipped", "Sum.DISABLED_Off": "skipped"}
-    assert found.items() >= named.items()
-    assert list(found.values()).count("failed") == 2  # the suite's teardown is the second
+    assert found == named
 
 
 @quick

@@ -34,8 +34,8 @@ OTHER = """
 __global__ void same(float* p) { p[threadIdx.x] = 1; }
 extern "C" __global__ void count(int* p) {
 #if NEW
-  volatile int bins[64] = {};
-  bins[p[0] & 63] = 1;
+  int bins[64] = {};
+  for (int i = 0; i < p[0]; i++) bins[p[i] & 63]++;
   p[0] = bins[p[1] & 63];
 #endif
 }
@@ -105,6 +105,7 @@ def test_cuda_agrees_with_ptxas(tmp_path, run, cuobjdump):
     log = run("nvcc", "-arch=sm_80", "-DNEW=1", "-Xptxas=-v", "-c", "b.cu", cwd=tmp_path)
     stated = log.partition("Function properties for count")[2].partition("Compil")[0]
     count, _ = read_kernels([tmp_path / "b.o"], "cuda", cuobjdump)
+    assert count.spill >= 256
     assert f"Used {count.registers} registers" in stated
     assert f" {count.spill} bytes stack frame" in stated
     with pytest.raises(Unreadable, match="needs cuobjdump"):
@@ -121,7 +122,7 @@ def test_cuda_with_no_final_code_is_unreadable(tmp_path, run, cuobjdump, flag, c
 
 @pytest.mark.parametrize(("flag", "cause"), [("--offload-compress", "compressed"), ("-fgpu-rdc", "linked")])
 def test_rocm_with_hidden_code_is_unreadable(tmp_path, run, hip, flag, cause):
-    (tmp_path / "b.hip").write_text('extern "C" __attribute__((global)) void k() {}\n')
+    (tmp_path / "b.hip").write_text(OTHER)
     run(*hip, "--offload-arch=gfx90a", flag, "-c", "b.hip", cwd=tmp_path)
     with pytest.raises(Unreadable, match=cause):
         read_kernels([tmp_path / "b.o"], "rocm", None)

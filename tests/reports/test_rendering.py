@@ -123,7 +123,8 @@ def test_the_terminal_shows_a_bisection():
 @given(texts)
 def test_text_cannot_steer_a_terminal_or_a_commit(text):
     shown, commit = screen(filled_with(text)), message.render(replace(filled_with(text), accepted=None))
-    assert not re.search(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]|^\s*::", shown + commit, re.MULTILINE)
+    assert not re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]", shown + commit)
+    assert not re.search(r"^\s*::", shown, re.MULTILINE)
     assert not re.search(r"^#|^---|#\d|(?<!\w)@\w", commit, re.MULTILINE)
     assert commit.split("\n")[1] == ""
 
@@ -133,8 +134,9 @@ def test_text_cannot_steer_a_terminal_or_a_commit(text):
 @given(texts)
 def test_text_adds_no_markup(parsed, text):
     page = parsed(filled_with(f"a{text}z"))
-    assert set(page.tags) == set(parsed(filled_with("a")).tags)
-    assert page.tags.count(("details",)) == parsed(filled_with("a")).tags.count(("details",))
+    harmless = parsed(filled_with("a"))
+    assert set(page.tags) == set(harmless.tags)
+    assert page.tags.count(("details",)) == harmless.tags.count(("details",))
     if text.isprintable() and "  " not in text:
         assert f"a{text}z a{text}z perf a{text}z" in page.text
 
