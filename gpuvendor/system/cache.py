@@ -21,7 +21,7 @@ import msgspec
 from gpuvendor.system import files
 
 T = TypeVar("T")
-KINDS = ("trees", "commits", "histories", "toolkits", "builds", "slots", "notes", "logs")
+KINDS = ("trees", "commits", "histories", "builds", "slots", "notes", "logs")
 
 _leasing = threading.Lock()
 
@@ -116,7 +116,7 @@ def load(path: Path, model: type[T]) -> T | None:
     """A record that the cache holds. A damaged one is the same as none."""
     try:
         return msgspec.msgpack.decode(path.read_bytes(), type=model)
-    except (OSError, ValueError):
+    except (OSError, ValueError, msgspec.DecodeError):
         return None
 
 

@@ -24,7 +24,7 @@ def redact(text: str) -> str:
 
 def plain(text: str) -> str:
     """Text that is fit to show: no credentials, and nothing that a terminal would obey."""
-    return _CONTROL.sub("\ufffd", redact(_COLOUR.sub("", text)).replace("\r\n", "\n"))
+    return _CONTROL.sub("\ufffd", redact(_COLOUR.sub("", text)).replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def one_line(text: str, width: int = 400) -> str:
@@ -34,8 +34,8 @@ def one_line(text: str, width: int = 400) -> str:
 
 def say(text: str = "", colour: str | None = None, *, err: bool = False) -> None:
     lines = plain(text).split("\n")
-    # A CI runner obeys a line that starts with "::", whoever wrote it.
-    shown = "\n".join(re.sub(r"^(\s*)::", r"\1: :", line) for line in lines)
+    # A CI runner obeys a line that starts with "::" or holds "##[", whoever wrote it.
+    shown = "\n".join(re.sub(r"^(\s*)::", r"\1: :", line).replace("##[", "## [") for line in lines)
     click.secho(shown, fg=colour, bold=bool(colour) or None, err=err)
 
 

@@ -16,6 +16,7 @@ class Result(Struct, frozen=True):
 
 
 Results = dict[str, Result]
+COMMAND = "(command)"  # the case that stands for how a command ended, where its own cases do not tell
 
 
 class Kernel(Struct, frozen=True):

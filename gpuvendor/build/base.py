@@ -1,0 +1,65 @@
+"""What a builder is given, and what it gives back."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuvendor.checks import diagnostics, machine_code
+from gpuvendor.checks.formats import Unreadable
+from gpuvendor.checks.side import Side
+from gpuvendor.config.settings import Cell, Target
+from gpuvendor.errors import EnvironmentFault
+from gpuvendor.system import cache, process
+from gpuvendor.toolchains import Toolchain, cuda
+from gpuvendor.vendor.materials import Material
+from gpuvendor.verdict.results import Artifacts, Result
+
+
+class Order(NamedTuple):
+    """One target, in one cell, at one set of pins."""
+
+    title: str
+    cell_name: str
+    cell: Cell
+    toolchain: Toolchain
+    target_name: str
+    target: Target
+    used: Mapping[str, Material]
+
+
+class Doubt(NamedTuple):
+    """Signs that a build did not use a dependency as it was staged."""
+
+    name: str
+    cause: str
+    files: tuple[str, ...] = ()  # if given, it counts only when the pins differ in one of these
+
+
+class Built(NamedTuple):
+    result: Result
+    side: Side | None = None
+    artifacts: Artifacts = Artifacts()
+    doubts: tuple[Doubt, ...] = ()
+    cached: bool = False
+    wheel: Path | None = None
+
+
+def failure(order: Order, run: process.Finished) -> Built:
+    log = cache.keep_log(run.out)
+    killed = "the build was killed, as when memory runs out" if run.code == -9 and not run.timed_out else None
+    if fault := diagnostics.environment_fault(run.out) or killed:
+        raise EnvironmentFault(f"{order.title}: {fault}", f"Mend the machine, then run it again. The log is {log}.")
+    detail = run.ending if run.timed_out else diagnostics.first_error(run.out) or run.ending
+    return Built(Result("failed", detail, log))
+
+
+def examine(order: Order, run: process.Finished, outputs: Sequence[Path], roots: Mapping[str, Path]) -> Artifacts:
+    binaries = [path for path in outputs if machine_code.is_binary(path)]
+    linked = [path for path in binaries if path.suffix != ".o"] or binaries
+    size, warnings = sum(path.stat().st_size for path in linked), diagnostics.vendored_warnings(run.out, roots)
+    backend = order.cell.backend
+    try:
+        kernels = machine_code.read_kernels(linked, backend, cuda.cuobjdump(order.toolchain) if backend == "cuda" and linked else None)
+    except Unreadable as error:
+        return Artifacts(run.seconds, size, (), warnings, str(error))
+    return Artifacts(run.seconds, size, kernels, warnings)

@@ -1,0 +1,53 @@
+"""The three ways to build a project's own target. Each gives the commands to run, in order."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpuvendor.build import environment, pep517
+from gpuvendor.build.base import Order
+from gpuvendor.config.settings import Build
+from gpuvendor.system import process
+
+
+def build_dir(root: Path) -> Path:
+    return root / ("build-gpuvendor" if (root / "build").is_file() else "build")
+
+
+def python_dir(work: Path) -> Path:
+    return work / "python"
+
+
+def commands(order: Order, work: Path, root: Path, *, pins_changed: bool) -> Iterator[process.Argv]:
+    build = order.target.build
+    if build and build.run:
+        yield process.shell(build.run)
+    elif build and build.cmake:
+        yield from _cmake(order, build, root, pins_changed)
+    elif build and build.wheel:
+        settings = [f"{name}={value}" for name, value in build.options.items()]
+        yield [sys.executable, "-P", pep517.__file__, python_dir(work), root / build.wheel, *settings, "--", *build.requires]
+
+
+def _cmake(order: Order, build: Build, root: Path, pins_changed: bool) -> Iterator[process.Argv]:
+    folder = build_dir(root)
+    rules = folder / "CMakeFiles/rules.ninja"
+    if pins_changed and rules.exists():
+        # Ninja knows what each object was compiled from. It does not know what a configure check or a
+        # custom command read, so those run again.
+        (folder / "CMakeCache.txt").unlink(missing_ok=True)
+        if re.search(r"(?m)^rule CUSTOM_COMMAND$", rules.read_text(errors="replace")):
+            yield [environment.NINJA, "-C", folder, "-t", "clean", "-r", "CUSTOM_COMMAND"]
+    defines = {
+        **({} if build.preset else {"CMAKE_BUILD_TYPE": "Release"}),
+        "CMAKE_MAKE_PROGRAM": environment.NINJA,
+        "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",  # so that a bundle runs wherever it is unpacked
+        **order.toolchain.defines,
+        **build.options,
+        **order.cell.options,
+    }
+    preset = [f"--preset={build.preset}"] if build.preset else []
+    where: list[str | Path] = ["-S", root / (build.cmake or "."), "-B", folder, "-G", "Ninja"]
+    yield [environment.CMAKE, *where, *preset, "--no-warn-unused-cli", *(f"-D{name}={value}" for name, value in defines.items())]
+    yield [environment.CMAKE, "--build", folder]

@@ -1,0 +1,103 @@
+"""Running a project's own smoke and perf commands."""
+
+import re
+import shutil
+import statistics
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from gpuvendor.checks import formats
+from gpuvendor.checks.perf import Round, Timings
+from gpuvendor.checks.side import Side
+from gpuvendor.config import values
+from gpuvendor.config.settings import Check, Target, matches
+from gpuvendor.errors import EnvironmentFault
+from gpuvendor.system import cache, console, process
+from gpuvendor.verdict.results import COMMAND, Result, Results
+
+T = TypeVar("T")
+GIVE_UP_AFTER = 3  # rounds in which a side gave no time at all
+_FULL_BELOW = 256 << 20
+_HINT_LIMIT = 100_000  # the kernel's limit on one variable is 128 KiB
+
+
+class Commands:
+    def __init__(self, target: Target, sides: Sequence[Side], only: Sequence[str], step: console.Step) -> None:
+        self.target, self.sides, self.only, self.step = target, sides, only, step
+        self.traces = [cache.temporary() for _ in sides]
+        self.rounds = 0
+
+    def _run(self, check: Check, number: int, suffix: str) -> tuple[process.Finished, Path]:
+        side, result = self.sides[number], cache.temporary() / f"result{suffix}"
+        hint = "\n".join(self.only)
+        env = side.environment() | side.tracing(self.traces[number])
+        env |= {"GPUVENDOR_RESULT": str(result), "GPUVENDOR_CASES": hint if len(hint) < _HINT_LIMIT else ""}
+        argv = process.shell(check.run) if check.run else _ctest(check, side, result, self.only)
+        run = process.execute(argv, cwd=Path(side.cwd), env=env, timeout=values.seconds(check.timeout))
+        folders = (side.cwd, tempfile.gettempdir())
+        if run.code and "No space left" in run.out and any(shutil.disk_usage(at).free < _FULL_BELOW for at in folders):
+            raise EnvironmentFault("the disk filled up during a check", "Free some space; see `gpuvendor cache`.")
+        return run, result
+
+    def _chosen(self, results: Mapping[str, T]) -> dict[str, T]:
+        return {case: result for case, result in results.items() if not self.only or any(matches(case, glob) for glob in self.only)}
+
+    def smoke(self, wanted: list[str] | None) -> list[Results]:
+        return [self._smoke(number) for number in range(len(self.sides))]
+
+    def _smoke(self, number: int) -> Results:
+        assert self.target.smoke
+        run, file = self._run(self.target.smoke, number, ".xml")
+        if not file.exists():
+            return {COMMAND: _failure(run) if run.code else Result("passed")}
+        try:
+            results = formats.read_tests(file)
+        except formats.Unreadable as error:
+            return {COMMAND: _failure(run) if run.code else Result("skipped", str(error))}
+        explained = 0 < run.code < 128 and any(result.outcome == "failed" for result in results.values())
+        log = cache.keep_log(run.out) if run.code else ""
+        results = {case: Result(each.outcome, each.detail, log * (each.outcome == "failed")) for case, each in results.items()}
+        return self._chosen(results) | ({COMMAND: _failure(run)} if run.code and not explained else {})
+
+    def sample(self, wanted: list[str] | None, count: int) -> Iterator[Round]:
+        barren = 0
+        for _ in range(count):
+            self.rounds += 1
+            self.step.detail = f"round {self.rounds}"
+            order = range(len(self.sides))
+            timed = {number: self._perf(number) for number in (order if self.rounds % 2 else reversed(order))}
+            yield [timed[number] for number in order]
+            barren += not all(any(isinstance(each, dict) for each in side.values()) for side in timed.values())
+            if barren >= GIVE_UP_AFTER:
+                return
+
+    def _perf(self, number: int) -> Timings:
+        assert self.target.perf
+        run, file = self._run(self.target.perf, number, ".json")
+        ending: Timings = {COMMAND: _failure(run)} if run.code else {}
+        try:
+            if not file.exists():
+                raise formats.Unreadable("the command wrote no file at $GPUVENDOR_RESULT")
+            read = self._chosen(formats.read_timings(file))
+        except formats.Unreadable as error:
+            return ending or {COMMAND: Result("skipped", str(error), cache.keep_log(run.out))}
+        file.unlink()
+        timings: Timings = {case: each if isinstance(each, Result) else {"time": statistics.median(each)} for case, each in read.items()}
+        return timings | ending
+
+
+def _failure(run: process.Finished) -> Result:
+    last = [console.one_line(line) for line in run.out[-2000:].splitlines() if line.strip()][-2:]
+    return Result("failed", "\n".join([run.ending, *last]), cache.keep_log(run.out))
+
+
+def _ctest(check: Check, side: Side, result: Path, only: Sequence[str]) -> process.Argv:
+    import cmake
+
+    argv: list[str | Path] = [Path(cmake.CMAKE_BIN_DIR, "ctest"), "--test-dir", side.env["GPUVENDOR_BUILD_DIR"]]
+    if only and all(re.fullmatch(r"[\w./-]+", name) for name in only):
+        argv += ["-R", f"^({'|'.join(only)})$"]
+    extra = check.ctest if isinstance(check.ctest, tuple) else ()
+    return [*argv, "--output-junit", result, "--output-on-failure", "--no-tests=error", *extra]

@@ -1,0 +1,38 @@
+"""Confidence intervals for paired log ratios.
+
+The unit is a pair of processes, one old and one new, since runs within a process share its luck: where
+its memory lies, and which cores it got. From ten pairs on, a fifth is trimmed from each end (Tukey and
+McLaughlin's interval), so that a disturbed pair neither moves the estimate nor widens it for long.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+TRIM = 0.2
+TRIM_FROM = 10
+# A verdict is safe only if every case is, so the chance of clearing a slow one needs no correction.
+FALSE_PASS = 0.001
+# Any one case can make it unsafe, so this chance is shared out among them.
+FALSE_ALARM = 0.01
+
+
+class Interval(NamedTuple):
+    ratio: float
+    low: float
+    high: float
+
+
+def interval(log_ratios: Sequence[float], cases: int) -> Interval:
+    ordered, count = np.sort(log_ratios), len(log_ratios)
+    cut = int(TRIM * count) if count >= TRIM_FROM else 0
+    kept = ordered[cut : count - cut]
+    centre = float(kept.mean())
+    if count < 2:
+        return Interval(math.exp(centre), 0.0, math.inf)
+    error = math.sqrt(np.clip(ordered, kept[0], kept[-1]).var() * count / (len(kept) * (len(kept) - 1)))
+    low, high = stdtrit(len(kept) - 1, [FALSE_ALARM / cases, 1 - FALSE_PASS]) * error + centre
+    return Interval(*(math.exp(min(bound, 700.0)) for bound in (centre, low, high)))

@@ -1,0 +1,126 @@
+"""Running the built-in suite on each side."""
+
+import itertools
+import queue
+import statistics
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from gpuvendor.checks import workers
+from gpuvendor.checks.perf import Round, Timings
+from gpuvendor.checks.side import Side
+from gpuvendor.checks.workers import Reply, Worker
+from gpuvendor.config.settings import Target, matches
+from gpuvendor.errors import EnvironmentFault
+from gpuvendor.system import cache, console, process
+from gpuvendor.verdict.model import Metric
+from gpuvendor.verdict.results import Result, Results
+
+MOST_WORKERS = 6  # for each side
+WORKER_MEMORY = 3 << 30  # of the GPU's: a context, cuDNN's kernels and the largest case
+MOST_HANGS = 6  # after so many on one side, waiting for the rest would tell nothing new
+BLOCKS = 3  # of ABBA, for each pair of processes
+RUNS = 5  # in each block
+QUICK_PLAN = 0.02  # a plan that takes less than this many seconds is made several times
+PLANS = 5
+
+
+class Suite:
+    worker_type = Worker
+
+    def __init__(self, target: Target, sides: Sequence[Side], only: Sequence[str], step: console.Step, gpu_memory: int) -> None:
+        self.target, self.sides, self.only, self.step = target, sides, only, step
+        self.traces = [cache.temporary() for _ in sides]
+        room = min(process.cores(), gpu_memory // WORKER_MEMORY) // len(sides)
+        self.width = max(1, min(MOST_WORKERS, room))
+
+    @contextmanager
+    def _teams(self, count: int) -> Iterator[list[list[Worker]]]:
+        """Fresh workers; a team has one of each side."""
+        teams = [[self.worker_type(*each) for each in zip(self.sides, self.traces, strict=True)] for _ in range(count)]
+        everyone = list(itertools.chain(*teams))
+        try:
+            yield teams
+        finally:
+            process.in_parallel(Worker.close, everyone, len(everyone))
+
+    def _cases(self, gate: str) -> list[str]:
+        with closing(self.worker_type(self.sides[0], self.traces[0])) as worker:
+            reply = worker.ask("list", gate=gate, families=self.target.suite)
+        if "cases" not in reply:
+            raise EnvironmentFault(f"the suite's worker does not start: {reply['error']}", "Install gpuvendor again.")
+        return [case for case in reply["cases"] if not self.only or any(matches(case, glob) for glob in self.only)]
+
+    def smoke(self, wanted: list[str] | None) -> list[Results]:
+        cases = self._cases("smoke") if wanted is None else wanted
+        results: list[Results] = [{} for _ in self.sides]
+        pending: list[queue.SimpleQueue[str | None]] = [queue.SimpleQueue() for _ in self.sides]
+        hung: list[list[str]] = [[] for _ in self.sides]
+        width = max(1, min(self.width, len(cases) // 4))
+        for line, case in itertools.product(pending, [*cases, *[None] * width]):
+            line.put(case)
+
+        def work(task: tuple[int, Worker]) -> None:
+            side, worker = task
+            for case in iter(pending[side].get, None):
+                if len(hung[side]) >= MOST_HANGS:
+                    results[side][case] = Result("skipped", f"not run, after {MOST_HANGS} cases hung")
+                    continue
+                reply = worker.ask("check", case=case)
+                results[side][case] = workers.result(reply)
+                hung[side] += [case] * ("hung" in reply)
+                self.step.detail = f"{sum(map(len, results))} of {len(cases) * len(results)} cases"
+
+        with self._teams(width) as teams:
+            process.in_parallel(work, [task for team in teams for task in enumerate(team)], width * len(self.sides))
+        return [{case: side[case] for case in cases} for side in results]
+
+    def sample(self, wanted: list[str] | None, count: int) -> Iterator[Round]:
+        """Processes start and plan together, which takes the host's cores; they are timed one at a time."""
+        cases = self._cases("perf") if wanted is None else wanted
+        for start in range(0, count, self.width):
+            with self._teams(min(self.width, count - start)) as teams:
+                rounds: list[list[Timings]] = [[{} for _ in team] for team in teams]
+                for case in cases:
+                    self.step.detail = case
+                    for timings, measured in zip(rounds, _measure(teams, case), strict=True):
+                        for side, each in zip(timings, measured, strict=True):
+                            side[case] = each
+            yield from rounds
+
+
+def _measure(teams: list[list[Worker]], case: str) -> list[list[dict[Metric, float] | Result]]:
+    everyone = list(itertools.chain(*teams))
+    replies: dict[Worker, list[Reply]] = {worker: [] for worker in everyone}
+
+    def ask(worker: Worker, op: str, **fields: object) -> None:
+        if all(reply.get("status") == "passed" for reply in replies[worker]):
+            replies[worker].append(worker.ask(op, case=case, **fields))
+
+    def replan(team: list[Worker]) -> None:
+        for turn in range(PLANS):
+            if turn and min(replies[worker][-1].get("plan", 0) for worker in team) > QUICK_PLAN:
+                break
+            for worker in team[:: -1 if turn % 2 else 1]:
+                ask(worker, "prepare")
+
+    process.in_parallel(lambda worker: ask(worker, "prepare"), everyone, len(everyone))
+    quick = [team for team in teams if min(replies[worker][0].get("plan", 0) for worker in team) < 10 * QUICK_PLAN]
+    process.in_parallel(replan, quick, len(teams))
+    for number, team in enumerate(teams):
+        first = team[:: -1 if number % 2 else 1]
+        for worker in [*first, *reversed(first)] * BLOCKS:
+            ask(worker, "time", runs=RUNS)
+    process.in_parallel(lambda worker: ask(worker, "release"), everyone, len(everyone))
+    return [[_metrics(replies[worker]) for worker in team] for team in teams]
+
+
+def _metrics(replies: list[Reply]) -> dict[Metric, float] | Result:
+    if replies[-1].get("status") != "passed":
+        return workers.result(replies[-1])
+    return {
+        "time": statistics.median(seconds for reply in replies for seconds in reply.get("time", ())),
+        "host": statistics.median(seconds for reply in replies for seconds in reply.get("host", ())),
+        "plan": min(reply["plan"] for reply in replies if "plan" in reply),
+        "workspace": max(reply.get("workspace", 0) for reply in replies),
+    }

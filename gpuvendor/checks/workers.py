@@ -1,0 +1,83 @@
+"""A process that runs the built-in suite's cases. Its crash or hang is the result of one case."""
+
+import json
+import os
+import selectors
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import gpuvendor
+from gpuvendor.checks.side import Side
+from gpuvendor.system import cache, console, process
+from gpuvendor.verdict.results import Result
+
+CASE_SECONDS = 90.0
+# The workers fill the cores themselves.
+_ENV = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+_HOME = str(Path(gpuvendor.__file__).parent.parent)
+
+Reply = dict[str, Any]
+
+
+class Worker:
+    """Started by the first request, and again by the first after a death."""
+
+    module = "gpuvendor.kernels.suite.worker"
+
+    def __init__(self, side: Side, traces: Path) -> None:
+        self.side, self.traces = side, traces
+        self.child: subprocess.Popen[bytes] | None = None
+        self.log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        env = self.side.environment() | self.side.tracing(self.traces) | _ENV
+        # The tool's own folder goes last, since a wheel of the kernels may be installed beside it.
+        env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], _HOME])
+        argv = [sys.executable, "-P", "-m", self.module]
+        return process.spawn(argv, cwd=self.traces, env=env, stdin=subprocess.PIPE, stderr=self.log)
+
+    def ask(self, op: str, **fields: object) -> Reply:
+        child = self.child = self.child or self._start()
+        assert child.stdin and child.stdout
+        with suppress(BrokenPipeError):
+            os.write(child.stdin.fileno(), json.dumps({"op": op, **fields}).encode() + b"\n")
+        line, deadline = b"", time.monotonic() + CASE_SECONDS
+        with selectors.DefaultSelector() as waiting:
+            waiting.register(child.stdout, selectors.EVENT_READ)
+            while not line.endswith(b"\n"):
+                if not waiting.select(deadline - time.monotonic()):
+                    return self._death(f"hung: no answer in {CASE_SECONDS:.0f} s") | {"hung": True}
+                if not (more := os.read(child.stdout.fileno(), 1 << 16)):
+                    with suppress(subprocess.TimeoutExpired):
+                        child.wait(5)
+                    return self._death(f"crashed: {process.Finished(child.returncode or 0, '').ending}")
+                line += more
+        reply: Reply = json.loads(line)
+        if reply.get("restart"):
+            self.stop()
+        return reply
+
+    def _death(self, cause: str) -> Reply:
+        self.stop()
+        said = console.plain(process.tail(self.log, 1 << 16))
+        detail = "\n".join([cause, *map(console.one_line, said.strip().splitlines()[-1:])])
+        return {"status": "failed", "detail": detail, "error": detail, "log": cache.keep_log(said) if said else ""}
+
+    def stop(self) -> None:
+        if child := self.child:
+            self.child = None
+            with child:
+                process.stop(child)
+
+    def close(self) -> None:
+        with self.log:
+            self.stop()
+
+
+def result(reply: Reply) -> Result:
+    return Result(reply.get("status", "skipped"), reply.get("detail") or reply.get("error", ""), reply.get("log", ""))

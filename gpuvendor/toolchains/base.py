@@ -1,0 +1,60 @@
+"""What the backends have in common."""
+
+import functools
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuvendor.errors import EnvironmentFault
+from gpuvendor.system import process
+
+
+class Missing(EnvironmentFault):
+    """This machine lacks a toolchain or a GPU. A gate that needs it is reported as not run."""
+
+
+class Fetchable(Missing):
+    """It will be downloaded when a build needs it."""
+
+
+class Toolchain(NamedTuple):
+    backend: str
+    versions: dict[str, str]  # for people
+    identity: tuple[str, ...]  # for cache keys
+    env: dict[str, str]
+    defines: dict[str, str]  # for CMake
+    arch: tuple[str, ...] = ()
+    root: Path | None = None
+
+
+class Gpu(NamedTuple):
+    name: str
+    arch: str
+    uuid: str
+    memory: int
+    driver: str
+
+
+class Program(NamedTuple):
+    path: str
+    version: str
+    identity: str
+
+
+def program(name: str) -> Program | None:
+    path = shutil.which(name)
+    return _examine(os.path.abspath(path)) if path else None  # noqa: PTH100 (g++ must stay g++, not its target)
+
+
+@functools.cache
+def _examine(path: str) -> Program | None:
+    answer, status = process.capture([path, "--version"], env={"LC_ALL": "C"}, timeout=60), Path(path).stat()
+    lines = [line for line in answer.out.splitlines() if re.search(r"\d\.\d", line)] or [Path(path).name]
+    identity = f"{Path(path).resolve()} {status.st_size} {status.st_mtime_ns} {answer.out}"
+    return None if answer.code else Program(path, lines[0], identity)
+
+
+def flags(variable: str, added: list[str]) -> dict[str, str]:
+    return {variable: " ".join([os.environ.get(variable, ""), *added]).strip()} if added else {}
