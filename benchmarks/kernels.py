@@ -23,6 +23,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 Call: TypeAlias = Callable[[], object]
 
 DEVICE_ROUNDS = 21
+DENSE_ROUNDS = 101  # these ratios are judged to 3%, of as little as 10 us
 HOST_ROUNDS = 41
 HOST_CALLS = 100  # a round; far below the depth of the launch queue, so that the host never waits
 FLUSH_BYTES = 256 << 20
@@ -278,7 +279,7 @@ def dense() -> None:
                 ours()
                 reference: Any = theirs()
                 require_close(output, reference.detach())
-                times = device_us(ours, theirs)
+                times = device_us(ours, theirs, rounds=DENSE_ROUNDS)
                 rows.append([name, *times, f"{times[0] / times[1]:.3f}"])
     table("Conv and SDPA in bf16 (us)", "operation | ours | PyTorch on cuDNN | ratio", rows)
 

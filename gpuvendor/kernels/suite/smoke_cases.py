@@ -14,7 +14,7 @@ _HALVES: tuple[Dtype, ...] = ("bf16", "fp16")
 _FLOATS: tuple[Dtype, ...] = (*_HALVES, "fp32")
 _INDICES: tuple[Dtype, ...] = ("i64", "i32")
 # Attention kernels tile by 64 or 128, and some take two tiles at a time.
-_TILE_EDGES = (63, 64, 65, 127, 128, 129, 255, 256, 257)
+_TILE_EDGES = (32, 63, 64, 65, 127, 128, 129, 191, 192, 193, 255, 256, 257)
 
 
 def conv() -> Iterator[Conv]:
@@ -61,13 +61,13 @@ def _attention() -> Iterator[Sdpa]:
     for length in _TILE_EDGES:
         yield Sdpa(logits="neg", queries=length, keys=length)
     yield Sdpa(logits="neg", dtype="fp16", head_size=128, queries=64, keys=64)
-    for queries, keys in ((128, 64), (64, 128), (1, 129)):
+    for queries, keys in ((128, 64), (64, 128), (100, 192), (256, 320), (1, 129)):
         yield Sdpa(logits="neg", queries=queries, keys=keys)
     for length, dtype in zip((1, 17, 65, 128, 257), cycle(_HALVES)):
         yield Sdpa(dtype=dtype, queries=length, keys=length)
     for length, dtype in zip((64, 127, 129, 256), cycle(_HALVES)):
         yield Sdpa(dtype=dtype, causal=True, head_size=128, queries=length, keys=length)
-    yield Sdpa(logits="neg", causal=True, queries=65, keys=65)
+    yield Sdpa(logits="neg", causal=True, queries=192, keys=64)
     yield Sdpa(logits="neg", padded=True, queries=192, keys=192)
     yield Sdpa(logits="pos", dtype="fp16", queries=65, keys=65)
     yield Sdpa(logits="x10", dtype="fp16", queries=128, keys=128)
@@ -104,3 +104,4 @@ def indexing() -> Iterator[Indexing]:
         yield replace(sums, dtype=dtype, count=sums.rows * run)
     yield replace(sums, dtype="bf16", rows=3, count=20000, width=64)
     yield replace(sums, rows=1, count=100000, width=1)
+    yield replace(sums, dtype="fp16", pattern="zipf", rows=3000, count=20000, width=1)

@@ -21,13 +21,8 @@ template <class Problem>
 class PlanCache {
  public:
   void run(const Problem& problem, void* const* data, Stream stream) {
-    const auto found = index_.find(bytes_of(problem));
-    const bool known = found != index_.end();
-    if (known) {
-      entries_.splice(entries_.begin(), entries_, found->second);
-    } else {
-      validate(problem);
-    }
+    const bool known = move_to_front(problem);
+    if (!known) validate(problem);
     const DeviceScope scope(problem.device);
     if (!known) {
       insert(problem, timed_plan(problem));
@@ -46,6 +41,15 @@ class PlanCache {
   static std::string_view bytes_of(const Problem& problem) {
     static_assert(std::has_unique_object_representations_v<Problem>, "padding would make equal keys differ");
     return {reinterpret_cast<const char*>(&problem), sizeof(Problem)};
+  }
+
+  bool move_to_front(const Problem& problem) {
+    // To compare a key costs less than to hash it, and calls often repeat.
+    if (!entries_.empty() && bytes_of(entries_.front().problem) == bytes_of(problem)) return true;
+    const auto found = index_.find(bytes_of(problem));
+    if (found == index_.end()) return false;
+    entries_.splice(entries_.begin(), entries_, found->second);
+    return true;
   }
 
   static std::unique_ptr<Plan> timed_plan(const Problem& problem) {

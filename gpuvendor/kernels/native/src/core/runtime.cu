@@ -45,8 +45,11 @@ DeviceInfo device_info() {
 
 DeviceScope::DeviceScope(int device) : device_(device) {
   check(GV_GPU(GetDevice)(&previous_), "looking for a GPU");
-  // Also when it is the same device: a new thread has no context yet, and cuDNN needs one.
+  // A new thread has a current device but no context yet, and cuDNN needs one.
+  thread_local bool has_context = false;
+  if (has_context && previous_ == device) return;
   check(GV_GPU(SetDevice)(device), "selecting the tensors' GPU");
+  has_context = true;
 }
 
 DeviceScope::~DeviceScope() {

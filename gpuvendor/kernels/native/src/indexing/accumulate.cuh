@@ -38,6 +38,16 @@ struct Lane {
     for (int i = 0; i < kCount; ++i) sum.at[i] += more.at[i];
   }
 
+  static GV_INLINE Unit fetch(const SortedScatter& s, const Unit* column, uint32_t position) {
+    if constexpr (kCount == 1) {
+      if (s.carried) return static_cast<Unit>(position);
+      // A narrow row shares its memory sector with others, which must find it in the cache.
+      return column[position * s.teams.words];
+    } else {
+      return load_once(column + position * s.teams.words);
+    }
+  }
+
   static GV_INLINE Sum unpack(Unit word) {
     const auto elements = bit_cast<Pack<T, kCount>>(word);
     Sum sum;
@@ -98,7 +108,7 @@ __global__ void __launch_bounds__(kThreads) sum_tiles(SortedScatter s) {
       ends[u] = row.at[u] != (u + 1 < kBatch ? row.at[(u + 1) % kBatch] : rows[at + kBatch]);
       all_single &= ends[u];
       // Entries past the last read position 0, and their sum is never written.
-      value[u] = load_once(values + position.at[u] * words);
+      value[u] = L::fetch(s, values, position.at[u]);
       // Loaded now, with the values, so that a run's end does not wait for memory a second time.
       if (ends[u]) old[u] = table[row.at[u] * words];
     }

@@ -2,7 +2,8 @@
 //
 // The indices are checked and become 32-bit (row, position) pairs, which a stable radix sort orders over only
 // the bits that the table's height needs: one pass for 256 rows, where 64-bit keys would take eight. Equal
-// rows are then neighbours, and assign.cuh or accumulate.cuh writes each row once.
+// rows are then neighbours, and assign.cuh or accumulate.cuh writes each row once. To sum rows of one
+// element, the sort carries the value in place of its position, which saves a memory sector for every entry.
 #include <algorithm>
 
 #include "indexing/accumulate.cuh"
@@ -16,7 +17,8 @@ using P = IndexingProblem;
 constexpr int kPairsUnroll = 4;  // indices a thread, for loads in flight
 
 struct MakePairs {
-  const void* index;
+  const void *index, *values;
+  int carried_bytes;  // of a value that takes its position's place, or 0
   int64_t rows, count;
   Pairs pairs;
   int* rejected;
@@ -27,10 +29,14 @@ template <class Index>
 __global__ void __launch_bounds__(kThreads) make_pairs(MakePairs m) {
   const int64_t first = int64_t{blockIdx.x} * (kThreads * kPairsUnroll) + threadIdx.x;
   Index indices[kPairsUnroll];
+  uint32_t payloads[kPairsUnroll];
 #pragma unroll
   for (int u = 0; u < kPairsUnroll; ++u) {
-    const int64_t i = first + u * kThreads;
-    indices[u] = i < m.count ? load_once(static_cast<const Index*>(m.index) + i) : 0;
+    const int64_t i = first + u * kThreads < m.count ? first + u * kThreads : 0;
+    indices[u] = load_once(static_cast<const Index*>(m.index) + i);
+    payloads[u] = m.carried_bytes == 0   ? static_cast<uint32_t>(i)
+                  : m.carried_bytes == 2 ? load_once(static_cast<const uint16_t*>(m.values) + i)
+                                         : load_once(static_cast<const uint32_t*>(m.values) + i);
   }
 #pragma unroll
   for (int u = 0; u < kPairsUnroll; ++u) {
@@ -39,7 +45,7 @@ __global__ void __launch_bounds__(kThreads) make_pairs(MakePairs m) {
     const int64_t row = row_of(indices[u], m.rows, m.fault);
     if (row == kNoRow) *m.rejected = true;
     m.pairs.rows[i] = static_cast<uint32_t>(row);
-    m.pairs.positions[i] = static_cast<uint32_t>(i);
+    m.pairs.positions[i] = payloads[u];
   }
 }
 
@@ -53,7 +59,7 @@ class ScatterPlan final : public Plan {
     pairs_kernel_ =
         problem.tensors[P::kIndex].dtype == Dtype::kInt64 ? make_pairs<int64_t> : make_pairs<int32_t>;
     pairs_grid_ = grid_of(ceil_div(count, kThreads * kPairsUnroll));
-    pairs_ = {nullptr, rows, count, {}, nullptr, index_fault()};
+    pairs_ = {nullptr, nullptr, 0, rows, count, {}, nullptr, index_fault()};
     scatter_.count = count;
     problem.kind == P::kAccumulate ? plan_accumulate(problem) : plan_assign(problem);
 
@@ -70,6 +76,7 @@ class ScatterPlan final : public Plan {
   void launch(void* const* data, void* workspace, Stream stream) override {
     const auto buffer = [&](int which) { return part_of<uint32_t>(workspace, pairs_at_[which]); };
     pairs_.index = data[P::kIndex];
+    pairs_.values = data[P::kRows];
     pairs_.pairs = {buffer(0), buffer(1)};
     pairs_.rejected = part_of<int>(workspace, rejected_at_);
     fill(pairs_.rejected, 0, sizeof(int), stream);
@@ -116,11 +123,14 @@ class ScatterPlan final : public Plan {
     while (chunk > kMinChunk && tiles_with(chunk) * teams.strips < kEnoughBlocks) chunk /= 2;
     scatter_.teams = teams;
     scatter_.chunk = chunk;
+    scatter_.carried = problem.width() == 1;
+    if (scatter_.carried) pairs_.carried_bytes = sizeof(T);
     scatter_.tiles = tiles_with(chunk);
     steps_.push_back({sum_tiles<T, kCount>, grid_of(scatter_.tiles * teams.strips)});
     if (scatter_.tiles > 1) {
-      steps_.push_back(
-          {join_tiles<T, kCount>, grid_of(ceil_div(scatter_.tiles, teams.per_block()) * teams.strips)});
+      // Odd, or runs whose length is a power of two would all start in the same few blocks.
+      const int64_t blocks = ceil_div(scatter_.tiles, teams.per_block()) | 1;
+      steps_.push_back({join_tiles<T, kCount>, grid_of(blocks * teams.strips)});
     }
     info.engine = "accumulate" + std::to_string(sizeof(T) * kCount);
   }

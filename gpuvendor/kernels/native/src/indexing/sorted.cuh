@@ -22,6 +22,7 @@ struct SortedScatter {
   Teams teams;
 
   // For accumulation only.
+  bool carried;          // the positions are the values' own bits
   int chunk;             // entries a team
   int64_t tiles;         // a tile is the chunks of one block
   float *heads, *tails;  // a row of each for every tile
