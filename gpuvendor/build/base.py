@@ -48,18 +48,27 @@ def failure(order: Order, run: process.Finished) -> Built:
     log = cache.keep_log(run.out)
     killed = "the build was killed, as when memory runs out" if run.code == -9 and not run.timed_out else None
     if fault := diagnostics.environment_fault(run.out) or killed:
-        raise EnvironmentFault(f"{order.title}: {fault}", f"Mend the machine, then run it again. The log is {log}.")
+        raise EnvironmentFault(
+            f"{order.title}: {fault}", f"Mend the machine, then run it again. The log is {log}."
+        )
     detail = run.ending if run.timed_out else diagnostics.first_error(run.out) or run.ending
     return Built(Result("failed", detail, log))
 
 
-def examine(order: Order, run: process.Finished, outputs: Sequence[Path], roots: Mapping[str, Path]) -> Artifacts:
+def examine(
+    order: Order, run: process.Finished, outputs: Sequence[Path], roots: Mapping[str, Path]
+) -> Artifacts:
     binaries = [path for path in outputs if machine_code.is_binary(path)]
     linked = [path for path in binaries if path.suffix != ".o"] or binaries
-    size, warnings = sum(path.stat().st_size for path in linked), diagnostics.vendored_warnings(run.out, roots)
+    size, warnings = (
+        sum(path.stat().st_size for path in linked),
+        diagnostics.vendored_warnings(run.out, roots),
+    )
     backend = order.cell.backend
     try:
-        kernels = machine_code.read_kernels(linked, backend, cuda.cuobjdump(order.toolchain) if backend == "cuda" and linked else None)
+        kernels = machine_code.read_kernels(
+            linked, backend, cuda.cuobjdump(order.toolchain) if backend == "cuda" and linked else None
+        )
     except Unreadable as error:
         return Artifacts(run.seconds, size, (), warnings, str(error))
     return Artifacts(run.seconds, size, kernels, warnings)

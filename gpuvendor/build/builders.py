@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpuvendor.build import environment, pep517
+from gpuvendor.build import environment, pep517, proof
 from gpuvendor.build.base import Order
 from gpuvendor.config.settings import Build
 from gpuvendor.system import process
@@ -27,7 +27,16 @@ def commands(order: Order, work: Path, root: Path, *, pins_changed: bool) -> Ite
         yield from _cmake(order, build, root, pins_changed)
     elif build and build.wheel:
         settings = [f"{name}={value}" for name, value in build.options.items()]
-        yield [sys.executable, "-P", pep517.__file__, python_dir(work), root / build.wheel, *settings, "--", *build.requires]
+        yield [
+            sys.executable,
+            "-P",
+            pep517.__file__,
+            python_dir(work),
+            root / build.wheel,
+            *settings,
+            "--",
+            *build.requires,
+        ]
 
 
 def _cmake(order: Order, build: Build, root: Path, pins_changed: bool) -> Iterator[process.Argv]:
@@ -44,10 +53,21 @@ def _cmake(order: Order, build: Build, root: Path, pins_changed: bool) -> Iterat
         "CMAKE_MAKE_PROGRAM": environment.NINJA,
         "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",  # so that a bundle runs wherever it is unpacked
         **order.toolchain.defines,
+        **{
+            f"FETCHCONTENT_SOURCE_DIR_{name.upper()}": str(material.tree.root)
+            for name, material in order.used.items()
+            if material.swapped and proof.is_downloaded(material)
+        },
         **build.options,
         **order.cell.options,
     }
     preset = [f"--preset={build.preset}"] if build.preset else []
     where: list[str | Path] = ["-S", root / (build.cmake or "."), "-B", folder, "-G", "Ninja"]
-    yield [environment.CMAKE, *where, *preset, "--no-warn-unused-cli", *(f"-D{name}={value}" for name, value in defines.items())]
+    yield [
+        environment.CMAKE,
+        *where,
+        *preset,
+        "--no-warn-unused-cli",
+        *(f"-D{name}={value}" for name, value in defines.items()),
+    ]
     yield [environment.CMAKE, "--build", folder]

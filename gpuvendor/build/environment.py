@@ -56,7 +56,9 @@ def _ccache(order: Order, base: Path, tracks_headers: bool) -> dict[str, str]:
     Depend mode sees them, but needs -MD, and no mode sees a new header that shadows an old one. So hits
     are shared only among pins with the same file names or, without -MD, with the same files.
     """
-    shared_by = [sorted(each.tree.files) if tracks_headers else each.tree.name for each in order.used.values()]
+    shared_by = [
+        sorted(each.tree.files) if tracks_headers else each.tree.name for each in order.used.values()
+    ]
     settings = {
         "CCACHE_DEPEND": "1",
         "CCACHE_BASEDIR": str(base),
@@ -64,5 +66,7 @@ def _ccache(order: Order, base: Path, tracks_headers: bool) -> dict[str, str]:
         "CCACHE_NAMESPACE": files.key(order.toolchain.identity, shared_by),
     }
     if tracks_headers and (ccache := shutil.which("ccache")):
-        settings |= {f"CMAKE_{language}_COMPILER_LAUNCHER": ccache for language in ("C", "CXX", "CUDA", "HIP")}
+        settings |= {
+            f"CMAKE_{language}_COMPILER_LAUNCHER": ccache for language in ("C", "CXX", "CUDA", "HIP")
+        }
     return settings

@@ -38,11 +38,13 @@ def _wish(order: Order, layout: Layout) -> slots.Wish:
     how = order.target.build, order.cell.flags, order.cell.options, order.toolchain.identity, tools
     setup = files.key(how, environment.inputs(every=False))
     pins = files.key({name: (each.dependency.pin.label, each.tree.name) for name, each in order.used.items()})
-    return slots.Wish(files.key(setup, pins, trees.name_of(layout.index), environment.inputs(every=True)), pins, setup)
+    return slots.Wish(
+        files.key(setup, pins, trees.name_of(layout.index), environment.inputs(every=True)), pins, setup
+    )
 
 
 def _is_portable(order: Order) -> bool:
-    """Whether outputs may be kept when the pins change. A Makefile that forgets a header would test old code."""
+    """Whether outputs may outlast a pin. A Makefile that forgets a header would test the old code."""
     build = order.target.build
     tracked = build is not None and (build.cmake is not None or build.incremental)
     return tracked and not any(map(proof.is_downloaded, order.used.values()))
@@ -63,10 +65,18 @@ class Scratch:
         self.top = slot.work / _COPY
         self.root = self.top / layout.prefix
         self.before = before = slot.record
-        was_staged = [os.fsdecode(name).removeprefix(f"{_COPY}/") for name in (before.staged if before else ())]
+        was_staged = [
+            os.fsdecode(name).removeprefix(f"{_COPY}/") for name in (before.staged if before else ())
+        ]
         present = trees.scan(self.top, {*was_staged, *layout.index})
         is_whole = before is not None and slot.is_intact()
-        self.is_built = bool(is_whole and before and before.state == "built" and before.wish == wish and present == layout.index)
+        self.is_built = bool(
+            is_whole
+            and before
+            and before.state == "built"
+            and before.wish == wish
+            and present == layout.index
+        )
         self.pins_changed = not before or before.wish.pins != wish.pins or before.state == "building"
         if self.is_built:
             return
@@ -91,7 +101,11 @@ class Scratch:
         if not before or not build or before.wish.setup != self.wish.setup:
             return False
         cut_short = before.state == "building" and not build.cmake  # Ninja alone knows a half-written object
-        return not cut_short and not before.doubts and (before.wish.pins == self.wish.pins or _is_portable(self.order))
+        return (
+            not cut_short
+            and not before.doubts
+            and (before.wish.pins == self.wish.pins or _is_portable(self.order))
+        )
 
     def _renew_dependencies(self) -> None:
         """A new header may shadow one that an object was compiled from, which no build tool notices."""
@@ -105,17 +119,25 @@ class Scratch:
         env = environment.describing(order) | {"GIT_CEILING_DIRECTORIES": str(self.slot.work)}
         for name, material in order.used.items():
             path = material.dependency.manifest.path
-            watched.append(Watched(name, str(self.root / path if path else material.tree.root), material.tree.files))
+            watched.append(
+                Watched(name, str(self.root / path if path else material.tree.root), material.tree.files)
+            )
             env[material.variable] = watched[-1].root
-        paths = {}
+        paths: dict[str, tuple[str, ...]] = {}
         if build and build.cmake:
             env["GPUVENDOR_BUILD_DIR"] = str(builders.build_dir(self.root))
         if build and build.wheel:
             env["VIRTUAL_ENV"] = str(builders.python_dir(self.slot.work))
             paths["PATH"] = (f"{env['VIRTUAL_ENV']}/bin",)
         toolkit = order.toolchain.root
-        runtime = tuple(str(toolkit / name) for name in ("lib64", "lib") if (toolkit / name).is_dir()) if toolkit else ()
-        return Side(str(self.root), order.toolchain.env | env, paths, str(self.slot.work), tuple(watched), runtime)
+        runtime = (
+            tuple(str(toolkit / name) for name in ("lib64", "lib") if (toolkit / name).is_dir())
+            if toolkit
+            else ()
+        )
+        return Side(
+            str(self.root), order.toolchain.env | env, paths, str(self.slot.work), tuple(watched), runtime
+        )
 
     def build(self, jobs: int) -> Built:
         record, side = self.slot.record, self.side
@@ -135,8 +157,13 @@ class Scratch:
         outputs = [os.fsdecode(name) for name in record.outputs]
         rewritten = proof.rewritten(stamps, proof.stamps(side.watched))
         record.doubts = (*edited, *rewritten, *proof.downloads(self.order.used, self.slot.work, outputs))
-        roots = {each.name: Path(each.root) for each in side.watched} | proof.download_roots(self.order.used, self.slot.work, outputs)
-        record.artifacts, record.state = base.examine(self.order, run, self._products(outputs), roots), "built"
+        roots = {each.name: Path(each.root) for each in side.watched} | proof.download_roots(
+            self.order.used, self.slot.work, outputs
+        )
+        record.artifacts, record.state = (
+            base.examine(self.order, run, self._products(outputs), roots),
+            "built",
+        )
         if self.before and not self.pins_changed:  # what was not compiled again gave no warning again
             warnings = tuple(sorted({*self.before.artifacts.warnings, *record.artifacts.warnings}))
             record.artifacts = replace(record.artifacts, warnings=warnings)
@@ -152,7 +179,9 @@ class Scratch:
         env |= side.env | {"CPM_SOURCE_CACHE": str(self.slot.work / "cpm")}
         env["LD_LIBRARY_PATH"] = side.environment()["LD_LIBRARY_PATH"]
         with console.step(f"Building {self.order.title}") as step:
-            for argv in builders.commands(self.order, self.slot.work, self.root, pins_changed=self.pins_changed):
+            for argv in builders.commands(
+                self.order, self.slot.work, self.root, pins_changed=self.pins_changed
+            ):
                 left = max(1.0, values.seconds(build.timeout) - (time.monotonic() - started))
                 run = process.execute(argv, cwd=self.root, env=env, timeout=left, step=step)
                 logs.append(run.out)
@@ -163,7 +192,18 @@ class Scratch:
     def _products(self, outputs: list[str]) -> list[Path]:
         """What the build made, without CMake's probes and the packages that it only installed."""
         python = builders.python_dir(self.slot.work)
-        made = [self.slot.work / name for name in outputs if name.startswith(f"{_COPY}/") and "/CMakeFiles/" not in name]
-        records = (marker.with_name("RECORD") for marker in python.glob("lib/*/site-packages/*.dist-info/direct_url.json"))
-        installed = [record.parent.parent / row[0] for record in records for row in csv.reader(record.read_text().splitlines())]
+        made = [
+            self.slot.work / name
+            for name in outputs
+            if name.startswith(f"{_COPY}/") and "/CMakeFiles/" not in name
+        ]
+        records = (
+            marker.with_name("RECORD")
+            for marker in python.glob("lib/*/site-packages/*.dist-info/direct_url.json")
+        )
+        installed = [
+            record.parent.parent / row[0]
+            for record in records
+            for row in csv.reader(record.read_text().splitlines())
+        ]
         return installed or made

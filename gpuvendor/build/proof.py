@@ -43,16 +43,26 @@ def downloads(used: Mapping[str, Material], work: Path, outputs: Sequence[str]) 
             continue
         wanted = _content(material)
         copies = _copies(list(wanted), outputs)
-        if not copies:
+        if not copies and not (material.swapped and _is_in_build_rules(material, work, outputs)):
             yield Doubt(name, "nothing shows that the build downloaded and used")
         for copy in copies:
             if differing := trees.differences(trees.scan(work / copy, wanted), wanted):
-                yield Doubt(name, f"the build's {copy} has other files than", tuple(filter(str.isprintable, differing)))
+                telling = () if material.swapped else tuple(filter(str.isprintable, differing))
+                yield Doubt(name, f"the build's {copy} has other files than", telling)
+
+
+def _is_in_build_rules(material: Material, work: Path, outputs: Sequence[str]) -> bool:
+    rules = (work / name for name in outputs if name.endswith("/build.ninja"))
+    return any(material.tree.name.encode() in path.read_bytes() for path in rules)
 
 
 def download_roots(used: Mapping[str, Material], work: Path, outputs: Sequence[str]) -> dict[str, Path]:
     downloaded = {name: material for name, material in used.items() if is_downloaded(material)}
-    return {name: work / copy for name, each in downloaded.items() for copy in _copies(list(_content(each)), outputs)[:1]}
+    return {
+        name: work / copy
+        for name, each in downloaded.items()
+        for copy in _copies(list(_content(each)), outputs)[:1]
+    }
 
 
 def _content(material: Material) -> trees.Index:
@@ -65,4 +75,6 @@ def _copies(names: list[str], outputs: Sequence[str]) -> list[str]:
     landmarks, present = tuple(f"/{name}" for name in names[:: len(names) // _LANDMARKS + 1]), set(outputs)
     hits = (output for output in outputs if output.endswith(landmarks))
     roots = {hit.removesuffix(landmark) for hit in hits for landmark in landmarks if hit.endswith(landmark)}
-    return sorted(root for root in roots if 2 * sum(f"{root}/{name}" in present for name in names) > len(names))
+    return sorted(
+        root for root in roots if 2 * sum(f"{root}/{name}" in present for name in names) > len(names)
+    )

@@ -26,7 +26,7 @@ class Record(Struct):
     wish: Wish
     state: str  # building, failed or built
     staged: tuple[bytes, ...] = ()
-    outputs: dict[bytes, tuple[int, int]] = {}  # noqa: RUF012 (msgspec copies it)
+    outputs: dict[bytes, tuple[int, int]] = {}
     artifacts: Artifacts = Artifacts()
     doubts: tuple[Doubt, ...] = ()
 
@@ -54,7 +54,10 @@ class Slot:
     def wipe_outputs(self) -> None:
         staged = {os.fsdecode(name) for name in (self.record.staged if self.record else ())}
         folders = {str(parent) for name in staged for parent in Path(name).parents}
-        for folder in filter(lambda at: (self.work / at).is_dir() and not (self.work / at).is_symlink(), sorted(folders | {"."})):
+        for folder in filter(
+            lambda at: (self.work / at).is_dir() and not (self.work / at).is_symlink(),
+            sorted(folders | {"."}),
+        ):
             for path in list((self.work / folder).iterdir()):
                 if (name := str(path.relative_to(self.work))) not in staged and name not in folders:
                     files.remove(path)

@@ -25,7 +25,7 @@ from gpuvendor.verdict.results import Artifacts, Result
 SOURCE = Path(gpuvendor.kernels.__file__).parent / "native"
 TIMEOUT = 3600
 
-# The files by which each of CMake's variables is found. A header stands for the folder that it is included from.
+# The files that fill each of CMake's variables. A header stands for the folder that it is included from.
 _CUDNN = {
     "GV_CUDNN_FRONTEND_INCLUDE": [r"cudnn_frontend\.h"],
     "GV_CUDNN_INCLUDE": [r"cudnn\.h"],
@@ -37,11 +37,18 @@ _SORT = {
     "cuda": {"GV_CCCL_INCLUDES": [r"cub/version\.cuh", r"thrust/version\.h", "cuda/std/version"]},
     "rocm": {"GV_ROCPRIM_INCLUDES": [r"rocprim/rocprim\.hpp"]},
 }
-_BUILD_WHEEL = "import json, sys, scikit_build_core.build as b; b.build_wheel(sys.argv[1], json.loads(sys.argv[2]))"
+_BUILD_WHEEL = (
+    "import json, sys, scikit_build_core.build as b; b.build_wheel(sys.argv[1], json.loads(sys.argv[2]))"
+)
 
 
 def _needs(cell: Cell, target: Target) -> dict[str, list[str]]:
-    portable = cell.backend == "rocm" or cell.options.get("GV_PORTABLE", "").upper() in ("ON", "1", "TRUE", "YES")
+    portable = cell.backend == "rocm" or cell.options.get("GV_PORTABLE", "").upper() in (
+        "ON",
+        "1",
+        "TRUE",
+        "YES",
+    )
     uses_cudnn = not portable and {"conv", "sdpa"} & set(target.suite)
     return (_CUDNN if uses_cudnn else {}) | (_SORT[cell.backend] if "indexing" in target.suite else {})
 
@@ -60,12 +67,13 @@ def supplies(cell: Cell, target: Target, material: Material) -> dict[str, str]:
 def _defines(order: Order) -> tuple[dict[str, str], dict[str, Material]]:
     """CMake's variables, and the dependencies that they lead to."""
     paths: dict[str, str] = {}
-    consumed = {}
+    consumed: dict[str, Material] = {}
     for name, material in order.used.items():
         supplied = supplies(order.cell, order.target, material)
         if twice := paths.keys() & supplied.keys():
             raise BadInput(
-                f"gpuvendor.yaml: targets.{order.target_name}.uses: {name} and another both supply {min(twice)}",
+                f"gpuvendor.yaml: targets.{order.target_name}.uses: "
+                f"{name} and another both supply {min(twice)}",
                 "Keep one of them.",
             )
         paths |= supplied
@@ -94,7 +102,9 @@ def _pins(consumed: Mapping[str, Material]) -> str:
 def build(order: Order, jobs: int) -> Built:
     defines, consumed = _defines(order)
     tools = [version(name) for name in ("cmake", "scikit-build-core")], sys.version, sysconfig.get_platform()
-    setup = files.key(order.toolchain.identity, order.cell.flags, order.cell.options, tools, environment.inputs(every=False))
+    setup = files.key(
+        order.toolchain.identity, order.cell.flags, order.cell.options, tools, environment.inputs(every=False)
+    )
     inputs = files.key(setup, trees.scan(SOURCE), defines, _pins(consumed))
     with files.locked(cache.lock_file(f"suite-{inputs}"), "the same build"):
         record = cache.claim("builds", inputs)
@@ -102,7 +112,14 @@ def build(order: Order, jobs: int) -> Built:
         if known and (tree := trees.find(known[0])):
             return _built(order, tree, known[1], consumed)._replace(cached=True)
         made = cache.temporary()
-        run = _compile(order, defines, consumed, slots.Wish(inputs, files.key(defines), files.key(setup, SOURCE)), made, jobs)
+        run = _compile(
+            order,
+            defines,
+            consumed,
+            slots.Wish(inputs, files.key(defines), files.key(setup, SOURCE)),
+            made,
+            jobs,
+        )
         if run.code:
             return base.failure(order, run)
         with zipfile.ZipFile(next(made.glob("*.whl"))) as wheel:
@@ -120,7 +137,12 @@ def build(order: Order, jobs: int) -> Built:
 
 
 def _compile(
-    order: Order, defines: dict[str, str], consumed: Mapping[str, Material], wish: slots.Wish, out: Path, jobs: int
+    order: Order,
+    defines: dict[str, str],
+    consumed: Mapping[str, Material],
+    wish: slots.Wish,
+    out: Path,
+    jobs: int,
 ) -> process.Finished:
     with ExitStack() as stack, console.step(f"Building {order.title}") as step:
         [slot] = slots.take(stack, f"suite-{wish.setup}", [wish], portable=True)
@@ -130,7 +152,10 @@ def _compile(
         (slot.work / "pins.json").write_text(_pins(consumed))
         # By content, since a new install of the tool may bring other sources with older times.
         trees.mirror(SOURCE, trees.scan(SOURCE), slot.work / "source", trees.scan(slot.work / "source"))
-        defines = defines | {"GV_PINS_FILE": str(slot.work / "pins.json"), "CMAKE_MAKE_PROGRAM": environment.NINJA}
+        defines = defines | {
+            "GV_PINS_FILE": str(slot.work / "pins.json"),
+            "CMAKE_MAKE_PROGRAM": environment.NINJA,
+        }
         settings = {f"cmake.define.{name}": value for name, value in defines.items()}
         settings["build-dir"] = str(slot.work / "build").replace("{", "{{").replace("}", "}}")
         env = environment.for_build(order, slot.work, jobs, tracks_headers=True)

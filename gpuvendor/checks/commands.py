@@ -24,7 +24,9 @@ _HINT_LIMIT = 100_000  # the kernel's limit on one variable is 128 KiB
 
 
 class Commands:
-    def __init__(self, target: Target, sides: Sequence[Side], only: Sequence[str], step: console.Step) -> None:
+    def __init__(
+        self, target: Target, sides: Sequence[Side], only: Sequence[str], step: console.Step
+    ) -> None:
         self.target, self.sides, self.only, self.step = target, sides, only, step
         self.traces = [cache.temporary() for _ in sides]
         self.rounds = 0
@@ -37,12 +39,22 @@ class Commands:
         argv = process.shell(check.run) if check.run else _ctest(check, side, result, self.only)
         run = process.execute(argv, cwd=Path(side.cwd), env=env, timeout=values.seconds(check.timeout))
         folders = (side.cwd, tempfile.gettempdir())
-        if run.code and "No space left" in run.out and any(shutil.disk_usage(at).free < _FULL_BELOW for at in folders):
-            raise EnvironmentFault("the disk filled up during a check", "Free some space; see `gpuvendor cache`.")
+        if (
+            run.code
+            and "No space left" in run.out
+            and any(shutil.disk_usage(at).free < _FULL_BELOW for at in folders)
+        ):
+            raise EnvironmentFault(
+                "the disk filled up during a check", "Free some space; see `gpuvendor cache`."
+            )
         return run, result
 
     def _chosen(self, results: Mapping[str, T]) -> dict[str, T]:
-        return {case: result for case, result in results.items() if not self.only or any(matches(case, glob) for glob in self.only)}
+        return {
+            case: result
+            for case, result in results.items()
+            if not self.only or any(matches(case, glob) for glob in self.only)
+        }
 
     def smoke(self, wanted: list[str] | None) -> list[Results]:
         return [self._smoke(number) for number in range(len(self.sides))]
@@ -58,7 +70,10 @@ class Commands:
             return {COMMAND: _failure(run) if run.code else Result("skipped", str(error))}
         explained = 0 < run.code < 128 and any(result.outcome == "failed" for result in results.values())
         log = cache.keep_log(run.out) if run.code else ""
-        results = {case: Result(each.outcome, each.detail, log * (each.outcome == "failed")) for case, each in results.items()}
+        results = {
+            case: Result(each.outcome, each.detail, log * (each.outcome == "failed"))
+            for case, each in results.items()
+        }
         return self._chosen(results) | ({COMMAND: _failure(run)} if run.code and not explained else {})
 
     def sample(self, wanted: list[str] | None, count: int) -> Iterator[Round]:
@@ -69,7 +84,9 @@ class Commands:
             order = range(len(self.sides))
             timed = {number: self._perf(number) for number in (order if self.rounds % 2 else reversed(order))}
             yield [timed[number] for number in order]
-            barren += not all(any(isinstance(each, dict) for each in side.values()) for side in timed.values())
+            barren += not all(
+                any(isinstance(each, dict) for each in side.values()) for side in timed.values()
+            )
             if barren >= GIVE_UP_AFTER:
                 return
 
@@ -84,7 +101,10 @@ class Commands:
         except formats.Unreadable as error:
             return ending or {COMMAND: Result("skipped", str(error), cache.keep_log(run.out))}
         file.unlink()
-        timings: Timings = {case: each if isinstance(each, Result) else {"time": statistics.median(each)} for case, each in read.items()}
+        timings: Timings = {
+            case: each if isinstance(each, Result) else {"time": statistics.median(each)}
+            for case, each in read.items()
+        }
         return timings | ending
 
 
@@ -96,7 +116,11 @@ def _failure(run: process.Finished) -> Result:
 def _ctest(check: Check, side: Side, result: Path, only: Sequence[str]) -> process.Argv:
     import cmake
 
-    argv: list[str | Path] = [Path(cmake.CMAKE_BIN_DIR, "ctest"), "--test-dir", side.env["GPUVENDOR_BUILD_DIR"]]
+    argv: list[str | Path] = [
+        Path(cmake.CMAKE_BIN_DIR, "ctest"),
+        "--test-dir",
+        side.env["GPUVENDOR_BUILD_DIR"],
+    ]
     if only and all(re.fullmatch(r"[\w./-]+", name) for name in only):
         argv += ["-R", f"^({'|'.join(only)})$"]
     extra = check.ctest if isinstance(check.ctest, tuple) else ()

@@ -47,7 +47,13 @@ class Checked(NamedTuple):
 
 
 def not_run(job: Job, why: str) -> Checked:
-    return Checked(tuple(Finding(job.name, task.name, gate, "", "not-run", why) for task in job.tasks for gate in task.gates))
+    return Checked(
+        tuple(
+            Finding(job.name, task.name, gate, "", "not-run", why)
+            for task in job.tasks
+            for gate in task.gates
+        )
+    )
 
 
 def usable_gpus(job: Job) -> list[Gpu]:
@@ -101,7 +107,11 @@ def _gate(job: Job, task: Task, gate: GateName, gpus: list[Gpu], hurry: bool) ->
         else:
             judged = perf.compare(runner.sample, job.gate, hurry=hurry)
     doubts = [f"{cause} {name}" for side in task.sides for name, cause in side.edited()]
-    doubts += [text for side, traces in zip(task.sides, runner.traces, strict=True) for text in side.impostors(traces)]
+    doubts += [
+        text
+        for side, traces in zip(task.sides, runner.traces, strict=True)
+        for text in side.impostors(traces)
+    ]
     for doubt in dict.fromkeys(doubts):
         yield Finding(job.name, task.name, gate, "", "not-run", f"the pin was not what ran: {doubt}")
     for case, status, detail, log, measure in judged:

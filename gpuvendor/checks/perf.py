@@ -56,7 +56,10 @@ class _Series:
             self.status = "improved" if whole.high < 1 / self.limit else "passed"
         elif self.suspected_at is None:
             self.suspected_at = len(self.old) if whole.low > self.limit else None
-        elif len(self.old) >= self.suspected_at + BATCH and self.interval(count, self.suspected_at).low > self.limit:
+        elif (
+            len(self.old) >= self.suspected_at + BATCH
+            and self.interval(count, self.suspected_at).low > self.limit
+        ):
             self.status = "regressed"
 
     def judged(self, case: str, count: int, stopped: str) -> Judged:
@@ -71,9 +74,16 @@ class _Series:
         return Judged(case, self.status, details.get(self.status, ""), measure=measure)
 
 
-def compare(sample: Sampler, gate: Gate, *, hurry: bool = False, clock: Callable[[], float] = time.monotonic) -> list[Judged]:
+def compare(
+    sample: Sampler, gate: Gate, *, hurry: bool = False, clock: Callable[[], float] = time.monotonic
+) -> list[Judged]:
     """The first batch and a confirmation always run. With `hurry`, nothing more does."""
-    allowed = {"time": gate.slowdown, "host": gate.host_slowdown, "plan": gate.host_slowdown, "workspace": gate.memory}
+    allowed = {
+        "time": gate.slowdown,
+        "host": gate.host_slowdown,
+        "plan": gate.host_slowdown,
+        "workspace": gate.memory,
+    }
     deadline = clock() + (0 if hurry else values.seconds(gate.time_budget))
     series: dict[tuple[str, Metric], _Series] = {}
     seen: list[tuple[Round, list[str] | None]] = []
@@ -88,7 +98,9 @@ def compare(sample: Sampler, gate: Gate, *, hurry: bool = False, clock: Callable
             for case, before in old.items():
                 if isinstance(before, dict) and isinstance(after := new.get(case), dict):
                     for metric in (metric for metric in before if metric in after):
-                        each = series.setdefault((case, metric), _Series(metric, 1 + values.fraction(allowed[metric])))
+                        each = series.setdefault(
+                            (case, metric), _Series(metric, 1 + values.fraction(allowed[metric]))
+                        )
                         if each.status == "undecided":
                             each.old.append(before[metric])
                             each.new.append(after[metric])
@@ -99,7 +111,13 @@ def compare(sample: Sampler, gate: Gate, *, hurry: bool = False, clock: Callable
         unsettled = {key: each for key, each in series.items() if each.status == "undecided"}
         for each in unsettled.values():
             each.look(len(series))
-        wanted = list(dict.fromkeys(case for (case, _), each in unsettled.items() if each.status == "undecided" and not gate.excuse(case)))
+        wanted = list(
+            dict.fromkeys(
+                case
+                for (case, _), each in unsettled.items()
+                if each.status == "undecided" and not gate.excuse(case)
+            )
+        )
         for (case, _), each in unsettled.items():
             each.suspected_at = each.suspected_at if case in wanted and each.status == "undecided" else None
     stopped = "the verdict was known already" if hurry else "use a quieter machine, or raise gate.time_budget"
@@ -112,7 +130,11 @@ def _outcome(runs: Sequence[dict[Metric, float] | Result | None]) -> Result | No
     if not any(isinstance(run, dict) for run in runs):
         return faults[0] if faults else None
     if faults or None in runs:
-        return Result("flaky", faults[0].detail, faults[0].log) if faults else Result("flaky", "some runs did not report it")
+        return (
+            Result("flaky", faults[0].detail, faults[0].log)
+            if faults
+            else Result("flaky", "some runs did not report it")
+        )
     return Result("passed")
 
 
@@ -145,4 +167,6 @@ def measure(sample: Sampler) -> Iterator[Judged]:
         if result.outcome != "passed":
             yield Judged(case, *cases.judge_alone(result), result.log)
         for metric in timed[0] if timed else ():
-            yield Judged(case, "passed", measure=Measure(metric, None, plain.median(run[metric] for run in timed)))
+            yield Judged(
+                case, "passed", measure=Measure(metric, None, plain.median(run[metric] for run in timed))
+            )

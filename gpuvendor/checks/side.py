@@ -39,7 +39,10 @@ class Side(Struct, frozen=True):
 
     def edited(self) -> list[tuple[str, str]]:
         """Each dependency whose files are no longer the pin's, and the start of a sentence that says so."""
-        found = ((each, trees.differences(trees.scan(Path(each.root), each.files), each.files)) for each in self.watched)
+        found = (
+            (each, trees.differences(trees.scan(Path(each.root), each.files), each.files))
+            for each in self.watched
+        )
         return [(each.name, f"the trial changed {names[0]} of") for each, names in found if names]
 
     def tracing(self, folder: Path) -> dict[str, str]:
@@ -58,6 +61,10 @@ class Side(Struct, frozen=True):
         for loaded in sorted(set(re.findall(r"calling init: (.+)", traces))):
             path, stem = Path(self.cwd, loaded).resolve(), Path(loaded).name.partition(".")[0]
             owner = stems.get(stem) or stems.get(stem.partition("_")[0])
-            if owner and str(path) not in genuine and not ((file := trees.identify(path)) and file.sha256 in contents):
+            if (
+                owner
+                and str(path) not in genuine
+                and not ((file := trees.identify(path)) and file.sha256 in contents)
+            ):
                 found.append(f"{loaded} was loaded, which is not the pinned {owner}")
         return found

@@ -19,7 +19,9 @@ def check(run: Runner) -> Iterator[Judged]:
             break
         for side, again in zip(sides, run(suspects), strict=True):
             for case in (case for case in suspects if case in side):
-                side[case] = cases.settle(side[case], again.get(case, Result("passed") if case == COMMAND else None))
+                side[case] = cases.settle(
+                    side[case], again.get(case, Result("passed") if case == COMMAND else None)
+                )
             # A run that died the first time hid these.
             side |= {case: result for case, result in again.items() if case not in side and case != COMMAND}
     if len(sides) == 1:
@@ -33,4 +35,6 @@ def check(run: Runner) -> Iterator[Judged]:
     crashed = COMMAND in new and cases.judge(old.get(COMMAND), new[COMMAND])[0] == "regressed"
     for case in old | new:
         if case in new or not crashed:
-            yield Judged(case, *cases.judge(old.get(case), new.get(case)), new[case].log if case in new else "")
+            yield Judged(
+                case, *cases.judge(old.get(case), new.get(case)), new[case].log if case in new else ""
+            )

@@ -28,7 +28,9 @@ PLANS = 5
 class Suite:
     worker_type = Worker
 
-    def __init__(self, target: Target, sides: Sequence[Side], only: Sequence[str], step: console.Step, gpu_memory: int) -> None:
+    def __init__(
+        self, target: Target, sides: Sequence[Side], only: Sequence[str], step: console.Step, gpu_memory: int
+    ) -> None:
         self.target, self.sides, self.only, self.step = target, sides, only, step
         self.traces = [cache.temporary() for _ in sides]
         room = min(process.cores(), gpu_memory // WORKER_MEMORY) // len(sides)
@@ -37,7 +39,10 @@ class Suite:
     @contextmanager
     def _teams(self, count: int) -> Iterator[list[list[Worker]]]:
         """Fresh workers; a team has one of each side."""
-        teams = [[self.worker_type(*each) for each in zip(self.sides, self.traces, strict=True)] for _ in range(count)]
+        teams = [
+            [self.worker_type(*each) for each in zip(self.sides, self.traces, strict=True)]
+            for _ in range(count)
+        ]
         everyone = list(itertools.chain(*teams))
         try:
             yield teams
@@ -48,8 +53,12 @@ class Suite:
         with closing(self.worker_type(self.sides[0], self.traces[0])) as worker:
             reply = worker.ask("list", gate=gate, families=self.target.suite)
         if "cases" not in reply:
-            raise EnvironmentFault(f"the suite's worker does not start: {reply['error']}", "Install gpuvendor again.")
-        return [case for case in reply["cases"] if not self.only or any(matches(case, glob) for glob in self.only)]
+            raise EnvironmentFault(
+                f"the suite's worker does not start: {reply['error']}", "Install gpuvendor again."
+            )
+        return [
+            case for case in reply["cases"] if not self.only or any(matches(case, glob) for glob in self.only)
+        ]
 
     def smoke(self, wanted: list[str] | None) -> list[Results]:
         cases = self._cases("smoke") if wanted is None else wanted
@@ -72,7 +81,9 @@ class Suite:
                 self.step.detail = f"{sum(map(len, results))} of {len(cases) * len(results)} cases"
 
         with self._teams(width) as teams:
-            process.in_parallel(work, [task for team in teams for task in enumerate(team)], width * len(self.sides))
+            process.in_parallel(
+                work, [task for team in teams for task in enumerate(team)], width * len(self.sides)
+            )
         return [{case: side[case] for case in cases} for side in results]
 
     def sample(self, wanted: list[str] | None, count: int) -> Iterator[Round]:
@@ -105,7 +116,9 @@ def _measure(teams: list[list[Worker]], case: str) -> list[list[dict[Metric, flo
                 ask(worker, "prepare")
 
     process.in_parallel(lambda worker: ask(worker, "prepare"), everyone, len(everyone))
-    quick = [team for team in teams if min(replies[worker][0].get("plan", 0) for worker in team) < 10 * QUICK_PLAN]
+    quick = [
+        team for team in teams if min(replies[worker][0].get("plan", 0) for worker in team) < 10 * QUICK_PLAN
+    ]
     process.in_parallel(replan, quick, len(teams))
     for number, team in enumerate(teams):
         first = team[:: -1 if number % 2 else 1]

@@ -66,7 +66,12 @@ class Worker:
         self.stop()
         said = console.plain(process.tail(self.log, 1 << 16))
         detail = "\n".join([cause, *map(console.one_line, said.strip().splitlines()[-1:])])
-        return {"status": "failed", "detail": detail, "error": detail, "log": cache.keep_log(said) if said else ""}
+        return {
+            "status": "failed",
+            "detail": detail,
+            "error": detail,
+            "log": cache.keep_log(said) if said else "",
+        }
 
     def stop(self) -> None:
         if child := self.child:
@@ -80,4 +85,6 @@ class Worker:
 
 
 def result(reply: Reply) -> Result:
-    return Result(reply.get("status", "skipped"), reply.get("detail") or reply.get("error", ""), reply.get("log", ""))
+    return Result(
+        reply.get("status", "skipped"), reply.get("detail") or reply.get("error", ""), reply.get("log", "")
+    )

@@ -13,12 +13,11 @@ import click
 @click.option("--offline", is_flag=True, expose_value=False, help="Accepted; nothing is ever fetched.")
 def command(output: Path | None) -> None:
     """Write a CycloneDX bill of materials for the pins."""
-    from gpuvendor.config import project as projects
     from gpuvendor.report import files, sbom
     from gpuvendor.system import console
-    from gpuvendor.vendor import materials
+    from gpuvendor.vendor import materials, workspace
 
-    project = projects.load(Path.cwd())
+    project = workspace.for_reading()
     folders = {name: materials.locate(project, found) for name, found in project.dependencies.items()}
     document = sbom.render(project, folders)
     for name in (name for name, folder in folders.items() if folder is None):

@@ -13,6 +13,10 @@ from gpuvendor.errors import BadInput
 
 T = TypeVar("T")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_SHAPES: dict[type, tuple[type, ...]] = {
+    dict: (kinds.DictType, kinds.StructType),
+    list: (kinds.VarTupleType,),
+}
 _kind_of = functools.cache(kinds.type_info)
 
 
@@ -47,8 +51,7 @@ class _Decoder:
             case kinds.Metadata():
                 return self.value(node, kind.type, where, (kind.extra_json_schema or {})["title"])
             case kinds.UnionType():
-                shapes = {dict: (kinds.DictType, kinds.StructType), list: (kinds.VarTupleType,)}
-                wanted = shapes.get(type(node.value), ())
+                wanted = _SHAPES.get(type(node.value), ())
                 fitting = [option for option in kind.types if isinstance(option, wanted)]
                 return self.value(node, (fitting or kind.types)[0], where, title)
             case kinds.StructType():

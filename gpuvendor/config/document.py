@@ -85,7 +85,9 @@ class _Composer:
             raise self.refuse(node.line, f"nested past the limit of {DEPTH_LIMIT} levels", "Flatten it.")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
-                raise self.refuse(node.line, f"*{event.anchor} has no anchor", "Quote text that starts with *.")
+                raise self.refuse(
+                    node.line, f"*{event.anchor} has no anchor", "Quote text that starts with *."
+                )
             return self.anchors[event.anchor]
         if isinstance(event, yaml.ScalarEvent):
             node.style = event.style or ""
@@ -102,7 +104,9 @@ class _Composer:
             children.append(self.node(event, depth + 1))
             node.size += children[-1].size
             if node.size > NODE_LIMIT:
-                raise self.refuse(node.line, f"holds more than the limit of {NODE_LIMIT} values", "Shorten it.")
+                raise self.refuse(
+                    node.line, f"holds more than the limit of {NODE_LIMIT} values", "Shorten it."
+                )
         node.style = "flow" if opening.flow_style else ""
         node.end = event.end_mark.index if opening.flow_style else max(child.end for child in children)  # type: ignore[union-attr]
         if isinstance(opening, yaml.SequenceStartEvent):
@@ -114,7 +118,9 @@ class _Composer:
                 raise self.refuse(key.line, "a key must be text", "Quote text that holds { or [.")
             if key.value in mapping:
                 first = node.keys[key.value].line
-                raise self.refuse(key.line, f"duplicate key {key.value!r}, first on line {first}", "Keep one.")
+                raise self.refuse(
+                    key.line, f"duplicate key {key.value!r}, first on line {first}", "Keep one."
+                )
             mapping[key.value], node.keys[key.value] = value, key
         if merged := mapping.pop("<<", None):
             for base in merged.value if isinstance(merged.value, list) else [merged]:

@@ -23,9 +23,13 @@ def scalar(value: str, style: str = "") -> str:
 def set_pin(text: str, pin: Pin, file: str) -> str:
     editor = _Editor(text, file)
     for key, value in (("commit", pin.commit), ("digest", pin.digest), ("version", pin.version)):
-        if isinstance(value, dict):
+        if isinstance(value, dict) and not isinstance(editor.root.data()["pin"].get(key), dict):
+            editor.put(("pin",), key, next(iter(value.values())))
+        elif isinstance(value, dict):
             for platform, digest in value.items():
                 editor.put(("pin", key), platform, digest)
+            for platform in editor.root.data()["pin"][key].keys() - value.keys():
+                editor.remove(("pin", key), platform)  # it was of the old version's files
         elif value is None:
             editor.remove(("pin",), key)
         else:

@@ -19,7 +19,7 @@ def this_platform() -> str:
     return f"{sys.platform}-{platform.machine()}"
 
 
-class Source(Model):
+class Source(Model, frozen=True):
     """Where the dependency comes from."""
 
     git: Word | None = None
@@ -40,7 +40,7 @@ class Source(Model):
         return self.git or self.pypi or self.url or ""
 
 
-class Pin(Model):
+class Pin(Model, frozen=True):
     """One exact state of the dependency."""
 
     version: Word | None = None
@@ -67,7 +67,7 @@ class Pin(Model):
         return (self.commit or self.version) == (other.commit or other.version)
 
 
-class Policy(Model):
+class Policy(Model, frozen=True):
     """Which versions a bump may choose."""
 
     allow: str | None = None
@@ -88,7 +88,7 @@ class Policy(Model):
                 raise Invalid("allow", "is not a range of versions", 'Write it as ">=4,<5".') from None
 
 
-class OtherPin(Model):
+class OtherPin(Model, frozen=True):
     """Another file that states the pin, and the pattern that finds it there."""
 
     file: Word
@@ -105,7 +105,7 @@ class OtherPin(Model):
             )
 
 
-class Manifest(Model, kw_only=True):
+class Manifest(Model, frozen=True, kw_only=True):
     """One vendored dependency."""
 
     format: Literal[1]

@@ -110,7 +110,9 @@ def manifest_name(file: str) -> str | None:
 def load(start: Path) -> Project:
     root = find_root(start)
     if root is None:
-        raise BadInput(f"no gpuvendor.yaml in {start} or above it", "Run `gpuvendor init` in your repository.")
+        raise BadInput(
+            f"no gpuvendor.yaml in {start} or above it", "Run `gpuvendor init` in your repository."
+        )
     present = [name for name in SETTINGS_FILES if (root / name).exists()]
     if len(present) > 1:
         raise BadInput(f"both {' and '.join(present)} are in {root}", "Keep one.")
@@ -127,7 +129,9 @@ def _load_manifests(root: Path) -> dict[str, Dependency]:
         if not (name := manifest_name(file)):
             continue
         if not values.is_name(name):
-            raise BadInput(f"{file}: {name!r} cannot name a dependency", "Use letters, digits and . _ + - only.")
+            raise BadInput(
+                f"{file}: {name!r} cannot name a dependency", "Use letters, digits and . _ + - only."
+            )
         if name in found:
             raise BadInput(f"{found[name].file} and {file} describe one dependency", "Keep one.")
         text = read_text(files.inside(root, file), file)
@@ -138,7 +142,7 @@ def _load_manifests(root: Path) -> dict[str, Dependency]:
 
 def check_paths(root: Path, dependencies: Iterable[Dependency]) -> None:
     """Each vendored folder is the tool's alone to replace, so none may hold or alias anything else."""
-    owners = {(MANIFESTS,): "the manifests"}
+    owners: dict[tuple[str, ...], str] = {(MANIFESTS,): "the manifests"}
     for dependency in dependencies:
         if path := dependency.manifest.path:
             if os.path.realpath(root / path) != f"{root}/{path}" or (root / path).is_file():

@@ -29,7 +29,8 @@ class Revision:
         entry = self._entry(path)
         if not isinstance(entry, gitpython.Blob) or entry.size > limit:
             raise BadInput(
-                f"{self.label}:{path} is missing, or larger than {limit >> 20} MiB", "Choose another revision."
+                f"{self.label}:{path} is missing, or larger than {limit >> 20} MiB",
+                "Choose another revision.",
             )
         data: bytes = entry.data_stream.read()
         return data
@@ -61,7 +62,8 @@ def at(project: Project, revision: str) -> Iterator[Revision]:
     )
     if not commit:
         raise BadInput(
-            f"{revision!r} is not a commit of this repository", "Check it; in a shallow clone, fetch it first."
+            f"{revision!r} is not a commit of this repository",
+            "Check it; in a shallow clone, fetch it first.",
         )
     with gitpython.Repo(project.top, expand_vars=False) as repository:
         yield Revision(project, revision, repository.commit(commit))

@@ -17,7 +17,7 @@ GATES: tuple[GateName, ...] = get_args(GateName)
 _ARCH = {"cuda": (r"sm_\d+[af]?", "sm_90"), "rocm": (r"gfx[0-9a-f]+", "gfx942")}
 
 
-class Build(Model):
+class Build(Model, frozen=True):
     """How a target is built: by a command, by CMake, or as a wheel."""
 
     run: Command | None = None
@@ -39,7 +39,7 @@ class Build(Model):
                 raise Invalid(key, "does not apply to this kind of build", "Remove it.")
 
 
-class Check(Model):
+class Check(Model, frozen=True):
     """A smoke or perf gate: a command, or CTest with these arguments."""
 
     run: Command | None = None
@@ -52,7 +52,7 @@ class Check(Model):
         self._one_of("run", "ctest")
 
 
-class Target(Model):
+class Target(Model, frozen=True):
     """Something that is built and checked against the dependencies that it uses."""
 
     uses: tuple[Name, ...] = ()
@@ -77,7 +77,7 @@ class Target(Model):
         return tuple(gate for gate in GATES if self.suite or getattr(self, gate))
 
 
-class Slurm(Model):
+class Slurm(Model, frozen=True):
     """Where a cell's checks run on a cluster."""
 
     partition: Word
@@ -87,7 +87,7 @@ class Slurm(Model):
     time: Duration = "30m"
 
 
-class Cell(Model):
+class Cell(Model, frozen=True):
     """One toolchain of the matrix."""
 
     backend: Backend
@@ -109,12 +109,14 @@ class Cell(Model):
         for arch in self.arch:
             form, example = _ARCH[self.backend]
             if not re.fullmatch(form, arch):
-                raise Invalid("arch", f"{arch!r} is no {self.backend} architecture", f"Write it as {example}.")
+                raise Invalid(
+                    "arch", f"{arch!r} is no {self.backend} architecture", f"Write it as {example}."
+                )
         if self.cuda and self.backend != "cuda":
             raise Invalid("cuda", "applies to the cuda backend only", "Remove it.")
 
 
-class Gate(Model):
+class Gate(Model, frozen=True):
     """How much worse a case may get, and what else blocks a bump."""
 
     slowdown: Percent = "3%"
@@ -137,7 +139,7 @@ def matches(case: str, glob: str) -> bool:
     return case == glob or fnmatch.fnmatchcase(case, glob)
 
 
-class Settings(Model):
+class Settings(Model, frozen=True):
     """What a project builds and checks, and where."""
 
     format: Literal[1]

@@ -62,7 +62,9 @@ def relative_path(key: str, text: str) -> str:
     path = "/".join(part for part in text.split("/") if part not in ("", "."))
     if text.startswith(("/", "~")) or "\\" in text or not files.is_contained(path):
         raise Invalid(
-            key, f"{text!r} is not a path within the project", "Use a relative path with /, without .. or .git."
+            key,
+            f"{text!r} is not a path within the project",
+            "Use a relative path with /, without .. or .git.",
         )
     return path
 

@@ -1,7 +1,6 @@
 """The report as JSON, which is the form that `gpuvendor report` reads back."""
 
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -19,16 +18,9 @@ class _Header(msgspec.Struct):
 
 
 def dumps(report: Report) -> str:
-    return msgspec.json.format(msgspec.json.encode(_cleaned(msgspec.to_builtins(report))), indent=1).decode()
-
-
-def _cleaned(value: Any) -> Any:
-    """Reports get published, so they hold no credential or terminal code from a log."""
-    if isinstance(value, dict):
-        return {console.plain(key): _cleaned(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_cleaned(item) for item in value]
-    return console.plain(value) if isinstance(value, str) else value
+    return msgspec.json.format(
+        msgspec.json.encode(console.cleaned(msgspec.to_builtins(report))), indent=1
+    ).decode()
 
 
 def load(path: Path) -> Report:

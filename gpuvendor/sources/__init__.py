@@ -13,5 +13,7 @@ _KINDS = {"git": "GitUpstream", "pypi": "PypiUpstream", "url": "UrlUpstream"}
 
 def upstream(project: Project, dependency: Dependency) -> "Upstream":
     kind = dependency.manifest.source.kind
-    found: Upstream = getattr(importlib.import_module(f"{__name__}.{kind}"), _KINDS[kind])(project, dependency)
+    found: Upstream = getattr(importlib.import_module(f"{__name__}.{kind}"), _KINDS[kind])(
+        project, dependency
+    )
     return found

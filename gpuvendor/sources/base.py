@@ -46,15 +46,20 @@ class Upstream(ABC):
 
     def archive_hashes(self, pin: Pin) -> dict[str, str]:
         raise BadInput(
-            f"{self.dependency.file}: also_pinned_in: a {self.manifest.source.kind} source has no one archive",
+            f"{self.dependency.file}: also_pinned_in: "
+            f"a {self.manifest.source.kind} source has no one archive",
             "Use a url source for a pin that has an archive's hash.",
         )
+
+    def moved_tag(self, pin: Pin) -> tuple[str, ...]:
+        return ()
 
     def story(self, old: Pin, new: Pin) -> Story:
         return Story()
 
     def with_digest(self, pin: Pin, tree: Tree) -> Pin:
-        by_platform = isinstance(self.manifest.pin.digest, dict)
+        stated = self.manifest.pin.digest
+        by_platform = isinstance(stated, dict) if stated else any(".so" in name for name in tree.files)
         return replace(pin, digest={this_platform(): tree.digest} if by_platform else tree.digest)
 
     def verified(self, pin: Pin, tree: Tree) -> Tree:
@@ -62,6 +67,7 @@ class Upstream(ABC):
             raise BadInput(
                 f"{self.dependency.file}: pin.digest: the files of {self.name} {pin.label} have the digest "
                 f"{tree.digest}, not {pin.local_digest}",
-                "Upstream's content or `include` has changed. Find out which before you write the new digest.",
+                "Upstream's content or `include` has changed. "
+                "Find out which before you write the new digest.",
             )
         return tree

@@ -1,17 +1,23 @@
 """The versions that a bump may move to, under a dependency's policy."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from gpuvendor import sources
 from gpuvendor.config import decode, values
 from gpuvendor.config.manifest import Pin
-from gpuvendor.errors import BadInput, NotUpstream
+from gpuvendor.config.project import Dependency, Project
+from gpuvendor.errors import BadInput, Failure, NotUpstream
 from gpuvendor.sources import history, versions
 from gpuvendor.sources.base import Upstream
 from gpuvendor.sources.git import GitUpstream
+from gpuvendor.system import process
+
+AT_ONCE = 64  # upstreams; each is a process that waits
 
 
 class Choice:
@@ -61,7 +67,9 @@ class Choice:
             return f"younger than policy.min_age ({self.policy.min_age})"
         return None
 
-    def _footing(self, releases: list[Pin]) -> tuple[versions.Scheme, Version, Callable[[Pin, Version], bool]]:
+    def _footing(
+        self, releases: list[Pin]
+    ) -> tuple[versions.Scheme, Version, Callable[[Pin, Version], bool]]:
         """The scheme, the pin's place in it, and a test that a release of a higher number is no step back."""
         scheme = versions.learn(self.pin.version, self.policy.tags)
         is_hash = len(self.pin.label) >= 40 and self.pin.label.isalnum()
@@ -69,7 +77,8 @@ class Choice:
             return scheme, floor, lambda pin, rank: True
         if not isinstance(self.upstream, GitUpstream):
             raise BadInput(
-                f"{self.upstream.dependency.file}: pin.version: nothing can be ranked against {self.pin.label}",
+                f"{self.upstream.dependency.file}: pin.version: "
+                f"nothing can be ranked against {self.pin.label}",
                 "Name the new version with --to.",
             )
         past, commit = self.upstream.history(), self.pin.commit or ""
@@ -78,7 +87,8 @@ class Choice:
         base = max(filter(None, map(scheme.release, behind)), default=Version("0.dev0"))
         if not past.is_reachable(commit):
             self.notes.append(
-                f"no upstream branch or tag holds {commit}: a force-push may have orphaned it; move on with --to"
+                f"no upstream branch or tag holds {commit}: "
+                "a force-push may have orphaned it; move on with --to"
             )
             return scheme, base, lambda pin, rank: False
 
@@ -115,3 +125,21 @@ def is_downgrade(upstream: Upstream, old: Pin, new: Pin) -> bool:
     scheme = versions.learn(old.version, upstream.manifest.policy.tags)
     before, after = (scheme.rank(pin.version or "") for pin in (old, new))
     return bool(before and after and after < before)
+
+
+class Newest(NamedTuple):
+    dependency: Dependency
+    pin: Pin | None
+    notes: list[str]
+    failure: Failure | None = None
+
+
+def newest_of(project: Project, dependencies: Sequence[Dependency]) -> list[Newest]:
+    def ask(dependency: Dependency) -> Newest:
+        choice = Choice(sources.upstream(project, dependency))
+        try:
+            return Newest(dependency, next(choice.candidates(), None), choice.notes)
+        except Failure as failure:
+            return Newest(dependency, None, choice.notes, failure)
+
+    return process.in_parallel(ask, dependencies, AT_ONCE)

@@ -61,6 +61,8 @@ def _stream(url: str, path: Path, limit: int) -> Download:
         if size > limit:
             raise BadInput(f"{url} is larger than the limit of {limit >> 20} MiB", "Check the address.")
         try:
-            return Download(path, parsedate_to_datetime(response.headers.get("Last-Modified", "")).timestamp())
+            return Download(
+                path, parsedate_to_datetime(response.headers.get("Last-Modified", "")).timestamp()
+            )
         except ValueError:
             return Download(path, None)

@@ -44,7 +44,9 @@ class GitUpstream(Upstream):
             return Pin(version=f"v{ref}", commit=tags[f"v{ref}"])
         if commit := whole or (re.fullmatch(r"[0-9a-fA-F]{7,}", ref) and self.history().commit(ref.lower())):
             return self.named(commit)
-        raise NotUpstream(f"{self.name} has no tag, branch or commit {ref!r}", decode.suggest(ref, tags | branches))
+        raise NotUpstream(
+            f"{self.name} has no tag, branch or commit {ref!r}", decode.suggest(ref, tags | branches)
+        )
 
     def named(self, commit: str) -> Pin:
         """A commit's pin, with the release that it is, if it is one."""
@@ -68,9 +70,12 @@ class GitUpstream(Upstream):
         folder = cache.temporary()
         snapshots.export(self.url, pin.commit, folder, self.nearby)
         snapshot = snapshots.get(self.url, pin.commit)
-        if (commit := git.ask("--git-dir=.", "rev-parse", f"{pin.commit}^{{commit}}", cwd=snapshot)) != pin.commit:
+        if (
+            commit := git.ask("--git-dir=.", "rev-parse", f"{pin.commit}^{{commit}}", cwd=snapshot)
+        ) != pin.commit:
             raise BadInput(
-                f"{self.dependency.file}: pin.commit: {pin.commit} is a tag object, not a commit", f"Write {commit}."
+                f"{self.dependency.file}: pin.commit: {pin.commit} is a tag object, not a commit",
+                f"Write {commit}.",
             )
         tree = selection.adopt(self.dependency, folder, pin.label)
         return trees.remember(tree, *self._subject(pin))
@@ -96,4 +101,6 @@ class GitUpstream(Upstream):
         elif lost := past.between(new.commit, old.commit):
             notes.append(f"{new.label} lacks {len(lost)} of the commits that {old.label} has")
         commits = past.between(old.commit, new.commit)
-        return Story(link, past.log(old.commit, new.commit), None if commits is None else len(commits), tuple(notes))
+        return Story(
+            link, past.log(old.commit, new.commit), None if commits is None else len(commits), tuple(notes)
+        )

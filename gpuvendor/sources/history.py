@@ -65,7 +65,14 @@ def _updated(url: str) -> Path:
 
 def _fetch(url: str, folder: Path) -> str:
     everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-    options = ("--quiet", "--prune", "--filter=tree:0", "--no-auto-gc", "--update-head-ok", "--update-shallow")
+    options = (
+        "--quiet",
+        "--prune",
+        "--filter=tree:0",
+        "--no-auto-gc",
+        "--update-head-ok",
+        "--update-shallow",
+    )
     result = git.remote(
         "--git-dir=.", "-c", f"remote.origin.url={url}", "fetch", *options, "origin", *everything, cwd=folder
     )
@@ -94,7 +101,10 @@ class History:
 
     def tags(self, relation: str, commit: str) -> set[str]:
         """The tags that are `merged` into a commit, or that `contains` it."""
-        return set(self._ask("for-each-ref", "--format=%(refname:lstrip=2)", f"--{relation}={commit}", "refs/tags") or ())
+        return set(
+            self._ask("for-each-ref", "--format=%(refname:lstrip=2)", f"--{relation}={commit}", "refs/tags")
+            or ()
+        )
 
     def date(self, ref: str) -> float:
         """When a commit was made or, if that is later, its annotated tag."""
@@ -112,4 +122,6 @@ class History:
 
     def log(self, old: str, new: str) -> tuple[str, ...]:
         form = (f"-{LOG_LIMIT}", "--no-show-signature", "--abbrev=10", "--format=%h %s")
-        return tuple(console.one_line(line, 200) for line in self._ask("log", *form, f"{old}..{new}", "--") or ())
+        return tuple(
+            console.one_line(line, 200) for line in self._ask("log", *form, f"{old}..{new}", "--") or ()
+        )

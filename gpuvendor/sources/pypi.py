@@ -68,7 +68,9 @@ class PypiUpstream(Upstream):
         found = wheels.installed(self.manifest.source.address)
         if not pin.local_digest or not found or self._version(found.version) != self._version(pin.label):
             return None
-        members = {name: Path(str(file.locate())) for file in found.files or () if (name := _place(str(file)))}
+        members = {
+            name: Path(str(file.locate())) for file in found.files or () if (name := _place(str(file)))
+        }
         folder = cache.temporary()
         for name in selection.chosen(self.dependency, members, pin.label):
             if not members[name].is_file():
@@ -85,6 +87,8 @@ class PypiUpstream(Upstream):
         with zipfile.ZipFile(wheel) as zipped:
             names = filter(None, map(_place, zipped.namelist()))
             kept = set(selection.chosen(self.dependency, names, pin.label))
-        folder = archives.unpack(wheel, wheel.name, lambda name: _place(name) if _place(name) in kept else None)
+        folder = archives.unpack(
+            wheel, wheel.name, lambda name: _place(name) if _place(name) in kept else None
+        )
         wheel.unlink()
         return selection.adopt(self.dependency, folder, pin.label)

@@ -58,7 +58,8 @@ def refuse_lfs(folder: Path, names: Iterable[str], what: str) -> None:
             if re.match(pointer, path.read_bytes()):
                 raise BadInput(
                     f"{what} keeps {name} in Git LFS, whose real bytes gpuvendor does not fetch",
-                    "Use `vendor: copy` or `cache` with an `include` that leaves it out, or a release archive.",
+                    "Use `vendor: copy` or `cache` with an `include` that leaves it out, "
+                    "or a release archive.",
                 )
 
 

@@ -20,7 +20,9 @@ _AS_COMMITTED = (
 def _fetch(folder: Path, url: str, *wanted: str, env: process.Env | None = None) -> process.Finished:
     quiet = ("--quiet", "--no-tags", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head")
     depth = ("--depth=1",) if len(wanted) == 1 else ("--update-shallow",)
-    return git.remote("--git-dir=.", *_ONE_PACK, "fetch", *quiet, *depth, "--", url, *wanted, cwd=folder, env=env)
+    return git.remote(
+        "--git-dir=.", *_ONE_PACK, "fetch", *quiet, *depth, "--", url, *wanted, cwd=folder, env=env
+    )
 
 
 def _copy(folder: Path, repository: Path, commit: str) -> bool:
@@ -35,7 +37,11 @@ def get(url: str, commit: str, nearby: Sequence[Path] = (), *, nested: bool = Fa
     if entry.exists():
         return entry
     made = git.init_bare(cache.temporary(), commit)
-    if not any(_copy(made, folder, commit) for folder in nearby if (folder / ".git").exists() or (folder / "HEAD").is_file()):
+    if not any(
+        _copy(made, folder, commit)
+        for folder in nearby
+        if (folder / ".git").exists() or (folder / "HEAD").is_file()
+    ):
         network.require(f"commit {commit[:12]} of {url}")
         # Upstream chose a nested URL, so git's rules for addresses that the user did not type apply.
         _download(made, url, commit, {"GIT_PROTOCOL_FROM_USER": "0"} if nested else {})
@@ -62,14 +68,26 @@ def check_out(git_dir: Path, commit: str, folder: Path, index: Path) -> None:
     """Write a commit's files into an empty folder."""
     result = git.attempt(
         *_AS_COMMITTED,
-        *(f"--git-dir={git_dir}", "--work-tree=.", "read-tree", "--no-recurse-submodules", "--reset", "-u", commit),
+        *(
+            f"--git-dir={git_dir}",
+            "--work-tree=.",
+            "read-tree",
+            "--no-recurse-submodules",
+            "--reset",
+            "-u",
+            commit,
+        ),
         cwd=folder,
         env={"GIT_INDEX_FILE": str(index)},
     )
     if "invalid path" in result.err.lower():
-        raise BadInput(f"commit {commit[:12]} cannot be checked out safely: {git.complaint(result)}", "Pin another.")
+        raise BadInput(
+            f"commit {commit[:12]} cannot be checked out safely: {git.complaint(result)}", "Pin another."
+        )
     if result.code or "error:" in result.err:
-        raise Damaged(f"cannot check out {commit[:12]}: {git.complaint(result)}", "Check the disk, then run it again.")
+        raise Damaged(
+            f"cannot check out {commit[:12]}: {git.complaint(result)}", "Check the disk, then run it again."
+        )
 
 
 class Damaged(EnvironmentFault):
@@ -86,7 +104,9 @@ def nested(git_dir: Path, url: str, commit: str) -> Iterator[tuple[str, git.Subm
         entry = entries.get(path)
         if fields.startswith(git.GITLINK) and entry and entry.update != "none":
             if not (files.is_contained(path) and files.is_contained(entry.name)) or entry.url[:1] in "-":
-                raise BadInput(f"{url}: its submodule {path!r} has an unsafe name or URL", "Pin another commit.")
+                raise BadInput(
+                    f"{url}: its submodule {path!r} has an unsafe name or URL", "Pin another commit."
+                )
             yield path, entry._replace(url=git.resolve_url(entry.url, url)), fields.split()[2]
 
 

@@ -66,7 +66,9 @@ def learn(pinned: str | None, pattern: str | None, tags: Iterable[str] = ()) -> 
     """The scheme of the pinned tag or, for a pin between tags, the one that most of these tags have."""
     if pinned is None:
         parts = [split(tag) for tag in sorted(tags)]
-        parts = [(prefix, rest) for prefix, rest in parts if (found := _parse(rest)) and not found.is_prerelease]
+        parts = [
+            (prefix, rest) for prefix, rest in parts if (found := _parse(rest)) and not found.is_prerelease
+        ]
         parts = [part for part in parts if _DOTTED.match(part[1])] or parts
         shapes = Counter((prefix, _is_rebuild(rest)) for prefix, rest in parts)
         pinned = "".join(max(parts, key=lambda part: shapes[part[0], _is_rebuild(part[1])], default=()))

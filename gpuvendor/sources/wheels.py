@@ -28,7 +28,9 @@ def _pip(*args: str | Path, what: str) -> str:
     unreachable = _UNREACHABLE.search(log.read_text(errors="replace")) if log.exists() else None
     if unreachable and (result.code or args[0] == "index"):
         cause = unreachable[1].rpartition(">: ")[2].strip("'\")")
-        raise EnvironmentFault(f"cannot ask pip's index for {what}: {console.one_line(cause)}", network.REMEDY)
+        raise EnvironmentFault(
+            f"cannot ask pip's index for {what}: {console.one_line(cause)}", network.REMEDY
+        )
     if result.code and _ABSENT.search(result.err):
         network.require(what)
         raise NotUpstream(

@@ -151,7 +151,7 @@ def prune(idle_seconds: float) -> list[Entry]:
     """Remove what has been idle for that long and is in no run's use."""
     home, trash = root(), temporary()
     idle = [entry for entry in entries() if entry.idle_seconds >= idle_seconds]
-    removed = []
+    removed: list[Entry] = []
     with _guard(home, fcntl.LOCK_EX):
         in_use: set[str] = set()
         for lease in (home / "runs").iterdir():

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import click
 
@@ -25,6 +26,15 @@ def redact(text: str) -> str:
 def plain(text: str) -> str:
     """Text that is fit to show: no credentials, and nothing that a terminal would obey."""
     return _CONTROL.sub("\ufffd", redact(_COLOUR.sub("", text)).replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def cleaned(value: Any) -> Any:
+    """Reports get published, so they hold no credential or terminal code from a log."""
+    if isinstance(value, dict):
+        return {plain(key): cleaned(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [cleaned(item) for item in value]
+    return plain(value) if isinstance(value, str) else value
 
 
 def one_line(text: str, width: int = 400) -> str:

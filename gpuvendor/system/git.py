@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
@@ -103,7 +104,9 @@ def submodules(*source: str | Path, cwd: Path, git_dir: Path | None = None) -> d
     """The entries of a .gitmodules (`--file PATH` or `--blob ID`), by path."""
     sections: dict[str, dict[str, str]] = {}
     env = {"GIT_DIR": str(git_dir)} if git_dir else {}
-    for entry in attempt("config", "-z", "--no-includes", "--list", *source, cwd=cwd, env=env).out.split("\0"):
+    for entry in attempt("config", "-z", "--no-includes", "--list", *source, cwd=cwd, env=env).out.split(
+        "\0"
+    ):
         full, _, value = entry.partition("\n")
         if full.startswith("submodule."):
             name, _, setting = full.removeprefix("submodule.").rpartition(".")
@@ -145,12 +148,12 @@ def discover(folder: Path) -> Repository | None:
     return None if result.code else Repository(*map(Path, result.out.splitlines()))
 
 
-def working_files(top: Path) -> list[str]:
+def working_files(top: Path, unopened: Container[str] = ()) -> list[str]:
     """Tracked files and untracked ones that are not ignored, those of checked-out submodules too."""
     found = []
     for name in dict.fromkeys(names("ls-files", "-zco", "--exclude-standard", cwd=top)):
         name = name.rstrip("/")
-        if os.path.lexists(f"{top}/{name}/.git") and not (top / name).is_symlink():
+        if name not in unopened and os.path.lexists(f"{top}/{name}/.git") and not (top / name).is_symlink():
             found += [f"{name}/{inner}" for inner in working_files(top / name)]
         else:
             found.append(name)

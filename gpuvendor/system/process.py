@@ -120,9 +120,7 @@ def capture(
     return Finished(child.returncode, os.fsdecode(out), os.fsdecode(err))
 
 
-def execute(
-    argv: Argv, *, cwd: Path, env: Env, timeout: float, step: console.Step | None = None
-) -> Finished:
+def execute(argv: Argv, *, cwd: Path, env: Env, timeout: float, step: console.Step | None = None) -> Finished:
     """Run a build or a test, whose output is a log. Nothing that it starts is left running."""
     with tempfile.TemporaryFile() as log:
         started = time.monotonic()

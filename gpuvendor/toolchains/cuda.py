@@ -39,13 +39,17 @@ def _from_wheels(release: str, fetch: bool) -> Program:
     if int(release.split(".")[0]) < _FIRST_WITH_WHEELS:
         raise absent
     if not fetch and not cuda_wheels.cached(cuda_wheels.TOOLKIT, release):
-        raise Fetchable(f"CUDA {release} is not installed", "Nothing to do: the first build fetches it as wheels.")
+        raise Fetchable(
+            f"CUDA {release} is not installed", "Nothing to do: the first build fetches it as wheels."
+        )
     try:
         nvcc = program(str(cuda_wheels.fetch(cuda_wheels.TOOLKIT, release) / "bin/nvcc"))
     except NotUpstream:
         raise absent from None
     if not nvcc:
-        raise Missing(f"the nvcc of CUDA {release}'s wheels does not run here", "Install a toolkit, and set CUDA_HOME.")
+        raise Missing(
+            f"the nvcc of CUDA {release}'s wheels does not run here", "Install a toolkit, and set CUDA_HOME."
+        )
     return nvcc
 
 
@@ -71,7 +75,11 @@ def find(cell: Cell, *, fetch: bool = True) -> Toolchain:
     numbers = ";".join(name.removeprefix("sm_") for name in arch)
     for_nvcc = [flag if re.match("-[DIU]|-std", flag) else f"-Xcompiler={flag}" for flag in cell.flags]
     env = {"CUDACXX": nvcc.path, "CUDA_HOME": str(root), "CUDAARCHS": numbers, **flags("CUDAFLAGS", for_nvcc)}
-    defines = {"CMAKE_CUDA_COMPILER": nvcc.path, "CUDAToolkit_ROOT": str(root), "CMAKE_CUDA_ARCHITECTURES": numbers}
+    defines = {
+        "CMAKE_CUDA_COMPILER": nvcc.path,
+        "CUDAToolkit_ROOT": str(root),
+        "CMAKE_CUDA_ARCHITECTURES": numbers,
+    }
     if cell.cxx:
         env |= {"CUDAHOSTCXX": cxx.path, "NVCC_CCBIN": cxx.path}
         defines["CMAKE_CUDA_HOST_COMPILER"] = cxx.path
@@ -113,13 +121,21 @@ def driver(gpu: Gpu) -> str:
 
 def busy(gpu: Gpu) -> list[str]:
     load = _smi(gpu, "utilization.gpu")
-    return [f"the GPU was {load}% busy before the checks began"] if load.isdecimal() and int(load) > _BUSY_PERCENT else []
+    return (
+        [f"the GPU was {load}% busy before the checks began"]
+        if load.isdecimal() and int(load) > _BUSY_PERCENT
+        else []
+    )
 
 
 def throttled(gpu: Gpu) -> list[str]:
     mask = _smi(gpu, "clocks_throttle_reasons.active")
     bits = int(mask, 16) if mask.startswith("0x") else 0
-    return [f"the GPU was throttled by {cause} while it was timed" for bit, cause in _THROTTLES.items() if bits & bit]
+    return [
+        f"the GPU was throttled by {cause} while it was timed"
+        for bit, cause in _THROTTLES.items()
+        if bits & bit
+    ]
 
 
 def cuobjdump(toolchain: Toolchain) -> Path | None:
@@ -140,7 +156,13 @@ def cudnn_needs(major: str, pinned: list[str]) -> list[Path]:
         if file in pinned:
             continue
         found = next(_root(nvcc.path).glob(f"lib64/{file}"), None) if nvcc else None
-        found = found or cuda_wheels.installed(wheel, file) or cuda_wheels.installed(f"{wheel}-cu{major}", file)
+        found = (
+            found or cuda_wheels.installed(wheel, file) or cuda_wheels.installed(f"{wheel}-cu{major}", file)
+        )
         is_old = int(major) < _FIRST_WITH_WHEELS
-        folders.append(found.parent if found else cuda_wheels.fetch([f"{wheel}-cu{major}" if is_old else wheel], major) / "lib")
+        folders.append(
+            found.parent
+            if found
+            else cuda_wheels.fetch([f"{wheel}-cu{major}" if is_old else wheel], major) / "lib"
+        )
     return folders

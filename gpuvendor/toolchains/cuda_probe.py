@@ -30,8 +30,13 @@ def main() -> None:
         call("cuDeviceGetName", name, len(name), device)
         call("cuDeviceGetUuid", identity, device)
         arch = "".join(str(number("cuDeviceGetAttribute", part, device)) for part in (_MAJOR, _MINOR))
-        memory, driver_name = number("cuDeviceTotalMem_v2", device), f"CUDA {version // 1000}.{version % 1000 // 10}"
-        found.append([name.value.decode(), f"sm_{arch}", f"GPU-{uuid.UUID(bytes=identity.raw)}", memory, driver_name])
+        memory, driver_name = (
+            number("cuDeviceTotalMem_v2", device),
+            f"CUDA {version // 1000}.{version % 1000 // 10}",
+        )
+        found.append(
+            [name.value.decode(), f"sm_{arch}", f"GPU-{uuid.UUID(bytes=identity.raw)}", memory, driver_name]
+        )
     json.dump(found, sys.stdout)
 
 

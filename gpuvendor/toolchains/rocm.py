@@ -16,21 +16,33 @@ def _root() -> Path:
     if chosen := os.environ.get("ROCM_PATH"):
         return Path(chosen).resolve()
     hipconfig = program("hipconfig")
-    return Path(process.capture([hipconfig.path, "--rocmpath"], timeout=60).out.strip() if hipconfig else "/opt/rocm")
+    return Path(
+        process.capture([hipconfig.path, "--rocmpath"], timeout=60).out.strip() if hipconfig else "/opt/rocm"
+    )
 
 
 def find(cell: Cell, *, fetch: bool = True) -> Toolchain:
     root = _root()
-    names = [cell.cxx] if cell.cxx else [f"{root}/{folder}/clang++" for folder in ("lib/llvm/bin", "llvm/bin", "bin")]
+    names = (
+        [cell.cxx]
+        if cell.cxx
+        else [f"{root}/{folder}/clang++" for folder in ("lib/llvm/bin", "llvm/bin", "bin")]
+    )
     clang = next(filter(None, map(program, names)), None)
     if not clang or not (root / "include/hip/hip_runtime.h").exists():
         raise Missing(f"no ROCm with HIP headers and clang++ in {root}", "Install ROCm, or set ROCM_PATH.")
     stated = root / "share/hip/version"
-    parts = re.findall(r"HIP_VERSION_(?:MAJOR|MINOR|PATCH)=(\d+)", stated.read_text() if stated.exists() else "")
+    parts = re.findall(
+        r"HIP_VERSION_(?:MAJOR|MINOR|PATCH)=(\d+)", stated.read_text() if stated.exists() else ""
+    )
     arch = cell.arch or DEFAULT_ARCH
     env = {"ROCM_PATH": str(root), "HIPCXX": clang.path, "CXX": clang.path}
     env |= flags("CXXFLAGS", list(cell.flags)) | flags("HIPFLAGS", list(cell.flags))
-    defines = {"CMAKE_HIP_COMPILER": clang.path, "CMAKE_CXX_COMPILER": clang.path, "CMAKE_HIP_ARCHITECTURES": ";".join(arch)}
+    defines = {
+        "CMAKE_HIP_COMPILER": clang.path,
+        "CMAKE_CXX_COMPILER": clang.path,
+        "CMAKE_HIP_ARCHITECTURES": ";".join(arch),
+    }
     versions = {"hip": ".".join(parts) or "unknown", "cxx": clang.version, "arch": " ".join(arch)}
     return Toolchain("rocm", versions, (clang.identity, str(root), *parts, *arch), env, defines, arch, root)
 
@@ -49,10 +61,19 @@ def gpus() -> list[Gpu]:
             arch = f"gfx{target // 10000}{target // 100 % 100:x}{target % 100:x}"
             banks = "".join(bank.read_text() for bank in node.glob("mem_banks/*/properties"))
             memory = sum(map(int, re.findall(r"size_in_bytes (\d+)", banks)))
-            found.append(Gpu(f"AMD {arch}", arch, facts.get("unique_id", node.name), memory, f"amdgpu {os.uname().release}"))
+            found.append(
+                Gpu(
+                    f"AMD {arch}",
+                    arch,
+                    facts.get("unique_id", node.name),
+                    memory,
+                    f"amdgpu {os.uname().release}",
+                )
+            )
     if not found:
         raise Missing(
-            "no GPU: the amdgpu driver shows none", "Run it on a machine with one, or ask for less with --require build."
+            "no GPU: the amdgpu driver shows none",
+            "Run it on a machine with one, or ask for less with --require build.",
         )
     return found
 

@@ -7,20 +7,33 @@ from msgspec.structs import replace
 
 from gpuvendor.verdict.model import BLOCKING, EVIDENCE, OPEN, Finding, Report, Verdict
 
+_UNCOVERED = "no target was built against"
+
 
 def conclude(report: Report, *, alone: bool = False) -> Report:
     """The report with its verdict, its reason, and a finding for each gap in its evidence."""
+    report = replace(
+        report, findings=tuple(finding for finding in report.findings if not _is_about_coverage(finding))
+    )
     findings = (*report.findings, *_gaps(report))
     blocking = [finding for finding in findings if finding.status in BLOCKING]
     unsettled = [finding for finding in findings if finding.status in OPEN]
     verdict: Verdict
     if blocking:
-        verdict, reason = "failed" if alone else "unsafe", _summary(blocking, "failed" if alone else "regressed")
+        verdict, reason = (
+            "failed" if alone else "unsafe",
+            _summary(blocking, "failed" if alone else "regressed"),
+        )
     elif unsettled:
         verdict, reason = "inconclusive", _first(unsettled)
     else:
         verdict, reason = "passed" if alone else "safe", _assurance(findings, alone)
     return replace(report, verdict=verdict, reason=reason, findings=findings)
+
+
+def _is_about_coverage(finding: Finding) -> bool:
+    """Such a gap is worked out anew each time, since another cell's report may close it."""
+    return not finding.cell and finding.detail.startswith(_UNCOVERED)
 
 
 def _gaps(report: Report) -> Iterator[Finding]:
@@ -29,16 +42,23 @@ def _gaps(report: Report) -> Iterator[Finding]:
         for finding in report.findings
         if finding.status in (*EVIDENCE, *BLOCKING, *OPEN)
     }
+    examples = {
+        (each.cell, each.target, each.gate): each.detail for each in reversed(report.findings) if each.detail
+    }
     for cell in report.cells:
         for target, gates in cell.required.items():
             for gate in gates:
                 if (cell.name, target, gate) not in spoken_for:
-                    yield Finding(cell.name, target, gate, "", "not-run", "nothing passed, so nothing is shown")
+                    why = examples.get((cell.name, target, gate), "no case ran")
+                    yield Finding(cell.name, target, gate, "", "not-run", f"nothing passed: {why}")
     explained = any(finding.status in OPEN and not finding.cell for finding in report.findings)
     covered = {name for cell in report.cells if any(cell.required.values()) for name in cell.covers}
     for change in () if explained else report.changes:
         if change.name not in covered:
-            detail = f"no target was built against {change.name}; name it in a target's `uses`"
+            remedy = (
+                "see the cells that are not covered" if report.not_covered else "name it in a target's `uses`"
+            )
+            detail = f"{_UNCOVERED} {change.name}; {remedy}"
             yield Finding("", "", "build", change.name, "not-run", detail)
     if not report.changes and not explained and not any(any(cell.required.values()) for cell in report.cells):
         yield Finding("", "", "build", "", "not-run", "no target ran; add one to gpuvendor.yaml")
@@ -51,7 +71,10 @@ def _places(findings: Sequence[Finding]) -> str:
 
 def _summary(findings: Sequence[Finding], verb: str) -> str:
     nouns = {"build": "build", "static": "static check"}
-    counts = Counter(nouns.get(finding.gate, f"{finding.gate} case") for finding in findings)
+    distinct = dict.fromkeys(
+        (finding.gate, finding.cell, finding.target, finding.case) for finding in findings
+    )
+    counts = Counter(nouns.get(gate, f"{gate} case") for gate, *_ in distinct)
     parts = [f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items()]
     return f"{' and '.join(parts)} {verb}{_places(findings)}"
 

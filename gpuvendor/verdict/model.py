@@ -1,5 +1,4 @@
 """The report. Its JSON form is public: fields may be added, with defaults, but never changed."""
-# ruff: noqa: RUF012 (msgspec copies empty defaults)
 
 from typing import Literal
 

@@ -1,0 +1,31 @@
+format: 1
+targets:
+  kernels:
+    uses: [cudnn-frontend, cudnn, nvrtc, cccl]
+    suite: [conv, sdpa, indexing]
+    cells: [cuda-gcc, cuda-clang]
+  portable:                  # the same cases, on kernels that need no cuDNN
+    uses: [cccl]
+    suite: [conv, sdpa, indexing]
+    cells: [rocm, portable-32, portable-64]
+matrix:
+  cuda-gcc:
+    backend: cuda
+    cxx: g++
+    flags: [-Werror=return-type]
+  cuda-clang:
+    backend: cuda
+    cxx: clang++
+    flags: [-Werror=return-type]
+    pins: {cudnn: 9.13.1.26}
+    optional: true
+  rocm:
+    backend: rocm
+    arch: [gfx90a, gfx942, gfx1100]
+    flags: [-Werror=return-type]
+  portable-32: {backend: cuda, options: {GV_PORTABLE: "ON", GV_WAVE: 32}, optional: true}
+  portable-64: {backend: cuda, options: {GV_PORTABLE: "ON", GV_WAVE: 64}, optional: true}
+gate:
+  slowdown: 3%
+  host_slowdown: 15%
+  memory: 10%

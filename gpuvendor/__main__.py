@@ -1,0 +1,3 @@
+from gpuvendor.cli import main
+
+main()

@@ -1,0 +1,64 @@
+"""`gpuvendor bump`."""
+
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gpuvendor.cli import options
+
+if TYPE_CHECKING:
+    from gpuvendor.trials.scope import Scope
+    from gpuvendor.verdict.model import Report
+
+
+def _refs(names: tuple[str, ...], given: tuple[str, ...]) -> dict[str, str]:
+    refs = {}
+    for text in given:
+        name, named, ref = text.partition("=")
+        if not (named and name in names):
+            name, ref = names[0] if len(names) == 1 else "", text
+        if not name or not ref or name in refs:
+            raise click.UsageError("Give one --to REF for one name, or --to NAME=REF for each of several.")
+        refs[name] = ref
+    return refs
+
+
+@click.command("bump")
+@options.names
+@click.option("--to", multiple=True, metavar="REF", help="A version, tag, branch or commit; or NAME=REF.")
+@click.option("--all", "every", is_flag=True, help="Judge each dependency alone.")
+@click.option("--newest-safe", is_flag=True, help="Take the newest release that passes.")
+@click.option("--dry-run", is_flag=True, help="Judge, and change nothing.")
+@click.option("--commit", is_flag=True, help="Commit the move, and nothing else.")
+@click.option("--accept", metavar="REASON", help="Move the pin whatever the verdict, and record why.")
+@options.swaps
+@options.require
+@options.reporting
+@options.scoped
+def command(
+    names: tuple[str, ...], to: tuple[str, ...], every: bool, scope: "Scope", **asked: Any
+) -> "Report":
+    """Judge a move to newer versions, together, and if it is safe apply and stage it."""
+    from gpuvendor.trials import bump
+    from gpuvendor.vendor import workspace
+
+    request = bump.Request(_refs(names, to), **asked)
+    refusals = {
+        "Name a dependency, or give --all.": every == bool(names),
+        "--newest-safe takes one name or --all, and no --to or --accept.": request.newest_safe
+        and (len(names) > 1 or to or request.accept),
+        "--accept takes a reason, and cannot be given for --all.": request.accept is not None
+        and (every or not request.accept.strip()),
+        "--dry-run changes nothing, so it cannot --commit.": request.dry_run and request.commit,
+        "--case, --target and --with cannot move a pin; add --dry-run.": not request.dry_run
+        and (scope.cases or scope.targets or request.swaps),
+    }
+    if refusal := next((text for text, applies in refusals.items() if applies), None):
+        raise click.UsageError(refusal)
+    with nullcontext(workspace.for_reading()) if request.dry_run else workspace.for_writing() as project:
+        return (
+            bump.each_alone(project, request, scope)
+            if every
+            else bump.together(project, names, request, scope)
+        )

@@ -1,0 +1,38 @@
+"""`gpuvendor matrix`."""
+
+import click
+
+from gpuvendor.cli import options
+
+
+@click.command("matrix")
+@click.option("--base", metavar="REV", help="Only the cells that the pins that differ from REV bear on.")
+@click.option("--json", is_flag=True, expose_value=False, help="Accepted; the output is always JSON.")
+@options.offline
+def command(base: str | None) -> None:
+    """Print the cells on one line, as a matrix for GitHub Actions."""
+    import json
+
+    from gpuvendor.system import console
+    from gpuvendor.vendor import workspace
+
+    project = workspace.for_reading()
+    cells = project.settings.cells
+    if base:
+        from gpuvendor.trials import verify
+
+        cells = {name: cells[name] for name in verify.cells(project, base)}
+    include = [
+        {
+            "cell": name,
+            "backend": cell.backend,
+            "arch": cell.arch,
+            "cxx": cell.cxx or "",
+            "cuda": cell.cuda or "",
+            "require": cell.require or "",
+            "gpu": cell.backend != "host" and cell.require != "build",
+            "runner": cell.runner or "",
+        }
+        for name, cell in cells.items()
+    ]
+    console.emit(json.dumps({"include": include}))

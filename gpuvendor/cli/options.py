@@ -1,0 +1,147 @@
+"""The options that several commands share."""
+
+import functools
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from gpuvendor.config.manifest import Pin
+    from gpuvendor.config.project import Project
+    from gpuvendor.verdict.model import Report
+
+Command = Callable[..., Any]
+Completer = Callable[[click.Context, click.Parameter, str], list[str]]
+
+
+def _completing(names: "Callable[[Project], Iterable[str]]") -> Completer:
+    def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+        from gpuvendor.config import project
+        from gpuvendor.errors import Failure
+
+        try:
+            return [name for name in names(project.load(Path.cwd())) if name.startswith(typed)]
+        except Failure:
+            return []
+
+    return complete
+
+
+dependencies = _completing(lambda project: project.dependencies)
+names = click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=dependencies)
+name = click.argument("name", shell_complete=dependencies)
+
+
+def _go_offline(context: click.Context, parameter: click.Parameter, value: bool) -> None:
+    from gpuvendor.system import network
+
+    network.offline = value
+
+
+offline = click.option(
+    "--offline",
+    is_flag=True,
+    expose_value=False,
+    callback=_go_offline,
+    help="Use only what is on this machine.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON alone on standard output.")
+swaps = click.option(
+    "--with",
+    "swaps",
+    multiple=True,
+    metavar="NAME=PATH",
+    help="Swap a dependency for a folder or a manifest.",
+)
+require = click.option(
+    "--require", type=click.Choice(["build", "smoke", "perf"]), help="Run no gate after this one."
+)
+
+_SCOPE = (
+    click.option(
+        "--cell",
+        "cells",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=_completing(lambda project: project.settings.cells),
+        help="Run in this cell; may be repeated.",
+    ),
+    click.option(
+        "--target",
+        "targets",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=_completing(lambda project: project.settings.targets),
+        help="Run only this target; may be repeated.",
+    ),
+    click.option(
+        "--case", "cases", multiple=True, metavar="GLOB", help="Judge only these cases; may be repeated."
+    ),
+    click.option("-j", "--jobs", type=click.IntRange(1), help="Compilers at once.  [default: the cores]"),
+    click.option(
+        "--memory",
+        type=click.FloatRange(0, 1e6, min_open=True),
+        metavar="GIB",
+        help="Memory for them.  [default: the machine's]",
+    ),
+    offline,
+)
+
+
+def scoped(command: Command) -> Command:
+    """Gives the command one `scope` for the options that say what to run."""
+
+    @functools.wraps(command)
+    def run(**given: Any) -> Any:
+        from gpuvendor.trials.scope import Scope
+
+        return command(
+            scope=Scope(**{field: given.pop(field) for field in Scope._fields if field in given}), **given
+        )
+
+    return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_SCOPE), run)
+
+
+def reporting(command: Command) -> Command:
+    """For a command that returns a report: shows it, saves it, and exits by its verdict."""
+
+    @as_json
+    @click.option(
+        "--report",
+        "saved",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        help="Also save the report as .json, .md, .xml or .html; may be repeated.",
+    )
+    @functools.wraps(command)
+    def run(as_json: bool, saved: tuple[Path, ...], **given: Any) -> int:
+        from gpuvendor.report import document, files, terminal
+        from gpuvendor.system import console
+        from gpuvendor.verdict.model import EXIT_CODES
+
+        for path in saved:
+            files.check_suffix(path)
+        report: Report = command(**given)
+        if as_json:
+            console.emit(document.dumps(report))
+        else:
+            terminal.show(report)
+        for path in saved:
+            files.save(report, path)
+        return 0 if report.accepted is not None else EXIT_CODES[report.verdict]
+
+    return run
+
+
+def print_json(document: dict[str, object]) -> None:
+    import json
+
+    from gpuvendor.system import console
+
+    console.emit(json.dumps(console.cleaned(document), indent=1))
+
+
+def pin_fields(pin: "Pin") -> dict[str, str | None]:
+    return {"version": pin.version, "commit": pin.commit}

@@ -1,0 +1,51 @@
+"""What differs between two pins of a dependency, whatever is built against them."""
+
+from collections.abc import Iterator
+
+from gpuvendor import sources
+from gpuvendor.config.manifest import Pin
+from gpuvendor.config.project import Project
+from gpuvendor.config.settings import Gate
+from gpuvendor.sources import choice, selection
+from gpuvendor.sources.base import Story
+from gpuvendor.system import trees
+from gpuvendor.vendor.materials import Material
+from gpuvendor.verdict.model import Change, Finding, State, Status
+
+
+def state(pin: Pin) -> State:
+    return State(pin.version, pin.commit, pin.local_digest)
+
+
+def describe(project: Project, old: Material, new: Material) -> Change:
+    before, after, upstream = (
+        old.dependency.pin,
+        new.dependency.pin,
+        sources.upstream(project, new.dependency),
+    )
+    comparable = old.dependency.manifest.source.kind == new.dependency.manifest.source.kind
+    story = upstream.story(before, after) if comparable and not before.is_same(after) else Story()
+    notes = [f"this is a downgrade, from {before.label} to {after.label}"] * choice.is_downgrade(
+        upstream, before, after
+    )
+    if reason := choice.Choice(upstream).skipped(after):
+        notes.append(f"{after.label} is listed under {reason}")
+    return Change(
+        new.dependency.name,
+        state(before),
+        state(after),
+        story.link,
+        story.log,
+        story.commits,
+        tuple(filter(selection.is_licence, trees.differences(old.tree.files, new.tree.files))),
+        tuple(patch for patch in new.taken if patch not in old.taken),
+        (*notes, *story.notes),
+    )
+
+
+def licence_findings(change: Change, gate: Gate) -> Iterator[Finding]:
+    for file in change.licences:
+        status: Status = "regressed" if "licence" in gate.block else "warning"
+        yield Finding(
+            "", "", "static", f"licence/{change.name}/{file}", status, "a licence file changed; read it"
+        )

@@ -1,0 +1,111 @@
+"""The project's own files, as a trial copies them: the working tree's, or a commit's."""
+
+import functools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from gpuvendor.config.project import Dependency, Project
+from gpuvendor.sources import snapshots
+from gpuvendor.system import cache, files, git, trees
+from gpuvendor.verdict.model import Origin
+
+_COMPILED = (b"\x7fELF", b"!<ar")
+_CMAKE_CACHE = "/CMakeCache.txt"
+
+Files = dict[str, tuple[Path, trees.File]]  # by path from the top of the repository: the folder that has each
+
+
+class Checkout:
+    """The working tree, with its uncommitted edits."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.stated: Mapping[str, Dependency] = project.dependencies
+
+    @functools.cached_property
+    def commit(self) -> str | None:
+        return self.project.repository.head() if self.project.repository else None
+
+    @functools.cached_property
+    def files(self) -> Files:
+        """Without the dependencies' folders, which each trial fills from its pins."""
+        project = self.project
+        managed = [each.manifest.path for each in (*project.dependencies.values(), *self.stated.values())]
+        left_out = {project.from_top(path) for path in managed if path} | {
+            os.path.relpath(cache.root(), project.top)
+        }
+        return {name: found for name, found in self._read(left_out).items() if not _is_below(name, left_out)}
+
+    def _read(self, left_out: set[str]) -> Files:
+        top, repository = self.project.top, self.project.repository
+        names = git.working_files(top, left_out) if repository else list(trees.walk(top))
+        untracked = set(git.names("ls-files", "-zo", "--exclude-standard", cwd=top) if repository else names)
+        # A stray build output could pass for up to date, and both sides would then run the same binary.
+        left_out |= {name.removesuffix(_CMAKE_CACHE) for name in untracked if name.endswith(_CMAKE_CACHE)}
+        names = [name for name in names if not _is_below(name, left_out) and "__pycache__/" not in name]
+        index = trees.scan(
+            top, [name for name in names if name not in untracked or not _is_compiled(top / name)]
+        )
+        return {name: _rooted(top, name, file) for name, file in index.items()}
+
+
+def _is_below(name: str, folders: set[str]) -> bool:
+    return name in folders or any(
+        name[:end] in folders for end, character in enumerate(name) if character == "/"
+    )
+
+
+def _is_compiled(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) in _COMPILED
+
+
+def _rooted(top: Path, name: str, file: trees.File) -> tuple[Path, trees.File]:
+    """A link to an absolute path in the project would lead a trial back to the files of the current pin."""
+    target = (top / name).readlink() if file.kind == "link" else Path()
+    if not target.is_relative_to(top):
+        return top, file
+    link = cache.temporary() / name
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(os.path.relpath(target, (top / name).parent))
+    return link.parents[name.count("/")], trees.identify(link) or file
+
+
+class Committed(Checkout):
+    """A commit's files. Submodules that no manifest describes are as the working tree has them."""
+
+    def __init__(
+        self, project: Project, commit: str, stated: Mapping[str, Dependency], gitlinks: list[str]
+    ) -> None:
+        super().__init__(project)
+        self.commit, self.stated, self.gitlinks = commit, stated, set(gitlinks)
+
+    def _read(self, left_out: set[str]) -> Files:
+        assert self.project.repository and self.commit
+        folder = cache.temporary()
+        snapshots.check_out(self.project.repository.git_dir, self.commit, folder, cache.temporary() / "index")
+        borrowed = {
+            name: found for name, found in super()._read(left_out).items() if _is_below(name, self.gitlinks)
+        }
+        return borrowed | {
+            name: (folder, file) for name in trees.walk(folder) if (file := trees.identify(folder / name))
+        }
+
+
+def origin(project: Project, cells: tuple[str, ...] = ()) -> Origin:
+    if not project.repository or not (commit := project.repository.head()):
+        return Origin(cells=cells)
+    edits = git.run(
+        "diff",
+        "--no-ext-diff",
+        "--no-textconv",
+        "--full-index",
+        "--ignore-submodules=dirty",
+        "HEAD",
+        "--",
+        cwd=project.top,
+    )
+    return Origin(commit, files.key(edits) if edits else None, cells)

@@ -1,0 +1,96 @@
+"""A trial's scratch copy: the project's files, each dependency at its path, and each pin stated as tried."""
+
+import os
+import shutil
+from pathlib import Path
+
+from gpuvendor.config.settings import Cell, Target
+from gpuvendor.errors import BadInput, EnvironmentFault
+from gpuvendor.system import cache, files, git, trees
+from gpuvendor.trials.trial import Trial
+from gpuvendor.vendor import moves, patches, submodule
+
+
+class Layout:
+    def __init__(self, trial: Trial, cell: Cell, target: Target) -> None:
+        self.checkout, self.project = trial.checkout, trial.checkout.project
+        project = self.project
+        self.prefix = project.from_top(".")
+        placed = [each.name for each in project.select([]) if each.manifest.path]
+        names = dict.fromkeys([*placed, *target.uses, *trial.moved])
+        self.materials = [trial.material(name, cell) for name in names]
+        self._sources = {name: folder / name for name, (folder, _) in self.checkout.files.items()}
+        self.index = {name: file for name, (_, file) in self.checkout.files.items()}
+        for material in self.materials:
+            for name, file in material.tree.files.items() if material.dependency.manifest.path else ():
+                path = f"{self._path(material.dependency.manifest.path)}/{name}"
+                self._sources[path], self.index[path] = material.tree.root / name, file
+        self._restate(trial)
+
+    def _path(self, path: str | None) -> str:
+        return f"{self.prefix}/{path}".removeprefix("./")
+
+    def _restate(self, trial: Trial) -> None:
+        stated = self.checkout.stated
+        planned = [
+            moves.Move(stated.get(new.name, new), new, None, moves.archive_hashes(self.project, new))
+            for new in (material.dependency for material in self.materials if not material.swapped)
+            if new.name in trial.moved or new.pin != stated.get(new.name, new).pin
+        ]
+        for file, change in moves.text_edits(planned).items():
+            name = (self.project.root / file).resolve().relative_to(self.project.top).as_posix()
+            if name not in self.index:
+                if any(file == move.old.file for move in planned):
+                    continue
+                raise BadInput(
+                    f"{file} states a pin, but git ignores it, so no trial has it", "Add it to git."
+                )
+            edited = cache.temporary() / "edited"
+            edited.write_bytes(change(files.read(self._sources[name], patches.SIZE_LIMIT, file)))
+            shutil.copymode(self._sources[name], edited)
+            self._sources[name], self.index[name] = edited, trees.identify(edited) or self.index[name]
+
+    def write(self, top: Path, present: trees.Index) -> None:
+        top.mkdir(parents=True, exist_ok=True)
+        for name in present.keys() - self.index.keys():
+            trees.drop(top, name)
+        for name, file in self.index.items():
+            if present.get(name) != file:
+                trees.put(self._sources[name], top, name)
+        if differing := trees.differences(trees.scan(top, self.index), self.index):
+            raise EnvironmentFault(f"{differing[0]} changed while it was being copied", "Run it again.")
+
+    def make_repository(self, top: Path) -> None:
+        """Builds ask git for a version, and run `git submodule update`. Here that keeps the candidate."""
+        repository, commit = self.project.repository, self.checkout.commit
+        if not repository:
+            return
+        modules = {
+            self._path(material.dependency.manifest.path): material.dependency
+            for material in self.materials
+            if material.dependency.manifest.vendor == "submodule" and not material.swapped
+        }
+        settings = f'\tbare = false\n[remote "origin"]\n\turl = {git.quoted(repository.origin())}\n'
+        for path, entry in self.project.submodules.items():
+            if path not in modules and (top / path).is_dir() and any((top / path).iterdir()):
+                settings += f"[submodule {git.quoted(entry.name)}]\n\tupdate = none\n"
+        git_dir = git.init_bare(top / ".git", commit or "", settings)
+        (git_dir / "objects/info/alternates").write_bytes(
+            os.fsencode(repository.common_dir / "objects") + b"\n"
+        )
+        tags = git.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags", cwd=repository.top)
+        (git_dir / "packed-refs").write_bytes(os.fsencode(tags))
+        files.remove(git_dir / "shallow")
+        if (repository.common_dir / "shallow").exists():
+            shutil.copyfile(repository.common_dir / "shallow", git_dir / "shallow")
+        if commit:
+            (git_dir / "HEAD").write_text(commit + "\n")
+        git.run("read-tree", commit or "--empty", cwd=top)
+        links = "".join(
+            f"{git.GITLINK} {dependency.pin.commit}\t{path}\0" for path, dependency in modules.items()
+        )
+        git.run("update-index", "--add", "--replace", "-z", "--index-info", cwd=top, feed=links)
+        for path, dependency in modules.items():
+            place = moves.place_of(self.project, dependency)
+            module = git_dir / place.git_dir.relative_to(repository.git_dir)
+            submodule.point(place._replace(folder=top / path, git_dir=module))

@@ -1,0 +1,48 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support import Project, Upstream
+
+settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def own_machine(tmp_path_factory, monkeypatch):
+    """A cache and a git configuration for this test alone, and no git transport but files."""
+    home = tmp_path_factory.mktemp("home")
+    (home / "gitconfig").write_text(
+        "[user]\nname = gpuvendor tests\nemail = tests@example.invalid\n[init]\ndefaultBranch = main\n"
+    )
+    for name in [name for name in os.environ if name.startswith(("GIT_", "GPUVENDOR_"))]:
+        if not name.startswith("GPUVENDOR_TEST_"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("GPUVENDOR_CACHE_DIR", str(home / "cache"))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(home / "gitconfig"))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    return home
+
+
+@pytest.fixture
+def upstream(tmp_path):
+    """A library whose v1.0 and v1.1 are right, and whose v1.2 gives a wrong answer."""
+    made = Upstream(tmp_path / "upstream")
+    made.release("v1.0", {"LICENSE": "MIT\n", "lib.h": "#define ANSWER 42\n", "cost": "1.0\n"})
+    made.release("v1.1", {"lib.h": "#define ANSWER (6 * 7)\n", "new.h": "\n"})
+    made.release("v1.2", {"lib.h": "#define ANSWER 41\n"})
+    return made
+
+
+@pytest.fixture
+def project(tmp_path):
+    """An empty repository."""
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def app(project, upstream):
+    """A committed project that compiles and checks a C program against `lib`, a submodule at v1.0."""
+    return project.with_library(upstream)
