@@ -7,6 +7,7 @@ Every kernel is compared with PyTorch's result before it is timed.
 """
 
 import argparse
+import random
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +28,7 @@ DENSE_ROUNDS = 101  # these ratios are judged to 3%, of as little as 10 us
 HOST_ROUNDS = 41
 HOST_CALLS = 100  # a round; far below the depth of the launch queue, so that the host never waits
 FLUSH_BYTES = 256 << 20
-HEAD_START_CYCLES = 600_000  # the GPU idles this long while the host queues the timed call
+HEAD_START_CYCLES = 2_000_000  # the GPU idles this long while the host queues the timed call
 NEW_SHAPES = 60  # for each way of planning
 # The distribution, the table's rows, the indices and the width.
 INDEXING_SHAPES = (
@@ -47,14 +48,17 @@ def flush_buffer() -> torch.Tensor:
 
 
 def in_turn(calls: Sequence[Call], rounds: int, measure: Callable[[Call], float]) -> list[float]:
-    """The median of each call's measurements, taken in an order that reverses every round."""
+    """The mean of the middle half of each call's measurements, taken in a shuffled order every round.
+
+    A small kernel's time depends by a few percent on what ran before it, so a fixed order or a median would
+    make a kernel differ from itself.
+    """
     samples: list[list[float]] = [[] for _ in calls]
     order = list(zip(calls, samples, strict=True))
     for _ in range(rounds + 1):
-        for call, sample in order:
+        for call, sample in random.sample(order, len(order)):
             sample.append(measure(call))
-        order.reverse()
-    return [statistics.median(sample[1:]) for sample in samples]
+    return [statistics.fmean(sorted(sample[1:])[rounds // 4 : rounds - rounds // 4]) for sample in samples]
 
 
 def device_us(*calls: Call, rounds: int = DEVICE_ROUNDS) -> list[float]:
@@ -294,6 +298,7 @@ def main() -> None:
     if unknown := set(chosen) - set(sections):
         parser.error(f"no section {', '.join(unknown)}; choose from {', '.join(sections)}")
     torch.manual_seed(0)
+    random.seed(0)
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, pins {kernels.pins()}")
     for name in chosen:
         sections[name]()

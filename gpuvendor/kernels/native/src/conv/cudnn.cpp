@@ -136,7 +136,7 @@ class Search {
   const P& problem_;
   cudnnHandle_t handle_;
   fe::OperationGraph graph_;
-  std::string last_refusal_ = "none has the numerics asked for";
+  std::string last_refusal_ = "none is offered with the numerics asked for";
 };
 
 class CudnnConv final : public Plan {

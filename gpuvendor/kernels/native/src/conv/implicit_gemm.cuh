@@ -8,8 +8,7 @@
 // The gathered matrix is never built. An element's address and coordinates are a part from m plus a part from
 // k, so each index is taken apart once, into a table in shared memory, and a load costs a few additions and
 // comparisons. Slabs of both matrices go to shared memory as fp32, and a thread keeps 8 x 4 sums in
-// registers. When there are too few tiles to fill a GPU, k is split, and the parts are added in a fixed
-// order.
+// registers. When there are too few tiles to fill a GPU, k is split, and the parts are added in order.
 #pragma once
 
 #include "core/wave.cuh"

@@ -136,9 +136,10 @@ struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Pack {
   T at[kCount];
 };
 
-// Calls `visit` with a value of the C++ type of a floating-point dtype.
+// Calls `visit` with a value of the C++ type of a floating-point dtype. A deduced return type would make
+// clang instantiate the kernels that `visit` names before nvcc has written their stubs.
 template <class Visit>
-auto with_float_type(Dtype dtype, Visit visit) {
+void with_float_type(Dtype dtype, Visit visit) {
   return dtype == Dtype::kFloat32   ? visit(float{})
          : dtype == Dtype::kFloat16 ? visit(Float16{})
                                     : visit(BFloat16{});

@@ -13,8 +13,8 @@ namespace {
 
 constexpr int kFlushFactor = 3;               // replacement is not LRU, so one L2's worth leaves survivors
 constexpr size_t kMinFlushBytes = 128 << 20;  // covers a last-level cache that is not reported as L2
-constexpr int kMaxPolls =
-    20000;  // tens of milliseconds; a launch that itself waits for the GPU must not hang
+// Tens of milliseconds: a launch that itself waits for the GPU must not hang.
+constexpr int kMaxPolls = 20000;
 
 struct Flush {
   uint4* words;

@@ -16,8 +16,8 @@ constexpr int kMaxTeamShift = 5;  // 512-byte strips use memory well and leave a
 constexpr int kMaxChunk = 32;     // longer chunks save few heads and tails, and make the last wave longer
 constexpr int kMinChunk = 8;      // below this, staging the tile costs more than walking it
 constexpr int kMaxTile = 2048;    // 16 KB of shared memory; also kMinChunk for teams of one thread
-constexpr int kEnoughBlocks =
-    2048;                      // several waves on any GPU; not asked of the device, so bits match across them
+// Several waves on any GPU. It is not asked of the device, so that the bits match across GPUs.
+constexpr int kEnoughBlocks = 2048;
 constexpr int kShortSpan = 8;  // tiles of a run that one team adds up faster than a block could share them
 
 template <class T, int kCount>

@@ -3,7 +3,8 @@
 // It is a copy, so it moves the widest words that the rows' alignment allows, whatever the dtype. Each thread
 // loads several indices into registers, then the word of each of those rows, and only then stores, which
 // keeps enough loads in flight to hide both latencies. The output bypasses the caches' normal order of
-// eviction, so that a table that fits in L2 stays there.
+// eviction, so that a table that fits in L2 stays there. All rows of one strip are copied before the next
+// strip, so that a row which is named again is more often still in L2.
 #include "indexing/rows.cuh"
 
 namespace gv {
@@ -11,8 +12,10 @@ namespace {
 
 using P = IndexingProblem;
 
-constexpr int kUnroll = 4;        // 64 bytes in flight a thread, at full occupancy
-constexpr int kMaxTeamShift = 8;  // a whole block may share a row: nothing is gained by shorter strips
+constexpr int kUnroll = 2;              // fills the memory's queues at full occupancy; 1 and 8 are slower
+constexpr int kStripBytes = 1024;       // long enough for full speed from memory
+constexpr int kRereadStripBytes = 256;  // 2% slower from memory, but far less of the table to keep in L2
+constexpr int kRereads = 2;             // indices for each row, from which the shorter strips pay
 
 struct Gather {
   const void* table;
@@ -20,15 +23,16 @@ struct Gather {
   void* out;
   int64_t rows, count;
   Teams teams;
+  unsigned tiles;
   IndexFault* fault;
 };
 
 template <class Unit, class Index>
 __global__ void __launch_bounds__(kThreads) gather_rows(Gather g) {
-  const int64_t column = g.teams.column();
+  const int64_t column = g.teams.column_in(blockIdx.x / g.tiles);
   if (column >= g.teams.words) return;
   const int step = g.teams.per_block();
-  const int64_t first = int64_t{g.teams.tile()} * (step * kUnroll) + g.teams.team();
+  const int64_t first = int64_t{blockIdx.x % g.tiles} * (step * kUnroll) + g.teams.team();
 
   Index indices[kUnroll];
 #pragma unroll
@@ -56,12 +60,17 @@ class GatherPlan final : public Plan {
  public:
   explicit GatherPlan(const P& problem) {
     const int word_bytes = problem.word_bytes();
-    const Teams teams(problem.width() * size_of(problem.tensors[P::kTable].dtype) / word_bytes,
-                      kMaxTeamShift);
-    arguments_ = {nullptr, nullptr, nullptr, problem.table_rows(), problem.count(), teams, index_fault()};
-    grid_ = grid_of(ceil_div(problem.count(), teams.per_block() * kUnroll) * teams.strips);
+    const int strip_bytes =
+        problem.count() >= kRereads * problem.table_rows() ? kRereadStripBytes : kStripBytes;
+    int max_shift = 0;
+    while ((word_bytes << max_shift) < strip_bytes && (1 << max_shift) < kThreads) ++max_shift;
+    const Teams teams(problem.width() * size_of(problem.tensors[P::kTable].dtype) / word_bytes, max_shift);
+    const unsigned tiles = grid_of(ceil_div(problem.count(), teams.per_block() * kUnroll));
+    arguments_ = {nullptr,         nullptr, nullptr, problem.table_rows(),
+                  problem.count(), teams,   tiles,   index_fault()};
+    grid_ = grid_of(int64_t{tiles} * teams.strips);
     const bool wide_index = problem.tensors[P::kIndex].dtype == Dtype::kInt64;
-    kernel_ = with_word_type(word_bytes, [&](auto word) -> Kernel {
+    kernel_ = with_word_type<Kernel>(word_bytes, [&](auto word) -> Kernel {
       return wide_index ? gather_rows<decltype(word), int64_t> : gather_rows<decltype(word), int32_t>;
     });
     info.engine = "gather" + std::to_string(word_bytes);

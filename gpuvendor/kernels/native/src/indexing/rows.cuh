@@ -7,8 +7,8 @@
 namespace gv {
 
 // A team of 2^shift neighbouring threads works on one row, a word each. A row wider than a team is cut into
-// strips, and neighbouring blocks take neighbouring strips, so that memory still sees whole rows.
-// Teams never talk through shuffles, so the wave width does not matter.
+// strips; by tile() and column(), neighbouring blocks take neighbouring strips, so that memory still sees
+// whole rows. Teams never talk through shuffles, so the wave width does not matter.
 struct Teams {
   Teams() = default;
   Teams(int64_t words, int max_shift) : words(words) {
@@ -20,7 +20,8 @@ struct Teams {
   GV_INLINE int team() const { return threadIdx.x >> shift; }
   GV_INLINE int lane() const { return threadIdx.x & ((1 << shift) - 1); }
   GV_INLINE unsigned tile() const { return blockIdx.x / strips; }
-  GV_INLINE int64_t column() const { return (int64_t{blockIdx.x % strips} << shift) + lane(); }
+  GV_INLINE int64_t column_in(unsigned strip) const { return (int64_t{strip} << shift) + lane(); }
+  GV_INLINE int64_t column() const { return column_in(blockIdx.x % strips); }
 
   int64_t words = 0;  // in a row
   int shift = 0;
@@ -38,9 +39,9 @@ GV_INLINE int64_t row_of(int64_t index, int64_t rows, IndexFault* fault) {
   return kNoRow;
 }
 
-// Calls `visit` with a value of the type that moves `bytes` at once.
-template <class Visit>
-auto with_word_type(int bytes, Visit visit) {
+// Calls `visit` with a value of the type that moves `bytes` at once. See with_float_type.
+template <class Result, class Visit>
+Result with_word_type(int bytes, Visit visit) {
   return bytes == 16  ? visit(Word<16>{})
          : bytes == 8 ? visit(Word<8>{})
          : bytes == 4 ? visit(Word<4>{})

@@ -100,7 +100,7 @@ class ScatterPlan final : public Plan {
     const Teams teams(problem.width() * size_of(problem.tensors[P::kTable].dtype) / word_bytes,
                       assign::kMaxTeamShift);
     scatter_.teams = teams;
-    const Kernel kernel = with_word_type(
+    const Kernel kernel = with_word_type<Kernel>(
         word_bytes, [](auto word) -> Kernel { return assign::copy_last_of_runs<decltype(word)>; });
     steps_.push_back(
         {kernel, grid_of(ceil_div(problem.count(), teams.per_block() * assign::kUnroll) * teams.strips)});

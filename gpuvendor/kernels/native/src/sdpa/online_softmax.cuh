@@ -29,8 +29,7 @@ struct Attention {
   bool causal;
 };
 
-// Read where it is used. Held in registers from the kernel's start, its 90 words would not fit AMD's scalar
-// ones.
+// The arguments are read where they are used: all together, they would not fit AMD's scalar registers.
 GV_INLINE const Attention& to_shared(const Attention& arguments) {
   __shared__ Attention copy;
   if (threadIdx.x == 0) copy = arguments;

@@ -2,8 +2,7 @@
 //
 // A wave owns some rows of a tile and its lanes share the columns, so a row's maximum is one reduction over a
 // wave, and the left operand of a product is one broadcast read for the whole wave. Operands pass through
-// shared memory as fp32, a slab at a time, which keeps a block within the 48 KB that every GPU gives without
-// asking.
+// shared memory as fp32, a slab at a time, which keeps a block within the 48 KB that every GPU gives.
 #pragma once
 
 #include "core/wave.cuh"
