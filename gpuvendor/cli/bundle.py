@@ -1,0 +1,71 @@
+"""`gpuvendor bundle`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from gpuvendor.cli import options
+
+if TYPE_CHECKING:
+    from gpuvendor.trials.scope import Scope
+    from gpuvendor.verdict.model import Report
+
+
+@click.group("bundle")
+def command() -> None:
+    """Build on one machine, and run the checks on another."""
+
+
+@command.command("pack")
+@click.argument("move", metavar="[NAME OLD NEW]", nargs=-1, shell_complete=options.dependencies)
+@click.option(
+    "--base", metavar="REV", help="Pack the pins that differ from a revision, as `verify` would judge them."
+)
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to write.",
+)
+@click.option("--thin", is_flag=True, help="Leave out pinned shared libraries, to be found there by digest.")
+@options.swaps
+@options.require
+@options.scoped
+def pack(
+    move: tuple[str, ...], base: str | None, output: Path, thin: bool, swaps: tuple[str, ...], scope: "Scope"
+) -> None:
+    """Build both sides of a move, with no GPU, into one file. The verdict comes when the file is run."""
+    from gpuvendor.remote import packing
+    from gpuvendor.system import console
+    from gpuvendor.trials import comparison, verify
+    from gpuvendor.vendor import workspace
+
+    if len(move) != (3 if base is None else 0) or (swaps and not move):
+        raise click.UsageError("Give NAME OLD NEW, or give --base REV and no --with.")
+    if not output.parent.is_dir() or (output.exists() and not output.is_file()):
+        raise click.BadParameter("Name a plain file, in a folder that exists.", param_hint="--output")
+    project = workspace.for_reading()
+    question = (
+        comparison.of_refs(project, move[0], move[1], move[2], swaps)
+        if base is None
+        else verify.question(project, base)
+    )
+    contents = packing.pack(project, question, scope, output, thin=thin)
+    cells = ", ".join(job.name for job in contents.jobs)
+    runs = f"the checks of {cells}" if cells else "its report, with nothing left to run"
+    console.say(f"{output}: {output.stat().st_size / 2**20:.1f} MiB, {runs}")
+    for each in contents.left_out.values():
+        console.say(f"left out: {each.name} {each.pin.label} ({each.manifest.source.address})")
+
+
+@command.command("run")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@options.offline
+@options.reporting
+def run(file: Path) -> "Report":
+    """Run a bundle's checks, and give the verdict. It needs no project and no compiler."""
+    from gpuvendor.remote import running
+
+    return running.run(file)
