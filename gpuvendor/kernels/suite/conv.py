@@ -17,6 +17,7 @@ _Index: TypeAlias = tuple[int | slice, ...]
 
 # A Winograd or FFT engine errs like a sum of this many terms a tap, however few the channels.
 _TRANSFORM_TERMS = 16
+_TF32_PRODUCT_ERROR = 2 * 2.0**-10  # both factors are cut off after ten bits
 # The function, and its operands with the output last.
 _CALLS: dict[Direction, tuple[str, str]] = {
     "fwd": ("conv_forward", "xwy"),
@@ -39,6 +40,7 @@ class Conv(Case):
     padding: tuple[int, ...] = ()
     dilation: tuple[int, ...] = ()
     groups: int = 1
+    tf32: bool = False
     offset: int = 0  # elements by which every tensor is misaligned
 
     @property
@@ -47,7 +49,13 @@ class Conv(Case):
         layout = f"n{spatial}c" if self.channels_last else f"nc{spatial}"
         per_axis = {"f": self.window, "s": self.stride, "p": self.padding, "d": self.dilation}
         return "conv/{}/{}".format(
-            words(self.direction, self.dtype, layout, self.offset and "offset", self.deterministic and "det"),
+            words(
+                self.direction,
+                "tf32" if self.tf32 else self.dtype,
+                layout,
+                self.offset and "offset",
+                self.deterministic and "det",
+            ),
             words(
                 f"n{self.batch}c{self.channels}k{self.filters}",
                 _by(self.size),
@@ -78,6 +86,7 @@ class Conv(Case):
             dilation=self.dilation or 1,
             groups=self.groups,
             deterministic=self.deterministic,
+            tf32=self.tf32,
         )
 
     def expected(self, inputs: Arrays) -> dict[str, Expected]:
@@ -88,6 +97,8 @@ class Conv(Case):
         # Engines split sums and transform tiles, so an element's error follows its neighbours' size too.
         size = np.abs(values) + np.sqrt(np.mean(values**2))
         error = rounding_error(size, self.dtype) + UNIT_ROUNDOFF["fp32"] * terms * size
+        if self.tf32:
+            error += _TF32_PRODUCT_ERROR * size
         return {output: Expected(values, SLACK * error)}
 
     def reference(self, inputs: Arrays) -> Array:

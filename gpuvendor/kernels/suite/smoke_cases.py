@@ -45,6 +45,12 @@ def conv() -> Iterator[Conv]:
     for shape, direction, channels_last in product(shapes, get_args(Direction), (True, False)):
         yield replace(shape, direction=direction, dtype=next(dtypes), channels_last=channels_last)
 
+    # Large enough for the engines that real layers get.
+    large = replace(plain, batch=16, channels=128, filters=128, size=(28, 28))
+    for direction in get_args(Direction):
+        yield replace(large, direction=direction)
+        yield replace(plain, direction=direction, dtype="fp32", tf32=True)
+
 
 def sdpa() -> Iterator[Sdpa]:
     for backward in (False, True):
@@ -78,6 +84,7 @@ def _attention() -> Iterator[Sdpa]:
     yield Sdpa(bias="bias", queries=128, keys=192)
     yield Sdpa(dtype="fp16", bias="sharedbias", causal=True, queries=72, keys=72)
     yield Sdpa(dtype="fp16", batch=4, padded=True, causal=True, queries=130, keys=130)
+    yield Sdpa(batch=1, heads=2, head_size=128, causal=True, queries=1100, keys=1100)
     yield Sdpa(head_size=40, queries=77, keys=77)
     yield Sdpa(head_size=128, value_size=64, queries=128, keys=128)
 
