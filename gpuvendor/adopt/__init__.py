@@ -1,0 +1,1 @@
+"""Writing manifests: for the pins that a repository already has, and for a new dependency."""

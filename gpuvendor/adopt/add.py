@@ -1,0 +1,154 @@
+"""Adding a dependency: its manifest and its files, or nothing at all."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuvendor import sources
+from gpuvendor.adopt import addresses, manifests
+from gpuvendor.config import project as projects
+from gpuvendor.config import values
+from gpuvendor.config.manifest import Source
+from gpuvendor.config.project import Dependency, Project
+from gpuvendor.errors import BadInput
+from gpuvendor.sources import versions
+from gpuvendor.sources.base import Upstream
+from gpuvendor.system import console, files, git
+from gpuvendor.vendor import materials, moves, survey, sync
+
+FOLDER = "third_party"
+
+
+class Request(NamedTuple):
+    source: str
+    name: str | None
+    to: str | None
+    vendor: str | None
+    path: str | None
+    no_path: bool
+    include: Sequence[str]
+
+
+def _source(typed: str) -> tuple[Source, str | None]:
+    """The source that a user typed, and the version that came with it."""
+    if not typed.isprintable():
+        raise BadInput(f"{typed!r} holds a control character", "Type the address again.")
+    package, _, version = typed.partition("==")
+    if values.is_name(package) and not addresses.is_archive(package):
+        return Source(pypi=package), version or None
+    if "{version}" in typed or addresses.is_archive(typed):
+        if not typed.startswith(("https://", "http://", "file://")):
+            raise BadInput("an archive needs an https, http or file address", "Give the whole address.")
+        if "{version}" in typed:
+            return Source(url=addresses.public(typed)), None
+        version = addresses.archive_version(typed)
+        return Source(url=addresses.template(typed, version)), version
+    if re.match(r"[\w+]+://|[\w.@-]+:|\.{0,2}/", typed):
+        return Source(git=addresses.public(typed.removeprefix("git+"))), None
+    raise BadInput(
+        f"{typed!r} is no git URL, archive URL or PyPI name",
+        "Give a whole address, such as https://github.com/NVIDIA/cutlass, or NAME or NAME==VERSION.",
+    )
+
+
+def _draft(project: Project, request: Request, source: Source) -> Dependency:
+    name = request.name or manifests.free_name(source.pypi or addresses.name(source.address), ())
+    if not values.is_name(name) or len(name) > manifests.NAME_LIMIT:
+        raise BadInput(
+            f"--name: {name!r} cannot name a dependency",
+            f"Use up to {manifests.NAME_LIMIT} letters, digits and . _ + - only.",
+        )
+    if taken := [each.file for each in project.dependencies.values() if each.name.lower() == name.lower()]:
+        raise BadInput(f"{taken[0]} exists", f"Move it with `gpuvendor bump {name}`, or give another --name.")
+    can_link = project.repository and not request.include
+    usual = "cache" if request.no_path or not source.git else "submodule" if can_link else "copy"
+    path = None if request.no_path else request.path or f"{FOLDER}/{name}"
+    try:
+        draft = manifests.draft(
+            name, source, vendor=request.vendor or usual, path=path, include=request.include
+        )
+    except BadInput as error:  # the line of a file that was never written would mislead
+        raise BadInput(error.cause.partition(" ")[2], error.remedy) from None
+    projects.check_paths(project.root, [*project.dependencies.values(), draft])
+    if draft.manifest.path:
+        _refuse_occupied(project, draft)
+    return draft
+
+
+def _refuse_occupied(project: Project, draft: Dependency) -> None:
+    path = draft.manifest.path or ""
+    within = project.from_top(path) + "/"
+    if outer := [each for each in project.submodules if within.startswith(f"{each}/")]:
+        raise BadInput(
+            f"{outer[0]} is a submodule already", "Adopt it with `gpuvendor init`, or give another --path."
+        )
+    is_tracked = project.repository and git.names("ls-files", "-z", "--", path, cwd=project.root)
+    if is_tracked or not survey.is_empty(survey.folder_of(project, draft)):
+        raise BadInput(f"{path} is not empty", "Remove it, or give another --path.")
+
+
+def _newest(upstream: Upstream) -> str:
+    address = upstream.manifest.source.address
+    try:
+        labels = [pin.label for pin in upstream.releases()]
+    except BadInput:
+        if not upstream.manifest.source.url:
+            raise
+        labels = []
+    scheme = versions.learn(None, None, labels)
+    if not (ranked := [(rank, label) for label in labels if (rank := scheme.release(label))]):
+        raise BadInput(f"{address} lists no release", "Name a version, tag, branch or commit with --to.")
+    return max(ranked)[1]
+
+
+@contextmanager
+def _undone_on_failure(project: Project, dependency: Dependency) -> Iterator[None]:
+    made, edited = [project.root / dependency.file, project.journal], []
+    made += [survey.folder_of(project, dependency)] if dependency.manifest.path else []
+    made += [moves.place_of(project, dependency).git_dir] if dependency.manifest.vendor == "submodule" else []
+    if repository := project.repository:
+        edited = [repository.top / ".gitmodules", repository.git_dir / "index"]
+        edited += [repository.common_dir / name for name in ("config", "info/exclude")]
+    before = {path: path.read_bytes() for path in edited if path.exists()}
+    absent = [path for path in (*made, *edited) if not os.path.lexists(path)]
+    parents = {parent for path in absent for parent in path.parents if not parent.exists()}
+    empty = [path for path in made if path.is_dir() and not any(path.iterdir())]
+    try:
+        yield
+    except BaseException:
+        for path in [*absent, *(child for folder in empty for child in folder.glob("*"))]:
+            with suppress(NotADirectoryError):
+                files.remove(path)
+        for parent in sorted(parents, reverse=True):
+            with suppress(OSError):
+                parent.rmdir()
+        for path, data in before.items():
+            if not path.exists() or path.read_bytes() != data:
+                files.write(path, data)
+        raise
+
+
+def _stage(root: Path, dependency: Dependency) -> None:
+    """Forced, since the project's ignore rules are not meant for upstream's files."""
+    copied = [dependency.manifest.path or ""] if dependency.manifest.vendor == "copy" else []
+    git.run("add", "--force", "--", dependency.file, *copied, cwd=root)
+
+
+def run(project: Project, request: Request) -> Dependency:
+    source, version = _source(request.source.strip())
+    if console.redact(request.source) != request.source and "***" not in console.redact(source.address):
+        console.note("The credentials in the address are not used or kept; use git's helper or ~/.netrc.")
+    draft = _draft(project, request, source)
+    upstream = sources.upstream(project, draft)
+    dependency = draft.changed(pin=upstream.resolve(request.to or version or _newest(upstream)))
+    materials.prepare(project, dependency)
+    with _undone_on_failure(project, dependency):
+        files.write(files.inside(project.root, dependency.file), manifests.text(dependency).encode())
+        project = projects.load(project.root)
+        sync.sync(project, [project.dependency(dependency.name)])
+        if project.repository:
+            _stage(project.root, dependency)
+    return dependency

@@ -1,0 +1,183 @@
+"""CMake's FetchContent and ExternalProject, and CPM: written out, or through variables."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from gpuvendor.adopt import addresses, cmake_syntax, sightings, traced
+from gpuvendor.adopt.cmake_syntax import Argument, Command
+from gpuvendor.adopt.sightings import Found, Sighting
+from gpuvendor.adopt.texts import Text, Texts
+from gpuvendor.adopt.traced import Traced, escape
+from gpuvendor.errors import BadInput
+
+FILES = r"CMakeLists\.txt|[^/]*\.cmake(\.in)?|CMakeLists\.txt\.in"
+
+_NAMED_FIRST = ("fetchcontent_declare", "fetchcontent_populate", "externalproject_add", "cpmdeclarepackage")
+_DECLARING = (*_NAMED_FIRST, "rapids_cpm_find", "cpmaddpackage", "cpmfindpackage")
+_FORGES = {"gh": "https://github.com/", "gl": "https://gitlab.com/", "bb": "https://bitbucket.org/"}
+_REPOSITORIES = {
+    "GIT_REPOSITORY": "",
+    "GITHUB_REPOSITORY": _FORGES["gh"],
+    "GITLAB_REPOSITORY": _FORGES["gl"],
+    "BITBUCKET_REPOSITORY": _FORGES["bb"],
+}
+_SHORTHAND = re.compile(
+    r"(?:(?P<forge>gh|gl|bb):)?(?P<url>.+?)(?:@(?P<version>[^@#/:]+))?(?:#(?P<tag>[^@#]+)(?:@(?P<late>[^@#]+))?)?"
+)
+_VARIABLE = r"\$(?P<kind>\w*)\{(?P<name>[^{}]*)\}"
+# Further arguments of the same command, with its comments and quoted text passed over whole.
+_GAP = r'(?:[^)#"]|#.*\n|"[^"]*")*?'
+_SETTINGS_LIMIT = 16  # places that set one variable
+
+Variables = dict[str, list[Command]]
+
+
+def find(texts: Texts) -> Iterator[Found]:
+    own = (text for text in texts.matching(FILES) if not re.search(r"(^|/)CPM[\d._]*\.cmake$", text.file))
+    declarations, variables = [], Variables()
+    for command in (command for text in own for command in cmake_syntax.commands(text)):
+        if command.name.text.lower() == "set" and len(command.arguments) > 1:
+            variables.setdefault(command.arguments[0].text, []).append(command)
+        elif command.name.text.lower() in _DECLARING and command.arguments:
+            declarations.append(_Declaration(command, variables))
+    for each in declarations:
+        yield from sightings.tried(each.label, each.place, each.read)
+
+
+def _opening(command: Command) -> str:
+    return rf"^[ \t]*(?i:{command.name.text})\s*\("
+
+
+def _step(text: Text, after: Argument, before: Argument) -> str:
+    """A pattern for the way from one argument to a later one."""
+    is_next = re.fullmatch(r'\s+"?', text.content[after.end : before.start])
+    return r'\s+"?' if is_next else rf'"?\s{_GAP}(?:"|\[=*\[)?'
+
+
+class _Declaration:
+    def __init__(self, command: Command, variables: Variables) -> None:
+        self.command, self.text, self.variables = command, command.source, variables
+        self.place = self.text.place(command.name.start)
+        self.positions = {argument.text: n for n, argument in enumerate(command.arguments[:-1])}
+        first = command.arguments[0]
+        is_short = command.name.text.lower() not in _NAMED_FIRST and ":" in first.text
+        self.shorthand = first if is_short else self._after("URI")
+        self.name = None if self.shorthand else self._after("NAME") or first
+        if self.name and self.name.text in (*_REPOSITORIES, "URL"):
+            self.name = command.arguments[1 % len(command.arguments)]  # CPM then names it after its address
+        self.turn, self.turns, self.steps = 0, 1, 0
+
+    @property
+    def label(self) -> str:
+        spelled = (self.name or self.shorthand or self.command.name).text[: traced.LENGTH_LIMIT]
+        return _name(spelled)
+
+    def _after(self, keyword: str) -> Argument | None:
+        return self.command.arguments[self.positions[keyword] + 1] if keyword in self.positions else None
+
+    def _head(self) -> str:
+        """A pattern for the opening of this command and no other dependency's."""
+        assert self.name
+        name = (
+            escape(self.name.text) if "@" not in self.name.text else rf'[^\s"]*/{escape(self.label)}[^\s"]*'
+        )
+        between = self.text.content[self.command.name.end : self.name.start]
+        if re.fullmatch(r'\s*\(\s*(NAME\s+)?"?', between):
+            keyword = r"NAME\s+" * ("NAME" in between)
+            return rf'{_opening(self.command)}\s*{keyword}"?{name}"?\s'
+        return rf'{_opening(self.command)}(?={_GAP}(?<![^\s(])"?{name}["\s)])'
+
+    def _values(self, keyword: str) -> list[Traced]:
+        """What follows a keyword. Only URL has several values: its mirrors."""
+        if keyword not in self.positions:
+            return []
+        key, first, *rest = self.command.arguments[self.positions[keyword] :]
+        values = [first]
+        while keyword == "URL" and rest and ("://" in rest[0].text or rest[0].text.startswith("$")):
+            values.append(rest.pop(0))
+        lead = rf"{self._head()}{_GAP}\b{keyword}"
+        return [self._expand(self.text, each, lead + _step(self.text, key, each)) for each in values]
+
+    def _expand(self, text: Text, argument: Argument, lead: str, within: tuple[str, ...] = ()) -> Traced:
+        value = traced.typed(text.file, argument.start, argument.text, lead)
+        return value.substitute(_VARIABLE, partial(self._variable, within))
+
+    def _variable(self, within: tuple[str, ...], match: re.Match[str]) -> Traced:
+        name, self.steps = match["name"], self.steps + 1
+        if len(within) > traced.DEPTH_LIMIT or self.steps > traced.LENGTH_LIMIT:
+            raise BadInput(
+                f"{match[0]} nests past the limit of {traced.DEPTH_LIMIT} variables", "Flatten it."
+            )
+        # A value from the environment, or from the variable itself, overrides the project's own.
+        settings = [
+            each
+            for each in self.variables.get(name, ())
+            if not match["kind"]
+            and not re.search(rf"\$ENV|\$\{{{re.escape(name)}\}}|^$", each.arguments[1].text)
+        ]
+        settings = [each for each in settings if each.source is self.text] or settings
+        if not settings:
+            raise BadInput(
+                f"no set() in the project gives {match[0]} a value",
+                "Write its manifest by hand, if it is a pin.",
+            )
+        if len({each.arguments[1].text for each in settings}) > 1 or len(settings) > _SETTINGS_LIMIT:
+            places = ", ".join(each.source.place(each.name.start) for each in settings[:3])
+            raise BadInput(f"{match[0]} has several values: {places}", "Write a manifest for each by hand.")
+        self.turns = max(self.turns, len(settings))
+        setting = settings[self.turn % len(settings)]
+        lead = rf'{_opening(setting)}\s*"?{escape(name)}{_step(setting.source, *setting.arguments[:2])}'
+        return self._expand(setting.source, setting.arguments[1], lead, (*within, name))
+
+    def read(self) -> Iterator[Sighting]:
+        """A variable that is set alike in several places takes a turn for each, so that all are marked."""
+        while self.turn < self.turns:
+            if found := self._short(self.shorthand) if self.shorthand else self._long():
+                yield found
+            self.turn += 1
+
+    def _long(self) -> Sighting | None:
+        key = next((key for key in _REPOSITORIES if key in self.positions), None)
+        if not self.name or not (key or "URL" in self.positions):
+            return None  # a folder on this machine, or a package that is declared elsewhere
+        name = _name(self._expand(self.text, self.name, "").text)
+        stated = self._values("VERSION")
+        if not key:
+            hashes = [sightings.named_hash(value) for value in self._values("URL_HASH")]
+            hashes += [("MD5", value) for value in self._values("URL_MD5")]
+            return sightings.of_archive(name, self.place, self._values("URL"), hashes, stated)
+        refs = self._values("GIT_TAG") or [traced.constant("v") + version for version in stated]
+        url = _REPOSITORIES[key] + self._values(key)[0].text + ".git" * bool(_REPOSITORIES[key])
+        return sightings.of_git(name, self.place, url, next(iter(refs), None), stated)._replace(
+            remark=self._remark()
+        )
+
+    def _remark(self) -> sightings.Mark | None:
+        tag = self._after("GIT_TAG")
+        comment = tag and re.compile(rf'"?\)?[ \t]*#[ \t]*({sightings.ANY_REF})').match(
+            self.text.content, tag.end
+        )
+        if not comment:
+            return None
+        lead = rf"{self._head()}{_GAP}\bGIT_TAG\s+\S+[ \t]*#[ \t]*"
+        value = traced.typed(self.text.file, comment.start(1), comment[1], lead)
+        return sightings.mark(value, "version", sightings.ANY_REF)
+
+    def _short(self, argument: Argument) -> Sighting:
+        value = self._expand(self.text, argument, f'{_opening(self.command)}{_GAP}"?')
+        if not (match := _SHORTHAND.fullmatch(value.text)):
+            raise BadInput("its address cannot be read", "Write it on one line.")
+        stated = [value.group(match, group) for group in ("version", "late") if match[group]]
+        tag, name = value.group(match, "tag") if match["tag"] else None, _name(value.text)
+        if addresses.is_archive(match["url"]):
+            hashes = [sightings.named_hash(tag)] if tag else []
+            return sightings.of_archive(name, self.place, [value.group(match, "url")], hashes, stated)
+        url = f"{_FORGES[match['forge']]}{match['url']}.git" if match["forge"] else match["url"]
+        ref = tag or (traced.constant("v") + stated[0] if stated else None)
+        return sightings.of_git(name, self.place, url, ref, stated)
+
+
+def _name(spelled: str) -> str:
+    match = _SHORTHAND.fullmatch(spelled)
+    return addresses.name(match["url"]) if match and "/" in spelled else spelled

@@ -1,0 +1,62 @@
+"""The JSON of rapids-cmake: packages with a version, and a git tag or an archive that may repeat it."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from gpuvendor.adopt import sightings, traced
+from gpuvendor.adopt.sightings import Found, Sighting, Skipped
+from gpuvendor.adopt.texts import Text, Texts
+from gpuvendor.adopt.traced import Traced, escape
+from gpuvendor.errors import BadInput
+
+# Further keys of the same object. Braces are passed over in pairs, those of ${version} too.
+_GAP = r"(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*?"
+
+
+def find(texts: Texts) -> Iterator[Found]:
+    for text in texts.matching(r"[^/]*\.json", r'"(git_url|git_tag|url_hash)"\s*:'):
+        if '"packages"' not in text.content:
+            continue
+        try:
+            document = json.loads(text.content)
+        except (ValueError, RecursionError) as error:
+            place = f"{text.file}:{getattr(error, 'lineno', 1)}"
+            yield Skipped(text.file.rpartition("/")[2], place, "the file is not valid JSON", "Mend it.")
+            continue
+        packages = document.get("packages") if isinstance(document, dict) else None
+        for name, fields in packages.items() if isinstance(packages, dict) else ():
+            if isinstance(fields, dict) and fields.keys() & {"git_url", "git_tag", "url"}:
+                opening = re.search(_opening(name), text.content)
+                place = text.place(opening.start() if opening else 0)
+                yield from sightings.tried(name, place, partial(_read, text, name, place, fields))
+
+
+def _opening(name: str) -> str:
+    return rf'"{escape(name)}"\s*:\s*\{{'
+
+
+def _read(text: Text, name: str, place: str, fields: dict[str, Any]) -> Iterator[Sighting]:
+    def spelled(key: str) -> Traced:
+        lead, value = rf'{_opening(name)}{_GAP}"{key}"\s*:\s*"', fields.get(key)
+        if not isinstance(value, str):
+            raise BadInput(f"it has no {key}", "Add it, or write its manifest by hand.")
+        found = re.search(f'{lead}({escape(value[: traced.LENGTH_LIMIT])})"', text.content)
+        return traced.typed(text.file, found.start(1), value, lead) if found else traced.constant(value)
+
+    def expanded(key: str) -> Traced:
+        value = spelled(key).substitute(r"\$\{version\}", lambda _: spelled("version"))
+        if unknown := re.search(r"\$\{[^}]*\}", value.text):
+            raise BadInput(
+                f"only the build knows {unknown[0]}", "Write its manifest by hand, if it is a pin."
+            )
+        return value
+
+    stated = [spelled("version")] if "version" in fields else []
+    if "url" in fields:
+        hashes = [sightings.named_hash(expanded("url_hash"))] if "url_hash" in fields else []
+        yield sightings.of_archive(name, place, [expanded("url")], hashes, stated)
+    else:
+        yield sightings.of_git(name, place, expanded("git_url").text, expanded("git_tag"), stated)

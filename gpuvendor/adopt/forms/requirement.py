@@ -1,0 +1,83 @@
+"""Requirements of known GPU packages on PyPI, wherever the project's packaging, scripts and CI repeat them."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from gpuvendor.adopt import sightings, traced
+from gpuvendor.adopt.sightings import Found, Sighting, Skipped
+from gpuvendor.adopt.texts import Text, Texts
+from gpuvendor.config.manifest import Source
+
+KNOWN = re.compile(
+    r"nvidia-(?!ml-py|pyindex|smi).+|cuda-(python|bindings|core|cccl|tile)|cupy-(cuda|rocm).+|cutensor-cu\d+"
+    r"|(pytorch-)?triton(-rocm)?|tensorrt(-cu\d+)?(-libs|-bindings)?|flashinfer-(python|cubin)|flash-attn(-\d)?"
+    r"|xformers|transformer-engine(-cu\d+)?|rocm-sdk-.+|amd-aiter"
+)
+
+_FILES = (
+    r"(?i:([^/]*(requirements|constraints)[^/]*/)+[^/]+\.(txt|in)|[^/]*(requirements|constraints)[^/]*\.(txt|in)"
+    r"|pyproject\.toml|setup\.cfg|[^/]*(setup|build)[^/]*(/[^/]+)?\.py|[^/]*dockerfile[^/]*|Makefile"
+    r"|CMakeLists\.txt|[^/]*\.(sh|ya?ml|cmake))"
+)
+_HINT = r"(?i)nvidia[-_.]|cuda[-_.]|cupy|cutensor|triton|tensorrt|flash|xformers|transformer|rocm[-_.]|aiter"
+_EXTRAS = r"(?:\[[\w, -]*\])?"
+_VERSION = r"\d[\w.+!]*"
+_REQUIREMENT = re.compile(
+    rf"(?<![\w./$-])(?P<name>[A-Za-z][\w.-]*+){_EXTRAS}[ \t]*(?P<operator>===?|>=|~=)[ \t]*"
+    rf"(?P<version>{_VERSION}\*?|\$)(?P<bounds>(?:[ \t]*,[ \t]*(?:<=?|!=)[ \t]*{_VERSION}\*?)*)"
+    r"(?P<hashed>[^\n]{0,200}?(?:\\\n\s*)?--hash)?"
+)
+
+
+class _Stated(NamedTuple):
+    name: str
+    text: Text
+    match: re.Match[str]
+
+    @property
+    def is_exact(self) -> bool:
+        return self.match["operator"].startswith("==")
+
+
+def find(texts: Texts) -> Iterator[Found]:
+    stated = [each for text in texts.matching(_FILES, _HINT) for each in _requirements(text)]
+    for each in stated:
+        place, version = each.text.place(each.match.start()), each.match["version"]
+        exact = {other.match["version"] for other in stated if other.name == each.name and other.is_exact}
+        if not re.fullmatch(_VERSION, version) or len(version) > traced.LENGTH_LIMIT:
+            yield Skipped(each.name, place, "it names no one version", "Write it as NAME==VERSION.")
+        elif each.match["hashed"]:
+            reason = "it has pip's --hash values, which a bump cannot compute anew"
+            yield Skipped(each.name, place, reason, "Generate that file again after a bump.")
+        elif exact and version not in exact:
+            reason = "it is only a lower bound, and another place has the pin"
+            yield Skipped(each.name, place, reason, "Give it the pin's version, and both will move.")
+        else:
+            yield _sighting(each, place, is_floor=not exact)
+
+
+def _requirements(text: Text) -> Iterator[_Stated]:
+    for match in _REQUIREMENT.finditer(text.content):
+        if KNOWN.fullmatch(name := canonicalize_name(match["name"])):
+            line = text.line_starts[text.line(match.start()) - 1]
+            if text.content.find("#", line, match.start()) < 0:
+                yield _Stated(name, text, match)
+
+
+def _sighting(stated: _Stated, place: str, *, is_floor: bool) -> Sighting:
+    name, text, match = stated
+    extras = _EXTRAS * ("[" in match[0])
+    lead = rf"^[^#\n]*?(?<![\w.-]){traced.escape(match['name'])}{extras}\s*{match['operator']}\s*"
+    version = traced.typed(text.file, match.start("version"), match["version"], lead)
+    return Sighting(
+        name,
+        place,
+        Source(pypi=name),
+        version.text,
+        (sightings.mark(version, "version", _VERSION),),
+        allow=re.sub(r"\s", "", match["bounds"]).lstrip(","),
+        note="the project states only a lower bound, which is taken as the pin" * is_floor,
+    )

@@ -1,0 +1,133 @@
+"""Bazel's repository rules, such as `http_archive` and XLA's `tf_http_archive`. They are read, never run."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+
+from gpuvendor.adopt import sightings, traced
+from gpuvendor.adopt.sightings import Found, Sighting, Skipped
+from gpuvendor.adopt.texts import Text, Texts
+from gpuvendor.adopt.traced import Traced, escape
+from gpuvendor.errors import BadInput
+
+FILES = r"[^/]*\.bzl|WORKSPACE(\.bazel|\.bzlmod)?|([^/]*\.)?MODULE\.bazel"
+
+# Further arguments of the same call, with its comments and inner calls passed over whole.
+_GAP = r"(?:[^)#]|#.*\n|\([^()]*\))*?"
+_QUOTE = "[\"']"
+
+Scope = dict[str, list[ast.expr]]
+
+
+def find(texts: Texts) -> Iterator[Found]:
+    for text in texts.matching(FILES, r"\b(urls?|remote)\s*="):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                module = ast.parse(text.content.encode(errors="replace"))
+        except (SyntaxError, RecursionError, MemoryError) as error:
+            place = f"{text.file}:{getattr(error, 'lineno', 1)}"
+            yield Skipped(text.file.rpartition("/")[2], place, "the file is not valid Starlark", "Mend it.")
+            continue
+        outer = _scope([each for each in module.body if not isinstance(each, ast.FunctionDef)])
+        for statement in module.body:
+            scope = outer | _scope([statement]) if isinstance(statement, ast.FunctionDef) else outer
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Call) and (rule := _Rule(text, node, scope)).is_download:
+                    yield from sightings.tried(rule.name, rule.place, rule.read)
+
+
+def _scope(statements: list[ast.stmt]) -> Scope:
+    scope = Scope()
+    for node in (node for statement in statements for node in ast.walk(statement)):
+        if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
+            scope.setdefault(target.id, []).append(node.value)
+    return scope
+
+
+class _Rule:
+    def __init__(self, text: Text, call: ast.Call, scope: Scope) -> None:
+        self.text, self.call, self.scope, self.steps = text, call, scope, 0
+        self.given = {keyword.arg: keyword.value for keyword in call.keywords}
+        named = self.given.get("name") or self.given.get("module_name")
+        self.spelled = named.value if isinstance(named, ast.Constant) and isinstance(named.value, str) else ""
+        self.name, self.place = self.spelled.removesuffix("_archive"), f"{text.file}:{call.lineno}"
+        self.is_download = bool(self.spelled and self.given.keys() & {"url", "urls", "remote"})
+
+    def read(self) -> Iterator[Sighting]:
+        if remote := self._values("remote"):
+            refs = self._values("commit") or self._values("tag")
+            yield sightings.of_git(self.name, self.place, remote[0].text, next(iter(refs), None))
+            return
+        hashes = [("SHA256", value) for value in self._values("sha256") if value.text]
+        hashes += [("an `integrity` value", value) for value in self._values("integrity")]
+        urls = self._values("url") + self._values("urls")
+        yield sightings.of_archive(self.name, self.place, urls, hashes, self._values("strip_prefix"))
+
+    def _argument(self, key: str) -> str:
+        """A pattern for the way to an argument of this rule and no other."""
+        name = rf"name\s*=\s*{_QUOTE}{escape(self.spelled)}{_QUOTE}"
+        is_first = self.call.keywords[0].arg in ("name", "module_name")
+        head = rf"^[^#\n]*{name}" if is_first else rf"^[^#\n(]*\((?={_GAP}{name})"
+        return rf"{head}{_GAP}\b{key}\s*=\s*"
+
+    def _values(self, key: str) -> list[Traced]:
+        return self._evaluate(self.given[key], self._argument(key), 0) if key in self.given else []
+
+    def _one(self, node: ast.expr, lead: str, depth: int) -> Traced:
+        if len(values := self._evaluate(node, lead, depth)) != 1:
+            raise self._unknown(node)
+        return values[0]
+
+    def _unknown(self, node: ast.expr) -> BadInput:
+        what = node.id if isinstance(node, ast.Name) else f"the value on line {node.lineno}"
+        return BadInput(f"only Bazel knows {what}", "Write its manifest by hand, if it is a pin.")
+
+    def _evaluate(self, node: ast.expr, lead: str, depth: int) -> list[Traced]:
+        self.steps += 1
+        if depth > 2 * traced.DEPTH_LIMIT or self.steps > traced.LENGTH_LIMIT:
+            raise self._unknown(node)
+        within, depth = lead if lead.endswith(_GAP) else lead + _GAP, depth + 1
+        match node:
+            case ast.Constant(value=str(value)):
+                return [self._string(node, value, lead + _QUOTE)]
+            case ast.Name(id=name) if len(self.scope.get(name, ())) == 1:
+                return self._evaluate(self.scope[name][0], rf"^[ \t]*{name}\s*=\s*", depth)
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return [value for item in items for value in self._evaluate(item, within, depth)]
+            case ast.BinOp(op=ast.Add()):
+                return [self._one(node.left, within, depth) + self._one(node.right, within, depth)]
+            case ast.BinOp(op=ast.Mod()):
+                values = iter(self._evaluate(node.right, within, depth))
+                return [
+                    self._one(node.left, within, depth).substitute("%s", lambda _: self._next(node, values))
+                ]
+            case ast.Call(func=ast.Attribute(attr="format", value=form)):
+                return [self._format(node, self._one(form, within, depth), within, depth)]
+            case ast.Call(func=ast.Name(id=name), args=[url]) if "url" in name:
+                return self._evaluate(url, within, depth)  # such as tf_mirror_urls, which adds a mirror
+        raise self._unknown(node)
+
+    def _next(self, node: ast.expr, values: Iterator[Traced]) -> Traced:
+        if (value := next(values, None)) is None:
+            raise self._unknown(node)
+        return value
+
+    def _format(self, call: ast.Call, form: Traced, lead: str, depth: int) -> Traced:
+        ordered = [self._one(each, rf"{lead}\.format\(\s*", depth) for each in call.args]
+        named = {
+            each.arg: self._one(each.value, rf"{lead}\b{each.arg}\s*=\s*", depth) for each in call.keywords
+        }
+        named |= {str(n): value for n, value in enumerate(ordered)}
+        remaining = iter(ordered)
+        return form.substitute(r"\{(\w*)\}", lambda field: named.get(field[1]) or self._next(call, remaining))
+
+    def _string(self, node: ast.expr, value: str, lead: str) -> Traced:
+        line, content = (
+            self.text.line_starts[min(node.lineno, len(self.text.line_starts)) - 1],
+            self.text.content,
+        )
+        before = content[line : line + node.col_offset].encode(errors="replace")[: node.col_offset]
+        start = line + len(before.decode(errors="ignore")) + 1
+        is_as_typed = content.startswith(value, start) and re.match(_QUOTE, content[start - 1 : start])
+        return traced.typed(self.text.file, start, value, lead) if is_as_typed else traced.constant(value)

@@ -1,0 +1,85 @@
+"""Patterns for `also_pinned_in` that find one dependency's marks, and nothing else in their files."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from gpuvendor.adopt.sightings import Mark
+from gpuvendor.adopt.texts import Text, Texts
+from gpuvendor.adopt.traced import Literal, escape
+from gpuvendor.config.manifest import OtherPin
+from gpuvendor.errors import BadInput
+
+CONTEXT_LIMIT = 16  # lines
+_PRIVATE = re.compile(r"(?i)://|token|secret|passw|auth")
+
+
+def write(texts: Texts, marks: Sequence[Mark], moving: Mapping[str, set[int]]) -> tuple[OtherPin, ...]:
+    """`moving` has, by file, the lines that any dependency's bump may change."""
+    wanted = {mark.position for mark in marks}
+    by_literal: dict[Literal, dict[int, Mark]] = {}
+    for mark in marks:
+        by_literal.setdefault(mark.literal, {})[mark.offset] = mark
+    written: list[OtherPin] = []
+    covered: set[tuple[str, int]] = set()
+    for literal, at in by_literal.items():
+        own, text = [at[offset] for offset in sorted(at)], texts.get(literal.file)
+        needed = {mark.position for mark in own}
+        if not text or needed <= covered:
+            continue
+        for pattern in _candidates(text, _plain(literal, own), own[0].position, moving[text.file]):
+            found = {each for match in _matches(pattern, text) for each in _positions(text, match)}
+            if needed <= found <= wanted:
+                written.append(OtherPin(file=literal.file, match=pattern))
+                covered |= found
+                break
+        else:
+            raise BadInput(
+                f"no pattern tells {text.place(literal.start)} from the text around it",
+                "Write its manifest by hand, with `also_pinned_in`.",
+            )
+    return tuple(written)
+
+
+def _matches(pattern: str, text: Text) -> Iterator[re.Match[str]]:
+    return re.finditer(pattern, text.content, re.MULTILINE)
+
+
+def _positions(text: Text, match: re.Match[str]) -> list[tuple[str, int]]:
+    return [(text.file, match.start(group)) for group in match.groupdict()]
+
+
+def _fixed(text: str) -> str:
+    """A pattern for text that no bump changes. It does not repeat an address's login or query."""
+    pieces = re.split(r"((?<=://)[^/]*(?=@)|\?[^;#]*)", text)
+    hidden = (r"\?[^;#\s]*" if piece.startswith("?") else "[^/]*" for piece in pieces[1::2])
+    return "".join(escape(piece) + next(hidden, "") for piece in pieces[::2])
+
+
+def _plain(literal: Literal, marks: Sequence[Mark]) -> str:
+    pattern, done, counts = literal.lead, 0, Counter[str]()
+    for mark in marks:
+        counts[mark.kind] += 1
+        repeat = f"_{counts[mark.kind]}" if counts[mark.kind] > 1 else ""
+        pattern += f"{_fixed(literal.text[done : mark.offset])}(?P<{mark.kind}{repeat}>{mark.shape})"
+        done = mark.offset + len(mark.text)
+    return pattern + _fixed(literal.text[done:])
+
+
+def _candidates(text: Text, plain: str, position: tuple[str, int], moving: set[int]) -> Iterator[str]:
+    """The plain pattern, then the same after ever more of the lines above, such as an `else()`."""
+    yield plain
+    match = next((each for each in _matches(plain, text) if position in _positions(text, each)), None)
+    if not match:
+        return
+    *above, begun = text.content[: match.start()].split("\n")
+    pattern = r"\s*" + ".*?" * bool(begun.strip()) + plain
+    filled = [(number, line.strip()) for number, line in enumerate(above, 1) if line.strip()]
+    for number, line in reversed(filled[-CONTEXT_LIMIT:]):
+        is_stable = number not in moving and line.isprintable() and not _PRIVATE.search(line)
+        pattern = (escape(line) if is_stable else r"\S.*\n") + pattern
+        if is_stable:
+            yield pattern
+        pattern = r"\s*" + pattern
+    if len(filled) <= CONTEXT_LIMIT:
+        yield r"\A" + pattern

@@ -1,0 +1,86 @@
+"""From the ref that a project states to a whole pin, by asking upstream."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gpuvendor import sources
+from gpuvendor.adopt import addresses
+from gpuvendor.adopt.sightings import Mark, Sighting
+from gpuvendor.config.manifest import Pin
+from gpuvendor.config.project import Dependency, Project
+from gpuvendor.errors import BadInput, EnvironmentFault
+from gpuvendor.sources import history, versions
+from gpuvendor.sources.git import GitUpstream
+from gpuvendor.system import git
+from gpuvendor.vendor import other_pins
+
+
+class Pinned(NamedTuple):
+    pin: Pin
+    branch: str | None = None  # to follow
+    note: str = ""
+
+
+def resolve(project: Project, draft: Dependency, seen: Sighting, marks: Iterable[Mark]) -> Pinned:
+    upstream = sources.upstream(project, draft)
+    if isinstance(upstream, GitUpstream):
+        is_commit = re.fullmatch(addresses.COMMIT, seen.ref)
+        return _commit(upstream, seen) if is_commit else Pinned(_tag(upstream, seen.ref))
+    # The project's spelling stays, as in 3.5.1 for 3.5.1.0, so that its files agree with the manifest.
+    pin = replace(upstream.resolve(seen.ref), version=seen.ref)
+    for mark in marks:
+        if (
+            mark.kind in other_pins.HASHES
+            and (real := upstream.archive_hashes(pin)[mark.kind]) != mark.text.lower()
+        ):
+            raise BadInput(
+                f"the archive's {mark.kind} is {real}, not the {mark.text} that is stated",
+                "Find out whether upstream changed the archive, then mend the hash.",
+            )
+    return Pinned(pin)
+
+
+def _tag(upstream: GitUpstream, ref: str) -> Pin:
+    tags, branches = history.refs(upstream.url)
+    if ref in tags:
+        return Pin(version=ref, commit=tags[ref])
+    if (tag := ref.removeprefix("refs/tags/")) in tags:
+        raise BadInput(f"{ref} is a ref's full name", f"Write {tag}.")
+    if ref == "HEAD" or re.sub("^(origin|refs/heads)/", "", ref) in branches:
+        raise BadInput(f"{ref} is a branch, which moves", "Pin a tag or a commit.")
+    if re.fullmatch("[0-9a-fA-F]{7,}", ref) and (commit := upstream.history().commit(ref.lower())):
+        return Pin(version=_release(commit, tags), commit=commit)
+    raise BadInput(f"{upstream.url} has no tag or commit {ref}", "Check the pin and the address.")
+
+
+def _release(commit: str, tags: dict[str, str]) -> str | None:
+    """The release that a commit is. A tag such as nightly-20240921 would teach bumps the wrong scheme."""
+    here = [tag for tag, tagged in tags.items() if tagged == commit]
+    dotted = [tag for tag in here if re.search(r"\d\.\d", tag)]
+    for scheme in (versions.learn(None, None, tags), versions.learn(None, None, dotted)):
+        if ranked := [(rank, tag) for tag in here if scheme.example and (rank := scheme.release(tag))]:
+            return max(ranked)[1]
+    return None
+
+
+def _commit(upstream: GitUpstream, seen: Sighting) -> Pinned:
+    """A commit is a whole pin already. Upstream only adds the name of its release."""
+    commit, note = seen.ref.lower(), ""
+    try:
+        tags, branches = history.refs(upstream.url)
+    except EnvironmentFault:
+        tags, branches = _local_tags(upstream), {}
+        note = "upstream could not be asked which release the commit is"
+    stated = [seen.branch, seen.remark.text if seen.remark else ""]
+    if version := next((tag for tag in stated if tags.get(tag) == commit), None) or _release(commit, tags):
+        return Pinned(Pin(version=version, commit=commit))
+    return Pinned(Pin(commit=commit), seen.branch if seen.branch in branches else None, note)
+
+
+def _local_tags(upstream: GitUpstream) -> dict[str, str]:
+    checkouts = (folder for folder in upstream.nearby if (folder / ".git").exists())
+    listing = "".join(git.ask("show-ref", "--tags", "--dereference", cwd=at) or "" for at in checkouts)
+    return {tag: commit for commit, tag in re.findall(r"(?m)^(\w+) refs/tags/([^-^\n][^^\n]*)", listing)}

@@ -1,0 +1,79 @@
+"""The project's own files, as the patterns of `also_pinned_in` see them."""
+
+import bisect
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from gpuvendor.adopt.sightings import Skipped
+from gpuvendor.config.project import MANIFESTS, SETTINGS_FILES, Project
+from gpuvendor.system import git, trees
+
+SIZE_LIMIT = 1 << 20
+# A folder with one of these is a build tree, an environment or another project.
+_NOT_OURS = ("CMakeCache.txt", "pyvenv.cfg", *SETTINGS_FILES)
+# Other files of these forms' suffixes are mostly data, and not worth a complaint.
+_SURELY_BUILD = re.compile(r"(?i)(CMakeLists\.txt|\.cmake|\.bzl|(requirements|deps|_pins/)[^/]*\.txt)$")
+
+
+class Text:
+    def __init__(self, file: str, content: str) -> None:
+        self.file, self.content = file, content
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *(found.end() for found in re.finditer("\n", self.content))]
+
+    def line(self, offset: int) -> int:
+        return bisect.bisect_right(self.line_starts, offset)
+
+    def place(self, offset: int) -> str:
+        return f"{self.file}:{self.line(offset)}"
+
+
+class Texts:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.unread: dict[str, Skipped] = {}
+        self._kept: dict[str, Text] = {}
+
+    @cached_property
+    def names(self) -> list[str]:
+        """What git tracks or would, without submodules and vendored files."""
+        project, listing = self.project, ("ls-files", "-zco", "--exclude-standard")
+        names = git.names(*listing, cwd=project.root) if project.repository else [*trees.walk(project.root)]
+        parts = (name.rpartition("/") for name in names)
+        folders = [MANIFESTS, *(folder for folder, _, base in parts if base in _NOT_OURS)]
+        folders += [each.manifest.path or "" for each in project.dependencies.values()]
+        foreign = tuple(f"{folder}/" for folder in folders if folder)
+        own = {name for name in names if not name.startswith(foreign) and name not in SETTINGS_FILES}
+        return sorted(own, key=lambda name: (name.count("/"), name))
+
+    def get(self, name: str) -> Text | None:
+        path = self.project.root / name
+        if name in self._kept:
+            return self._kept[name]
+        if not path.is_file() or os.path.realpath(path) != str(path):
+            return None
+        if not os.access(path, os.R_OK):
+            self._pass_over(name, "the file cannot be read", "Check its permissions.")
+        elif path.stat().st_size > SIZE_LIMIT:
+            self._pass_over(name, f"the file is larger than the limit of {SIZE_LIMIT >> 20} MiB", "Split it.")
+        elif b"\0" in (data := path.read_bytes()):
+            self._pass_over(name, "the file is not UTF-8", "Save it as UTF-8.")
+        else:
+            return Text(name, os.fsdecode(data).removeprefix("\ufeff").replace("\r\n", "\n"))
+        return None
+
+    def _pass_over(self, name: str, reason: str, remedy: str) -> None:
+        if _SURELY_BUILD.search(name):
+            self.unread[name] = Skipped(name.rpartition("/")[2], name, reason, remedy)
+
+    def matching(self, pattern: str, holding: str = "") -> Iterator[Text]:
+        """The files whose names end as the pattern says, and that hold a match of the other."""
+        named, wanted = re.compile(f"(?:^|/)(?:{pattern})$"), re.compile(holding)
+        for name in filter(named.search, self.names):
+            if (text := self.get(name)) and wanted.search(text.content):
+                self._kept[name] = text
+                yield text

@@ -1,0 +1,69 @@
+"""`gpuvendor init`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from gpuvendor.cli import options
+
+if TYPE_CHECKING:
+    from gpuvendor.adopt.init import Outcome
+
+
+def _document(outcome: "Outcome") -> dict[str, object]:
+    adopted = [
+        {"name": each.name, **options.pin_fields(each.pin), "places": places, "notes": notes}
+        for each, places, notes in outcome.adopted
+    ]
+    skipped = [each._asdict() for each in outcome.skipped]
+    return {"format": 1, "adopted": adopted, "skipped": skipped, "written": outcome.written}
+
+
+def _show(outcome: "Outcome") -> None:
+    from gpuvendor.adopt import starter
+    from gpuvendor.system import console
+    from gpuvendor.vendor.survey import few
+
+    if outcome.adopted:
+        console.say("Adopted:", "green")
+        console.table([["", each.name, each.pin.label, few(places)] for each, places, _ in outcome.adopted])
+        for each in outcome.adopted:
+            for note in each.notes:
+                console.say(f"  {each.dependency.name}: {note}")
+    if outcome.skipped:
+        console.say("Not adopted:", "yellow")
+        for name, place, reason, remedy in outcome.skipped:
+            console.say("  " + console.one_line(f"{name} ({place}): {reason}. {remedy}", 1000))
+    is_first = "gpuvendor.yaml" in outcome.written
+    if not outcome.written:
+        console.say("Nothing new to adopt; no file was changed.")
+    elif not outcome.adopted and not outcome.present:
+        console.say(f"Wrote gpuvendor.yaml in {outcome.root}, with no pin. `gpuvendor add SOURCE` adds one.")
+    elif is_first:
+        console.say(
+            f"Wrote gpuvendor.yaml and manifests/ in {outcome.root}. Check its target, and commit both."
+        )
+    else:
+        console.say("Wrote their manifests. Add their names to a target's `uses` in gpuvendor.yaml.")
+    if is_first and (name := starter.frontend([each.dependency for each in outcome.adopted])):
+        console.say(f"The built-in suite can judge {name} without your build; gpuvendor.yaml says how.")
+    if outcome.unfetched:
+        console.say(f"Not checked out: {few(outcome.unfetched)}. `gpuvendor sync` fetches them.")
+
+
+@click.command("init")
+@options.as_json
+@options.offline
+def command(as_json: bool) -> None:
+    """Adopt the pins that a repository already has.
+
+    Writes a manifest for each pin that has none and, the first time, gpuvendor.yaml. It changes no file
+    that exists, and lists what it could not adopt.
+    """
+    from gpuvendor.adopt import init
+
+    outcome = init.run()
+    if as_json:
+        options.print_json(_document(outcome))
+    else:
+        _show(outcome)
