@@ -61,6 +61,10 @@ def _check_fit(contents: Contents, job: Job) -> None:
 
 
 def _run(job: Job, unpacked: Unpacked) -> Checked:
+    if job.cell.slurm:
+        from gpuvendor.remote import slurm
+
+        return slurm.run(unpacked.job(job), unpacked.aliases)
     with unpacked.aliases.made():
         return judge.run_job(unpacked.job(job))
 

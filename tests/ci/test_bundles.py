@@ -155,7 +155,8 @@ def test_no_moved_pin_still_gives_its_report(app, there):
 
 
 def test_a_case_that_the_move_broke_does_not_pass_for_known(project, upstream, there):
-    results = '<testsuite><testcase name="fine"/><testcase name="data"><failure message="no %s"/></testcase></testsuite>'
+    results = '<testsuite><testcase name="fine"/><testcase name="data">'
+    results += '<failure message="no %s"/></testcase></testsuite>'
     # Kept backwards, the path is in no form that could be rewritten.
     build = {"run": "pwd | rev > where"}
     smoke = {"run": f'printf \'{results}\' "$({shutil.which("rev")} where)" > "$GPUVENDOR_RESULT"; exit 1'}
