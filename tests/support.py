@@ -12,6 +12,8 @@ from contextlib import contextmanager
 
 import yaml
 
+from gpuvendor import toolchains
+
 TOOL = [sys.executable, "-m", "gpuvendor"]
 
 APP = {
@@ -20,6 +22,19 @@ APP = {
     "smoke": {"run": "./app"},
 }
 MAIN = '#include "lib.h"\nint main(void) { return ANSWER != 42; }\n'
+# Google Benchmark's JSON, for one case that takes as long as the library's `cost` says and one that does not.
+BENCH = """
+row() { printf '{"name": "%s", "iterations": 1, "real_time": %s, "cpu_time": 1, "time_unit": "us"}' $1 $2; }
+echo "{\\"context\\": {}, \\"benchmarks\\": [$(row lib $(cat third_party/lib/cost)), $(row other 5)]}" \\
+  > "$GPUVENDOR_RESULT"
+"""
+
+
+def has_gpu():
+    try:
+        return bool(toolchains.gpus("cuda"))
+    except toolchains.Missing:
+        return False
 
 
 class Folder:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gpuvendor.checks import diagnostics, machine_code
 from gpuvendor.checks.formats import Unreadable
 from gpuvendor.checks.side import Side
@@ -59,16 +61,10 @@ def examine(
     order: Order, run: process.Finished, outputs: Sequence[Path], roots: Mapping[str, Path]
 ) -> Artifacts:
     binaries = [path for path in outputs if machine_code.is_binary(path)]
-    linked = [path for path in binaries if path.suffix != ".o"] or binaries
-    size, warnings = (
-        sum(path.stat().st_size for path in linked),
-        diagnostics.vendored_warnings(run.out, roots),
-    )
-    backend = order.cell.backend
+    size = sum(path.stat().st_size for path in [path for path in binaries if path.suffix != ".o"] or binaries)
+    known = Artifacts(run.seconds, size, warnings=diagnostics.vendored_warnings(run.out, roots))
+    reader = cuda.cuobjdump(order.toolchain) if order.cell.backend == "cuda" and binaries else None
     try:
-        kernels = machine_code.read_kernels(
-            linked, backend, cuda.cuobjdump(order.toolchain) if backend == "cuda" and linked else None
-        )
+        return replace(known, kernels=machine_code.read_kernels(binaries, order.cell.backend, reader))
     except Unreadable as error:
-        return Artifacts(run.seconds, size, (), warnings, str(error))
-    return Artifacts(run.seconds, size, kernels, warnings)
+        return replace(known, unread=str(error))

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ from gpuvendor.system import console, files, process, trees
 from gpuvendor.verdict.results import Result
 
 _COPY = "source"
+_PROBE = re.compile(r"/CMakeFiles/(?![^/]+\.dir/)")
 
 
 class Layout(Protocol):
@@ -195,7 +197,7 @@ class Scratch:
         made = [
             self.slot.work / name
             for name in outputs
-            if name.startswith(f"{_COPY}/") and "/CMakeFiles/" not in name
+            if name.startswith(f"{_COPY}/") and not _PROBE.search(name)
         ]
         records = (
             marker.with_name("RECORD")

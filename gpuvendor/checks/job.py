@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,6 +67,15 @@ def usable_gpus(job: Job) -> list[Gpu]:
     return gpus
 
 
+@contextmanager
+def exclusive(gpus: list[Gpu]) -> Iterator[None]:
+    """All of them, since a project's command may use any that it sees."""
+    with ExitStack() as stack:
+        for gpu in sorted(gpus, key=lambda gpu: gpu.uuid):
+            stack.enter_context(files.locked(_MACHINE / f"gpuvendor-{gpu.uuid}.lock", gpu.name))
+        yield
+
+
 def run(job: Job) -> Checked:
     try:
         gpus = usable_gpus(job)
@@ -74,9 +83,7 @@ def run(job: Job) -> Checked:
         return not_run(job, f"{missing.cause}. {missing.remedy}")
     nvidia = gpus[0] if job.cell.backend == "cuda" else None
     findings: list[Finding] = []
-    with ExitStack() as stack:
-        for gpu in sorted(gpus, key=lambda gpu: gpu.uuid):  # a project's command may use any that it sees
-            stack.enter_context(files.locked(_MACHINE / f"gpuvendor-{gpu.uuid}.lock", gpu.name))
+    with exclusive(gpus):
         notes = cuda.busy(nvidia) if nvidia else []
         for task in job.tasks:
             task = replace(task, sides=tuple(_with_runtime(job, side) for side in task.sides))

@@ -74,54 +74,63 @@ class _Series:
         return Judged(case, self.status, details.get(self.status, ""), measure=measure)
 
 
-def compare(
-    sample: Sampler, gate: Gate, *, hurry: bool = False, clock: Callable[[], float] = time.monotonic
-) -> list[Judged]:
+class _Samples:
+    def __init__(self, gate: Gate) -> None:
+        allowed = {
+            "time": gate.slowdown,
+            "host": gate.host_slowdown,
+            "plan": gate.host_slowdown,
+            "workspace": gate.memory,
+        }
+        self.limits = {metric: 1 + values.fraction(percent) for metric, percent in allowed.items()}
+        self.gate = gate
+        self.series: dict[tuple[str, Metric], _Series] = {}
+        self.rounds: list[tuple[Round, list[str] | None]] = []
+        self.wanted: list[str] | None = None
+        self.grown: set[tuple[str, Metric]] = set()
+
+    def add(self, old: Timings, new: Timings) -> None:
+        self.rounds.append(((old, new), self.wanted))
+        for case, before in old.items():
+            if isinstance(before, dict) and isinstance(after := new.get(case), dict):
+                for metric in filter(after.__contains__, before):
+                    series = self.series.setdefault((case, metric), _Series(metric, self.limits[metric]))
+                    if series.status == "undecided":
+                        series.old.append(before[metric])
+                        series.new.append(after[metric])
+                        self.grown.add((case, metric))
+
+    def look(self) -> bool:
+        """Settle what can be settled, and say whether a new suspicion waits to be confirmed.
+
+        A case that has stopped giving times is not asked for again.
+        """
+        for key in self.grown:
+            self.series[key].look(len(self.series))
+        unsettled = {
+            key: series
+            for key, series in self.series.items()
+            if key in self.grown and series.status == "undecided" and not self.gate.excuse(key[0])
+        }
+        self.wanted, self.grown = list(dict.fromkeys(case for case, _ in unsettled)), set()
+        return any(series.suspected_at == len(series.old) for series in unsettled.values())
+
+
+def compare(sample: Sampler, gate: Gate, *, hurry: bool = False) -> list[Judged]:
     """The first batch and a confirmation always run. With `hurry`, nothing more does."""
-    allowed = {
-        "time": gate.slowdown,
-        "host": gate.host_slowdown,
-        "plan": gate.host_slowdown,
-        "workspace": gate.memory,
-    }
-    deadline = clock() + (0 if hurry else values.seconds(gate.time_budget))
-    series: dict[tuple[str, Metric], _Series] = {}
-    seen: list[tuple[Round, list[str] | None]] = []
-    wanted: list[str] | None = None
-    while wanted is None or wanted:
-        owed = wanted is None or any(each.suspected_at == len(each.old) for each in series.values())
-        if not owed and (clock() >= deadline or len(seen) >= MOST_PAIRS):
-            break
-        pairs_before = sum(len(each.old) for each in series.values())
-        for old, new in sample(wanted, BATCH):
-            seen.append(((old, new), wanted))
-            for case, before in old.items():
-                if isinstance(before, dict) and isinstance(after := new.get(case), dict):
-                    for metric in (metric for metric in before if metric in after):
-                        each = series.setdefault(
-                            (case, metric), _Series(metric, 1 + values.fraction(allowed[metric]))
-                        )
-                        if each.status == "undecided":
-                            each.old.append(before[metric])
-                            each.new.append(after[metric])
-            if not owed and clock() >= deadline:
+    deadline = time.monotonic() + (0 if hurry else values.seconds(gate.time_budget))
+    samples, owed = _Samples(gate), True
+    while owed or (samples.wanted and time.monotonic() < deadline and len(samples.rounds) < MOST_PAIRS):
+        for sides in sample(samples.wanted, BATCH):
+            samples.add(*sides)
+            if not owed and time.monotonic() >= deadline:
                 break
-        if pairs_before == sum(len(each.old) for each in series.values()):
-            break
-        unsettled = {key: each for key, each in series.items() if each.status == "undecided"}
-        for each in unsettled.values():
-            each.look(len(series))
-        wanted = list(
-            dict.fromkeys(
-                case
-                for (case, _), each in unsettled.items()
-                if each.status == "undecided" and not gate.excuse(case)
-            )
-        )
-        for (case, _), each in unsettled.items():
-            each.suspected_at = each.suspected_at if case in wanted and each.status == "undecided" else None
+        owed = samples.look()
     stopped = "the verdict was known already" if hurry else "use a quieter machine, or raise gate.time_budget"
-    return [*_faults(seen), *(each.judged(case, len(series), stopped) for (case, _), each in series.items())]
+    judged = (
+        series.judged(case, len(samples.series), stopped) for (case, _), series in samples.series.items()
+    )
+    return [*_faults(samples.rounds), *judged]
 
 
 def _outcome(runs: Sequence[dict[Metric, float] | Result | None]) -> Result | None:
@@ -151,8 +160,8 @@ def _faults(seen: Sequence[tuple[Round, list[str] | None]]) -> Iterator[Judged]:
         if (old is None and new is None) or (crashed and new is None):
             continue
         status, detail = cases.judge(old, new)
-        if status in ("passed", "fixed") and old != new:
-            yield Judged(case, "skipped", "it gave no time at the old pin, so there is nothing to compare")
+        if status == "fixed":
+            yield Judged(case, "added", "it gave no time at the old pin, so there is nothing to compare")
         elif status != "passed":
             yield Judged(case, status, detail, new.log if new else "")
 

@@ -30,8 +30,12 @@ def check(run: Runner) -> Iterator[Judged]:
     old, new = sides
     if COMMAND in new and new[COMMAND].outcome != "passed":
         old.setdefault(COMMAND, Result("passed"))
-    elif COMMAND in old and old[COMMAND].outcome != "passed" and COMMAND not in new:
-        del old[COMMAND]
+    elif (
+        COMMAND in old
+        and old[COMMAND].outcome != "passed"
+        and any(each.outcome == "passed" for each in new.values())
+    ):
+        new[COMMAND] = Result("passed")
     crashed = COMMAND in new and cases.judge(old.get(COMMAND), new[COMMAND])[0] == "regressed"
     for case in old | new:
         if case in new or not crashed:

@@ -21,13 +21,11 @@ WORKER_MEMORY = 3 << 30  # of the GPU's: a context, cuDNN's kernels and the larg
 MOST_HANGS = 6  # after so many on one side, waiting for the rest would tell nothing new
 BLOCKS = 3  # of ABBA, for each pair of processes
 RUNS = 5  # in each block
-QUICK_PLAN = 0.02  # a plan that takes less than this many seconds is made several times
-PLANS = 5
+PLANS = 5  # that each process times
+PLAN_SECONDS = 0.05  # or as few as two, if they take this long
 
 
 class Suite:
-    worker_type = Worker
-
     def __init__(
         self, target: Target, sides: Sequence[Side], only: Sequence[str], step: console.Step, gpu_memory: int
     ) -> None:
@@ -39,10 +37,7 @@ class Suite:
     @contextmanager
     def _teams(self, count: int) -> Iterator[list[list[Worker]]]:
         """Fresh workers; a team has one of each side."""
-        teams = [
-            [self.worker_type(*each) for each in zip(self.sides, self.traces, strict=True)]
-            for _ in range(count)
-        ]
+        teams = [[Worker(*each) for each in zip(self.sides, self.traces, strict=True)] for _ in range(count)]
         everyone = list(itertools.chain(*teams))
         try:
             yield teams
@@ -50,7 +45,7 @@ class Suite:
             process.in_parallel(Worker.close, everyone, len(everyone))
 
     def _cases(self, gate: str) -> list[str]:
-        with closing(self.worker_type(self.sides[0], self.traces[0])) as worker:
+        with closing(Worker(self.sides[0], self.traces[0])) as worker:
             reply = worker.ask("list", gate=gate, families=self.target.suite)
         if "cases" not in reply:
             raise EnvironmentFault(
@@ -104,22 +99,19 @@ def _measure(teams: list[list[Worker]], case: str) -> list[list[dict[Metric, flo
     everyone = list(itertools.chain(*teams))
     replies: dict[Worker, list[Reply]] = {worker: [] for worker in everyone}
 
-    def ask(worker: Worker, op: str, **fields: object) -> None:
+    def ask(worker: Worker, op: str, **fields: int) -> None:
         if all(reply.get("status") == "passed" for reply in replies[worker]):
             replies[worker].append(worker.ask(op, case=case, **fields))
 
-    def replan(team: list[Worker]) -> None:
-        for turn in range(PLANS):
-            if turn and min(replies[worker][-1].get("plan", 0) for worker in team) > QUICK_PLAN:
+    def plan(worker: Worker) -> None:
+        """The first plan is not timed: it loads libraries, and fills a disk cache for the next process."""
+        for _ in range(1 + PLANS):
+            ask(worker, "prepare")
+            timed = [reply.get("plan", 0) for reply in replies[worker][1:]]
+            if len(timed) > 1 and sum(timed) > PLAN_SECONDS:
                 break
-            for worker in team[:: -1 if turn % 2 else 1]:
-                ask(worker, "prepare")
 
-    process.in_parallel(lambda worker: ask(worker, "prepare"), everyone, len(everyone))
-    quick = [
-        team for team in teams if min(replies[worker][0].get("plan", 0) for worker in team) < 10 * QUICK_PLAN
-    ]
-    process.in_parallel(replan, quick, len(teams))
+    process.in_parallel(plan, everyone, len(everyone))
     for number, team in enumerate(teams):
         first = team[:: -1 if number % 2 else 1]
         for worker in [*first, *reversed(first)] * BLOCKS:
@@ -134,6 +126,6 @@ def _metrics(replies: list[Reply]) -> dict[Metric, float] | Result:
     return {
         "time": statistics.median(seconds for reply in replies for seconds in reply.get("time", ())),
         "host": statistics.median(seconds for reply in replies for seconds in reply.get("host", ())),
-        "plan": min(reply["plan"] for reply in replies if "plan" in reply),
+        "plan": statistics.median_low(reply["plan"] for reply in replies[1:] if "plan" in reply),
         "workspace": max(reply.get("workspace", 0) for reply in replies),
     }

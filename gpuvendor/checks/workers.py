@@ -27,8 +27,6 @@ Reply = dict[str, Any]
 class Worker:
     """Started by the first request, and again by the first after a death."""
 
-    module = "gpuvendor.kernels.suite.worker"
-
     def __init__(self, side: Side, traces: Path) -> None:
         self.side, self.traces = side, traces
         self.child: subprocess.Popen[bytes] | None = None
@@ -38,20 +36,20 @@ class Worker:
         env = self.side.environment() | self.side.tracing(self.traces) | _ENV
         # The tool's own folder goes last, since a wheel of the kernels may be installed beside it.
         env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], _HOME])
-        argv = [sys.executable, "-P", "-m", self.module]
+        argv = [sys.executable, "-P", "-m", "gpuvendor.kernels.suite.worker"]
         return process.spawn(argv, cwd=self.traces, env=env, stdin=subprocess.PIPE, stderr=self.log)
 
-    def ask(self, op: str, **fields: object) -> Reply:
+    def ask(self, op: str, patience: float = CASE_SECONDS, **fields: object) -> Reply:
         child = self.child = self.child or self._start()
         assert child.stdin and child.stdout
         with suppress(BrokenPipeError):
             os.write(child.stdin.fileno(), json.dumps({"op": op, **fields}).encode() + b"\n")
-        line, deadline = b"", time.monotonic() + CASE_SECONDS
+        line, deadline = b"", time.monotonic() + patience
         with selectors.DefaultSelector() as waiting:
             waiting.register(child.stdout, selectors.EVENT_READ)
             while not line.endswith(b"\n"):
                 if not waiting.select(deadline - time.monotonic()):
-                    return self._death(f"hung: no answer in {CASE_SECONDS:.0f} s") | {"hung": True}
+                    return self._death(f"hung: no answer in {patience:.0f} s") | {"hung": True}
                 if not (more := os.read(child.stdout.fileno(), 1 << 16)):
                     with suppress(subprocess.TimeoutExpired):
                         child.wait(5)

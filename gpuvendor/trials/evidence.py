@@ -84,8 +84,13 @@ class Evidence:
             blocks = "spill" in self.gate.block
             for case, text in static.new_spills(change):
                 yield self._finding("static", "regressed" if blocks else "warning", text, case)
-            if blocks and change.unread:
-                yield self._finding("static", "not-run", f"spills cannot be counted: {change.unread}")
+            is_blind = self.orders[0].cell.backend != "host" and not change.kernels
+            if blocks and is_blind:
+                yield self._finding(
+                    "static",
+                    "not-run",
+                    f"spills cannot be counted: {change.unread or 'the build left no kernel'}",
+                )
 
     def _obstacle(self) -> str:
         failed = [built.result.detail for built in self.sides if not built.side]

@@ -145,7 +145,11 @@ def _edit_notes(project: Project, trial: Trial, orders: list[Order]) -> tuple[st
 
 
 def run_job(job: Job) -> Checked:
-    return jobs.run(job)
+    if not job.cell.slurm:
+        return jobs.run(job)
+    from gpuvendor.remote import slurm
+
+    return slurm.run(job)
 
 
 def finish(prepared: Prepared) -> Report:

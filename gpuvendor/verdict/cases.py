@@ -11,12 +11,19 @@ _NOT_TRIED = ("skipped", "unsupported")
 def judge(old: Result | None, new: Result | None) -> tuple[Status, str]:
     if new is None:
         return "undecided", "vanished: it ran at the old pin and is missing at the new"
-    before = old.outcome if old else None
+    if old is None:
+        passes = new.outcome == "passed"
+        return (
+            ("added", "")
+            if passes
+            else ("undecided", f"absent at the old pin, and {new.outcome} at the new: {new.detail}")
+        )
+    before = old.outcome
     if new.outcome == "passed":
         if before == "flaky":
             return "flaky", "passes only sometimes at the old pin"
-        return ("fixed", f"was: {old.detail or before}") if old and before != "passed" else ("passed", "")
-    if new.outcome == "skipped" and before not in (None, *_NOT_TRIED):
+        return ("fixed", f"was: {old.detail or before}") if before != "passed" else ("passed", "")
+    if new.outcome == "skipped" and before not in _NOT_TRIED:
         return "undecided", f"newly skipped: {new.detail}"
     if new.outcome in _NOT_TRIED:
         if before in ("passed", "flaky"):

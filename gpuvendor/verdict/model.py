@@ -25,6 +25,7 @@ Status = Literal[
     "known",  # fails on both sides
     "ignored",  # would block, but for the project's `gate.ignore`
     "skipped",  # skipped or unsupported on both sides
+    "added",  # passes at the new pin and is absent at the old, so nothing was compared
     "fixed",
     "improved",
     "passed",

@@ -1,0 +1,144 @@
+"""How often the perf gate is wrong.
+
+    python benchmarks/calibration.py simulate   # any machine; the statistics alone
+    python benchmarks/calibration.py gpu        # from this repository's root; the built-in suite
+
+Each compares a pin with itself, and then with a 5% slowdown planted in one case.
+"""
+
+import argparse
+import json
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from gpuvendor.checks import job as jobs
+from gpuvendor.checks import perf
+from gpuvendor.config import project as projects
+from gpuvendor.config.settings import Gate
+from gpuvendor.system import cache, process
+from gpuvendor.trials import judge
+from gpuvendor.trials.checkout import Checkout
+from gpuvendor.trials.scope import Scope
+from gpuvendor.trials.trial import Pins, Trial
+from gpuvendor.verdict.model import Finding
+
+SLOWDOWN = 1.05
+SIMULATED_CASES = 100
+PLANTED = "indexing/gather-bf16-i64-uniform/r65536n524288d128"
+# The slow side's workers gather 5% more rows, which is real work for the GPU.
+PLANT = f"""
+from dataclasses import replace
+from gpuvendor.kernels.suite.registry import PERF
+PERF[{PLANTED!r}] = replace(PERF[{PLANTED!r}], count=round(PERF[{PLANTED!r}].count * {SLOWDOWN}))
+"""
+
+Outcome = list[tuple[str, str]]  # each metric's case and status
+
+
+def simulated(seed: int, slowdown: float) -> Outcome:
+    """A machine that drifts, processes that each have their own luck, and one time in fifty disturbed."""
+    random = np.random.default_rng(seed)
+    spread = random.uniform(0.002, 0.015, SIMULATED_CASES)
+    drift, turn = 0.0, 0
+
+    def process_times(side: int) -> perf.Timings:
+        nonlocal drift
+        drift += random.normal(0.001, 0.004)
+        disturbed = (random.random(SIMULATED_CASES) < 0.02) * random.exponential(0.3, SIMULATED_CASES)
+        seconds = np.exp(drift + random.normal(0, spread) + disturbed)
+        seconds[0] *= slowdown if side else 1
+        return {str(case): {"time": float(each)} for case, each in enumerate(seconds)}
+
+    def sample(wanted: list[str] | None, count: int) -> Iterator[perf.Round]:
+        nonlocal turn
+        for _ in range(count):
+            turn += 1
+            timed = {side: process_times(side) for side in ((0, 1) if turn % 2 else (1, 0))}
+            yield timed[0], timed[1]
+
+    return [(judged.case, judged.status) for judged in perf.compare(sample, Gate())]
+
+
+def tally(title: str, runs: int, culprit: str | None, compare: Callable[[int], Outcome]) -> dict[str, int]:
+    counts = Counter(dict.fromkeys(("safe", "unsafe", "inconclusive", "culprit named", "others named"), 0))
+    started = time.monotonic()
+    for number in range(runs):
+        outcome = compare(number)
+        named = {case for case, status in outcome if status == "regressed"}
+        is_open = not outcome or any(status in ("undecided", "not-run") for _, status in outcome)
+        counts["unsafe" if named else "inconclusive" if is_open else "safe"] += 1
+        counts["culprit named"] += culprit in named
+        counts["others named"] += bool(named - {culprit})
+    print(
+        f"{title}, {runs} comparisons in {time.monotonic() - started:.0f} s: {json.dumps(counts)}", flush=True
+    )
+    return counts
+
+
+def on_gpu(runs: int, cell: str) -> None:
+    project = projects.load(Path.cwd())
+    scope = Scope(cells=(cell,), require="perf", skip_smoke=True)
+    with ExitStack() as stack:
+        [job] = judge.prepare(stack, project, [Trial(Pins(project), Checkout(project), {})], scope, ()).jobs
+        [task], folder = job.tasks, cache.temporary()
+        [side] = task.sides
+        (folder / "sitecustomize.py").write_text(PLANT)
+        slow = replace(side, paths={"PYTHONPATH": (*side.paths["PYTHONPATH"], str(folder))})
+
+        def compare(planted: bool) -> Outcome:
+            checked = jobs.run(replace(job, tasks=(replace(task, sides=(side, slow if planted else side)),)))
+            print(
+                " ",
+                checked.gpu,
+                *checked.notes,
+                *map(_describe, filter(_stands_out, checked.findings)),
+                sep="  ",
+                flush=True,
+            )
+            return [(finding.case, finding.status) for finding in checked.findings]
+
+        tally("a pin with itself", runs, None, lambda _: compare(False))
+        tally("5% planted", runs, PLANTED, lambda _: compare(True))
+
+
+def _stands_out(finding: Finding) -> bool:
+    return finding.status != "passed" or (finding.measure is not None and finding.measure.pairs > perf.BATCH)
+
+
+def _describe(finding: Finding) -> str:
+    each = finding.measure
+    figures = (
+        f"{each.metric} {each.ratio:.3f} ({each.low:.3f} to {each.high:.3f}, {each.pairs} pairs)"
+        if each
+        else finding.detail
+    )
+    return f"[{finding.case} {finding.status}: {figures}]"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("mode", choices=["simulate", "gpu"])
+    parser.add_argument("--runs", type=int, help="comparisons of each kind; 20 on a GPU, 5000 simulated")
+    parser.add_argument("--cell", default="cuda-gcc")
+    asked = parser.parse_args()
+    if asked.mode == "gpu":
+        return on_gpu(asked.runs or 20, asked.cell)
+    runs = asked.runs or 5000
+    tally("a pin with itself", runs, None, lambda seed: simulated(seed, 1.0))
+    tally("5% planted", runs, "0", lambda seed: simulated(runs + seed, SLOWDOWN))
+    return None
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    finally:
+        process.finish(interrupted=sys.exception() is not None)
+        cache.release()

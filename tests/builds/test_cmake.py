@@ -1,0 +1,111 @@
+import json
+import shutil
+
+import pytest
+
+LISTS = """
+cmake_minimum_required(VERSION 3.28)
+project(app C)
+enable_testing()
+include_directories(third_party/lib fallback)
+add_executable(app main.c)
+add_executable(apart apart.c)
+add_test(NAME answer COMMAND app)
+add_test(NAME apart COMMAND apart)
+"""
+CMAKE = {"build": {"cmake": "."}, "smoke": {"ctest": True}}
+
+
+@pytest.fixture
+def cmake_app(project, upstream):
+    def make(more="", target=CMAKE, **files):
+        project.write({"CMakeLists.txt": LISTS + more, "apart.c": "int main(void) { return 0; }\n", **files})
+        return project.with_library(upstream, target=target)
+
+    return make
+
+
+def objects(home):
+    return {path: path.stat().st_mtime_ns for path in home.glob("cache/slots/**/*.dir/*.o")}
+
+
+def test_ctest_gives_cases_and_the_next_pin_builds_incrementally(cmake_app, own_machine):
+    project = cmake_app()
+    project.run("compare", "lib", "v1.0", "v1.1")
+    before = objects(own_machine)
+    run = project.run("bump", "lib", "--json", code=1)
+    assert (run.cases("regressed"), run.cases("passed", "smoke")) == (["answer"], ["apart"])
+    assert [path.name for path, time in objects(own_machine).items() if before.get(path) != time] == [
+        "main.c.o"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("more", "files", "change"),
+    [
+        (
+            "include(CheckIncludeFile)\ncheck_include_file(${CMAKE_SOURCE_DIR}/third_party/lib/bad.h BAD)\n"
+            "if(BAD)\ntarget_compile_definitions(apart PRIVATE CODE=1)\nendif()\n",
+            {"apart.c": "#ifndef CODE\n#define CODE 0\n#endif\nint main(void) { return CODE; }\n"},
+            {"bad.h": ""},
+        ),
+        (
+            "add_custom_command(OUTPUT made.h COMMAND cp ${CMAKE_SOURCE_DIR}/third_party/lib/cost made.h)\n"
+            "target_sources(apart PRIVATE made.h)\ntarget_include_directories(apart PRIVATE build)\n",
+            {"apart.c": 'int main(void) { return 1.0 !=\n#include "made.h"\n; }\n'},
+            {"cost": "2.0\n"},
+        ),
+        (
+            "",
+            {
+                "apart.c": '#include "lib.h"\n#include <code.h>\nint main(void) { return CODE; }\n',
+                "fallback/code.h": "#define CODE 0\n",
+            },
+            {"code.h": "#define CODE 1\n"},
+        ),
+    ],
+    ids=["a configure check", "a custom command", "a header that shadows another"],
+)
+def test_what_ninja_does_not_track_is_done_again(cmake_app, upstream, more, files, change):
+    upstream.git("checkout", "-q", "v1.1")
+    upstream.release("v2.0", change)
+    project = cmake_app(more, **files)
+    project.run("compare", "lib", "v1.0", "v1.1")
+    assert project.run("bump", "lib", "--json", code=1).cases("regressed") == ["apart"]
+
+
+def test_a_preset_and_options(cmake_app):
+    presets = {"version": 3, "configurePresets": [{"name": "ci", "cacheVariables": {"FROM_PRESET": "ON"}}]}
+    check = 'if(NOT FROM_PRESET OR NOT MINE STREQUAL "a b")\nmessage(FATAL_ERROR unset)\nendif()\n'
+    target = {
+        "build": {"cmake": ".", "preset": "ci", "options": {"MINE": "a b"}},
+        "smoke": {"run": "$GPUVENDOR_BUILD_DIR/app"},
+    }
+    cmake_app(check, target, **{"CMakePresets.json": json.dumps(presets)}).run("test")
+
+
+@pytest.mark.skipif(not (shutil.which("nvcc") and shutil.which("ccache")), reason="needs nvcc and ccache")
+def test_ccache_sees_an_edit_that_only_one_architecture_compiles(project, upstream, tmp_path, monkeypatch):
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
+    for tag, value in (("v2.0", 1), ("v2.1", 2)):
+        upstream.release(
+            tag, {"lib.h": f"#if __CUDA_ARCH__ == 900\n#define V {value}\n#else\n#define V 0\n#endif\n"}
+        )
+    lists = (
+        "cmake_minimum_required(VERSION 3.28)\nproject(k "
+        "CUDA)\ninclude_directories(third_party/lib)\nadd_library(k OBJECT k.cu)\n"
+    )
+    project.write(
+        {"CMakeLists.txt": lists, "k.cu": '#include "lib.h"\n__global__ void k(int* x) { *x = V; }\n'}
+    )
+    project.with_library(upstream, tag="v2.0")
+    project.settings(
+        {"k": {"uses": ["lib"], "build": {"cmake": "."}}},
+        matrix={"gpu": {"backend": "cuda", "arch": ["sm_80", "sm_90"]}},
+    )
+    [build] = project.run("bump", "lib", "--json").json["cells"][0]["builds"]
+    assert {kernel["arch"]: kernel["identical"] for kernel in build["kernels"]} == {
+        "sm_80": True,
+        "sm_90": False,
+    }
+    assert any((tmp_path / "ccache").rglob("*R"))

@@ -1,0 +1,105 @@
+"""The library ships the results that its smoke test gives, so that each test can choose them."""
+
+import pytest
+
+from tests.support import Upstream
+
+BODIES = {"pass": "", "fail": '<failure message="wrong"/>', "skip": "<skipped/>"}
+
+
+def junit(**cases):
+    rows = "".join(f'<testcase name="{name}">{BODIES[outcome]}</testcase>' for name, outcome in cases.items())
+    return f"echo '<testsuite>{rows}</testsuite>' > $GPUVENDOR_RESULT; (exit {int('fail' in cases.values())})"
+
+
+@pytest.fixture
+def compare(project, tmp_path):
+    def compare(old, new, code, timeout="60s", **gate):
+        upstream = Upstream(tmp_path / "upstream")
+        upstream.release("v1", {"test.sh": old})
+        upstream.release("v2", {"test.sh": new})
+        project.manifest("lib", {"git": upstream.url}, upstream.pin("v1"), "cache")
+        smoke = {"run": ". third_party/lib/test.sh", "timeout": timeout}
+        project.settings({"app": {"uses": ["lib"], "smoke": smoke}}, gate=gate)
+        run = project.run("compare", "lib", "v1", "v2", "--json", code=code)
+        return {finding["case"]: finding["status"] for finding in run.json["findings"]}
+
+    return compare
+
+
+def test_a_fix_does_not_pay_for_a_regression(compare):
+    old, new = junit(a="pass", b="fail", c="fail", d="pass"), junit(a="fail", b="pass", c="fail", d="pass")
+    assert compare(old, new, 1) == {"a": "regressed", "b": "fixed", "c": "known", "d": "passed"}
+
+
+def test_a_known_failure_does_not_block(compare):
+    assert compare(junit(a="pass", b="fail"), junit(a="pass", b="fail"), 0) == {"a": "passed", "b": "known"}
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        junit(a="pass"),
+        junit(a="pass", b="skip"),
+        "true",
+        "echo '<a' > $GPUVENDOR_RESULT",
+        junit(a="pass", b="pass", c="fail"),
+    ],
+)
+def test_a_case_that_vanished_is_newly_skipped_or_is_new_and_fails(compare, new):
+    assert "undecided" in compare(junit(a="pass", b="pass"), new, 3).values()
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        junit(a="pass", b="pass") + "; exit 1",
+        junit(a="pass", b="fail") + "; kill -SEGV $$",
+        "kill -SEGV $$",
+        "exit 1",
+    ],
+)
+def test_a_bad_ending_that_no_case_explains(compare, new):
+    assert compare(junit(a="pass", b="fail"), new, 1)["(command)"] == "regressed"
+
+
+def test_a_hang(compare):
+    assert compare("true", "sleep 600", 1, timeout="1s") == {"(command)": "regressed"}
+
+
+def flaky(**others):
+    return f"if mkdir once; then {junit(a='fail', **others)}; else {junit(a='pass', **others)}; fi"
+
+
+def test_flaky_at_both_pins(compare):
+    assert compare(flaky(b="pass"), flaky(b="pass"), 0) == {"a": "flaky", "b": "passed"}
+
+
+def test_flaky_at_the_new_pin_alone_may_be_a_race(compare):
+    assert compare(junit(a="pass", b="pass"), flaky(b="pass"), 3)["a"] == "undecided"
+
+
+def test_a_crash_now_and_then_at_the_new_pin(compare):
+    assert (
+        compare(junit(a="pass"), f"mkdir once && kill -SEGV $$; {junit(a='pass')}", 3)["(command)"]
+        == "undecided"
+    )
+
+
+def test_ignored_cases_are_shown_and_are_no_evidence(compare):
+    assert (
+        compare(junit(s1="pass", b="pass"), junit(s1="fail", b="pass"), 0, ignore={"s*": "unused"})["s1"]
+        == "ignored"
+    )
+
+
+def test_ignoring_everything_shows_nothing(compare):
+    assert compare(junit(a="pass"), junit(a="fail"), 3, ignore={"*": "unused"})["a"] == "ignored"
+
+
+def test_a_check_that_edits_the_candidate(compare):
+    assert compare("true", "echo : > third_party/lib/test.sh", 3)[""] == "not-run"
+
+
+def test_a_run_that_no_longer_crashes(compare):
+    assert compare("kill -SEGV $$", junit(a="pass"), 0) == {"(command)": "fixed", "a": "added"}
