@@ -35,6 +35,7 @@ class Doubt(NamedTuple):
     name: str
     cause: str
     files: tuple[str, ...] = ()  # if given, it counts only when the pins differ in one of these
+    unused: bool = False  # no trace of it was found, which counts only if it is the one on trial
 
 
 class Built(NamedTuple):

@@ -8,8 +8,9 @@ from pathlib import Path
 import cmake
 import ninja
 
+from gpuvendor.build import proof
 from gpuvendor.build.base import Order
-from gpuvendor.system import files, process
+from gpuvendor.system import cache, files, process
 
 CMAKE = str(Path(cmake.CMAKE_BIN_DIR, "cmake"))
 NINJA = str(Path(ninja.BIN_DIR, "ninja"))
@@ -48,6 +49,22 @@ def for_build(order: Order, base: Path, jobs: int, *, tracks_headers: bool) -> d
         "PATH": os.pathsep.join([process.search_path("PATH", *first), cmake.CMAKE_BIN_DIR, ninja.BIN_DIR]),
         "LANGUAGE": "en",  # the log is searched for errors
     }
+
+
+def constraints(order: Order) -> dict[str, str]:
+    """A requirement such as `>=1.15` names a pin but lets pip take the newest. These hold pip to the pin."""
+    downloaded = [each.dependency for each in order.used.values() if proof.is_downloaded(each)]
+    lines = [
+        f"{each.manifest.source.pypi}=={each.pin.version}\n"
+        for each in downloaded
+        if each.manifest.source.pypi
+    ]
+    if not lines:
+        return {}
+    path = cache.temporary() / "constraints.txt"
+    path.write_text("".join(lines))
+    names = "PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT"
+    return {name: f"{os.environ.get(name, '')} {path.as_uri()}".strip() for name in names}
 
 
 def _ccache(order: Order, base: Path, tracks_headers: bool) -> dict[str, str]:

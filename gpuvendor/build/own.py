@@ -179,6 +179,7 @@ class Scratch:
             return run
         env = environment.for_build(self.order, self.slot.work, jobs, tracks_headers=build.cmake is not None)
         env |= side.env | {"CPM_SOURCE_CACHE": str(self.slot.work / "cpm")}
+        env |= environment.constraints(self.order)
         env["LD_LIBRARY_PATH"] = side.environment()["LD_LIBRARY_PATH"]
         with console.step(f"Building {self.order.title}") as step:
             for argv in builders.commands(

@@ -44,7 +44,7 @@ def downloads(used: Mapping[str, Material], work: Path, outputs: Sequence[str]) 
         wanted = _content(material)
         copies = _copies(list(wanted), outputs)
         if not copies and not (material.swapped and _is_in_build_rules(material, work, outputs)):
-            yield Doubt(name, "nothing shows that the build downloaded and used")
+            yield Doubt(name, "nothing shows that the build downloaded and used", unused=True)
         for copy in copies:
             if differing := trees.differences(trees.scan(work / copy, wanted), wanted):
                 telling = () if material.swapped else tuple(filter(str.isprintable, differing))

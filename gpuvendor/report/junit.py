@@ -74,7 +74,7 @@ def _case(suite: Element, finding: Finding) -> None:
         _add(case, "failure", text, type=finding.status, message=message)
     elif finding.status in OPEN:
         _add(case, "error", text, type=finding.status, message=message)
-    elif finding.status not in EVIDENCE:
+    elif finding.status not in (*EVIDENCE, "added"):
         _add(case, "skipped", text, message=message)
     elif text or finding.status != "passed":
         _add(case, "system-out", f"{finding.status}: {text}")

@@ -75,7 +75,7 @@ def summary(report: Report) -> list[str]:
     if report.applied:
         lines.append("The new pin is applied.")
     if report.partial:
-        lines.append("Partial: only some targets or cases were asked for.")
+        lines.append("Partial: --target, --case or --with narrowed or changed what was run.")
     return [console.one_line(line, LINE_LIMIT) for line in lines]
 
 

@@ -28,9 +28,11 @@ class Evidence:
 
     def _doubts(self) -> Iterator[str]:
         for order, built in zip(self.orders, self.sides, strict=True):
-            for name, cause, files in built.doubts:
-                first, last = (each.used[name].tree.files for each in (self.orders[0], self.orders[-1]))
-                telling = sorted(set(files) & set(trees.differences(first, last)))
+            for name, cause, files, unused in built.doubts:
+                first, last = (each.used[name] for each in (self.orders[0], self.orders[-1]))
+                if unused and first is last and not last.swapped:
+                    continue
+                telling = sorted(set(files) & set(trees.differences(first.tree.files, last.tree.files)))
                 if telling or not files:
                     which = f": {survey.few(telling)}" if files else ""
                     yield f"{cause} {name} {order.used[name].dependency.pin.label}{which}"

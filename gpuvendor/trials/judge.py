@@ -50,7 +50,14 @@ def prepare(
         cell = settings.cells[name]
         required = {target: scope.gates(cell, settings.targets[target]) for target in targets}
         covers = dict.fromkeys(moved for target in targets if required[target] for moved in targets[target])
-        cells[name] = CellReport(name, cell.backend, dict(required), tuple(covers))
+        waived = {target: scope.waived(cell, settings.targets[target]) for target in targets}
+        cells[name] = CellReport(
+            name,
+            cell.backend,
+            dict(required),
+            tuple(covers),
+            waived={target: gates for target, gates in waived.items() if gates},
+        )
         try:
             toolchain = toolchains.find(cell) if any(required.values()) else None
         except Missing as missing:
@@ -89,7 +96,7 @@ def prepare(
         cells=tuple(cells.values()),
         not_covered=chosen.left_out,
         notes=_edit_notes(project, new, [unit.orders[-1] for unit in units]),
-        partial=bool(scope.targets or scope.cases),
+        partial=bool(scope.targets or scope.cases or new.pins.swapped),
         project=checkout.origin(project, chosen.relevant),
     )
     return Prepared(

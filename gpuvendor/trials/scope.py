@@ -31,11 +31,14 @@ class Scope(NamedTuple):
             if GATES.index(gate) <= last and not (gate == "smoke" and self.skip_smoke)
         )
 
+    def waived(self, cell: Cell, target: Target) -> tuple[GateName, ...]:
+        """The gates that the project requires and this run leaves out."""
+        return tuple(gate for gate in Scope().gates(cell, target) if gate not in self.gates(cell, target))
+
 
 class Chosen(NamedTuple):
-    cells: dict[
-        str, dict[str, tuple[str, ...]]
-    ]  # for each cell and target, the moved dependencies that it is built against
+    # For each cell and target, the moved dependencies that it is built against.
+    cells: dict[str, dict[str, tuple[str, ...]]]
     relevant: tuple[str, ...]  # every cell that has something to say
     left_out: dict[str, str]
 

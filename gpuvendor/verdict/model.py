@@ -126,6 +126,7 @@ class CellReport(Struct, frozen=True):
     driver: str = ""
     builds: tuple[BuildChange, ...] = ()
     notes: tuple[str, ...] = ()
+    waived: dict[str, tuple[str, ...]] = {}  # the gates of each target that only the command line left out
 
 
 class Origin(Struct, frozen=True):
@@ -156,7 +157,7 @@ class Report(Struct, frozen=True, kw_only=True):
     cells: tuple[CellReport, ...] = ()
     not_covered: dict[str, str] = {}  # cells that were left out, and why
     notes: tuple[str, ...] = ()
-    partial: bool = False  # only some targets or cases were asked for
+    partial: bool = False  # only some targets or cases were asked for, or --with swapped a pin
     project: Origin = Origin()
     tried: tuple[Tried, ...] = ()
     first_bad: State | None = None

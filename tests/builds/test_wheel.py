@@ -4,7 +4,7 @@ from tests.support import wheel
 
 PYPROJECT = """
 [build-system]
-requires = ["toy-headers==1.0"]
+requires = ["toy-headers>=1.0"]
 build-backend = "backend"
 backend-path = ["."]
 """
@@ -32,7 +32,7 @@ def test_a_python_project_is_built_against_the_candidate_requirement(project, tm
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     project.write({"pyproject.toml": PYPROJECT, "backend.py": BACKEND})
-    others = [{"file": "pyproject.toml", "match": r"toy-headers==(?P<version>[\d.]+)"}]
+    others = [{"file": "pyproject.toml", "match": r"toy-headers>=(?P<version>[\d.]+)"}]
     project.manifest(
         "lib", {"pypi": "toy-headers"}, {"version": "1.0"}, "cache", path=None, also_pinned_in=others
     )
