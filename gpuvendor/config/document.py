@@ -46,9 +46,9 @@ def decode_text(data: bytes, file: str) -> str:
         raise BadInput(f"{file}:{line}: the file is not UTF-8", "Save it as UTF-8.") from None
 
 
-def parse(text: str, file: str, *, for_editing: bool = False) -> Node:
-    """The file's one document. Only the slower parser's offsets count characters, as edits need."""
-    events = yaml.parse(text, yaml.BaseLoader if for_editing else yaml.CBaseLoader)
+def parse(text: str, file: str) -> Node:
+    """The file's one document. Offsets count characters, from after a BOM."""
+    events = yaml.parse(text, yaml.CBaseLoader)
     composer = _Composer(events, file)
     try:
         starts = (event for event in events if isinstance(event, yaml.DocumentStartEvent))
@@ -56,9 +56,11 @@ def parse(text: str, file: str, *, for_editing: bool = False) -> Node:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
+        first = error.context_mark.line + 1 if error.context_mark else line
+        opened = f", {error.context} from line {first}" if first != line else ""
         tabbed = "\t" in "".join(text.splitlines()[line - 1 : line])
         raise BadInput(
-            f"{file}:{line}: not valid YAML: {error.problem}",
+            f"{file}:{line}: not valid YAML: {error.problem}{opened}",
             "Indent with spaces, not tabs." if tabbed else "Check the quotes and the indentation there.",
         ) from None
     except yaml.reader.ReaderError as error:

@@ -20,48 +20,62 @@ def scalar(value: str, style: str = "") -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def _inline(value: str | dict[str, str], style: str) -> str:
+    if isinstance(value, str):
+        return scalar(value, style)
+    return (
+        "{" + ", ".join(f"{scalar(key, style)}: {scalar(item, style)}" for key, item in value.items()) + "}"
+    )
+
+
 def set_pin(text: str, pin: Pin, file: str) -> str:
     editor = _Editor(text, file)
-    for key, value in (("commit", pin.commit), ("digest", pin.digest), ("version", pin.version)):
-        if isinstance(value, dict) and not isinstance(editor.root.data()["pin"].get(key), dict):
-            editor.put(("pin",), key, next(iter(value.values())))
-        elif isinstance(value, dict):
+    values = {"commit": pin.commit, "digest": pin.digest, "version": pin.version}
+    for key, value in values.items():
+        stated = editor.root.data()["pin"].get(key)
+        if isinstance(value, dict) and isinstance(stated, dict):
             for platform, digest in value.items():
                 editor.put(("pin", key), platform, digest)
-            for platform in editor.root.data()["pin"][key].keys() - value.keys():
+            for platform in stated.keys() - value.keys():
                 editor.remove(("pin", key), platform)  # it was of the old version's files
         elif value is None:
             editor.remove(("pin",), key)
         else:
             editor.put(("pin",), key, value)
-    return editor.text
+    return editor.saved
 
 
 def drop_patch(text: str, is_it: Callable[[str], bool], file: str) -> str:
     editor = _Editor(text, file)
     listed = editor.root.data().get("patches") or []
-    if isinstance(listed, str) or len(listed) == 1:
-        if is_it(listed if isinstance(listed, str) else listed[0]):
-            editor.remove((), "patches")
+    patches = [listed] if isinstance(listed, str) else listed
+    positions = [number for number, patch in enumerate(patches) if is_it(patch)]
+    if positions and len(positions) == len(patches):
+        editor.remove((), "patches")
     else:
-        for position in reversed([number for number, patch in enumerate(listed) if is_it(patch)]):
+        for position in reversed(positions):
             editor.remove(("patches",), position)
-    return editor.text
+    return editor.saved
 
 
 def add_patch(text: str, patch: str, file: str) -> str:
     editor = _Editor(text, file)
     editor.append("patches", patch)
-    return editor.text
+    return editor.saved
 
 
 class _Editor:
     """Each edit is read back, and stands only if it changed exactly what it meant to."""
 
     def __init__(self, text: str, file: str) -> None:
-        self.text, self.file = text, file
-        self.root = document.parse(text, file, for_editing=True)
+        self.text, self.file = text.removeprefix("\ufeff"), file
+        self.bom = text.removesuffix(self.text)
+        self.root = document.parse(text, file)
         self.newline = "\r\n" if "\r\n" in text else "\r" if "\r" in text else "\n"
+
+    @property
+    def saved(self) -> str:
+        return self.bom + self.text
 
     def locate(self, path: tuple[str, ...]) -> tuple[Node, Any, Any]:
         """The node at a path, the whole document as data, and the node's part of that data."""
@@ -74,7 +88,7 @@ class _Editor:
     def splice(self, start: int, end: int, new: str, expected: Any, line: int) -> None:
         text = self.text[:start] + new + self.text[end:]
         try:
-            root = document.parse(text, self.file, for_editing=True)
+            root = document.parse(text, self.file)
         except BadInput:
             root = None
         if root is None or root.data() != expected:
@@ -85,8 +99,7 @@ class _Editor:
         self.text, self.root = text, root
 
     def line_start(self, offset: int) -> int:
-        start = max(self.text.rfind("\n", 0, offset), self.text.rfind("\r", 0, offset)) + 1
-        return start or int(self.text.startswith("\ufeff"))
+        return max(self.text.rfind("\n", 0, offset), self.text.rfind("\r", 0, offset)) + 1
 
     def line_end(self, offset: int) -> int:
         """Where the line that holds the text before this offset ends."""
@@ -104,18 +117,19 @@ class _Editor:
             at, new = self.line_end(after), self.newline + lead + entry
         self.splice(at, at, new, expected, sibling.line)
 
-    def put(self, path: tuple[str, ...], key: str, value: str) -> None:
+    def put(self, path: tuple[str, ...], key: str, value: str | dict[str, str]) -> None:
         parent, whole, part = self.locate(path)
         assert isinstance(parent.value, dict)
-        if part.get(key) == value or (key != "version" and (part.get(key) or "").lower() == value):
+        if part.get(key) == value or (key != "version" and str(part.get(key)).lower() == value):
             return
         part[key] = value
         first = next(iter(parent.keys.values()))
         if node := parent.value.get(key):
             gap = " " if node.start == node.end else ""
-            self.splice(node.start, node.end, gap + scalar(value, node.style), whole, node.line)
+            style = node.style if isinstance(node.value, str) else first.style
+            self.splice(node.start, node.end, gap + _inline(value, style), whole, node.line)
         else:
-            entry = f"{scalar(key, first.style)}: {scalar(value, first.style)}"
+            entry = f"{scalar(key, first.style)}: {_inline(value, first.style)}"
             self.insert(parent, first, entry, whole, after=None if key == "version" else self.last(parent))
 
     def last(self, parent: Node) -> int:
@@ -128,13 +142,14 @@ class _Editor:
         assert isinstance(root.value, dict)
         listed = whole.get(key) or []
         whole[key] = items = [*([listed] if isinstance(listed, str) else listed), value]
-        inline = f"[{', '.join(map(scalar, items))}]"
-        node = root.value.get(key)
+        node, first = root.value.get(key), next(iter(root.keys.values()))
+        inline = f"[{', '.join(scalar(item, first.style) for item in items)}]"
         if node is None:
-            first = next(iter(root.keys.values()))
-            self.insert(root, first, f"{key}: {inline}", whole, after=self.last(root))
+            self.insert(root, first, f"{scalar(key, first.style)}: {inline}", whole, after=self.last(root))
         elif isinstance(node.value, list) and node.value:
-            self.insert(node, node.value[-1], scalar(value), whole, after=self.last(node))
+            self.insert(
+                node, node.value[-1], scalar(value, node.value[-1].style), whole, after=self.last(node)
+            )
         else:
             self.splice(node.start, node.end, " " * (node.start == node.end) + inline, whole, node.line)
 

@@ -51,7 +51,7 @@ class Pin(Model, frozen=True):
         if self.commit:
             self._tidy("commit", self.commit.lower())
         if isinstance(self.digest, dict):
-            self._tidy("digest", {name: digest.lower() for name, digest in self.digest.items()})
+            self._tidy("digest", {name: digest.lower() for name, digest in self.digest.items()} or None)
         elif self.digest:
             self._tidy("digest", self.digest.lower())
 
@@ -122,6 +122,14 @@ class Manifest(Model, frozen=True, kw_only=True):
         if self.path:
             self._tidy("path", values.relative_path("path", self.path))
         self._tidy("patches", tuple(values.relative_path("patches", patch) for patch in self.patches))
+        if len(set(self.patches)) < len(self.patches):
+            raise Invalid("patches", "lists a patch twice", "Keep one.")
+        others = [other.file for other in self.also_pinned_in]
+        for key, named in (("patches", self.patches), ("also_pinned_in", others)):
+            if self.path and any(file.startswith(f"{self.path}/") for file in named):
+                raise Invalid(
+                    key, f"names a file in {self.path}, which a bump replaces", "Keep it elsewhere."
+                )
         if self.vendor != "cache" and not self.path:
             raise Invalid("vendor", f"{self.vendor} needs a path", "Add `path: third_party/NAME`.")
         if self.vendor == "submodule" and not self.source.git:

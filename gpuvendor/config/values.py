@@ -13,11 +13,12 @@ FORMAT = 1
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 DURATION = r"^[0-9]+(\.[0-9]+)? ?[smhdwSMHDW]$"
 NAME = r"^[A-Za-z0-9][A-Za-z0-9._+-]*$"
+WORD = r"^[^-\s\x00-\x1f][^\x00-\x1f]*$"
 
 # A title is what an error message says was expected.
 Name = Annotated[str, Meta(pattern=NAME, title="a name of letters, digits and . _ + -")]
-Word = Annotated[str, Meta(pattern=r"^[^-\s\x00-\x1f][^\x00-\x1f]*$", title="one line that has no leading -")]
-Command = Annotated[str, Meta(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$", title="a shell command")]
+Word = Annotated[str, Meta(pattern=WORD, title="one line that has no leading -")]
+Command = Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$", title="a shell command")]
 Duration = Annotated[str, Meta(pattern=DURATION, title="a time with a unit, such as 90s, 10m or 3d")]
 Percent = Annotated[str, Meta(pattern=r"^[0-9]+(\.[0-9]+)? ?%$", title="a percentage, such as 3% or 2.5%")]
 Commit = Annotated[
