@@ -19,6 +19,7 @@ def own_machine(tmp_path_factory, monkeypatch):
     for name in [name for name in os.environ if name.startswith(("GIT_", "GPUVENDOR_"))]:
         if not name.startswith("GPUVENDOR_TEST_"):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each run of the tool compiles it again
     monkeypatch.setenv("GPUVENDOR_CACHE_DIR", str(home / "cache"))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(home / "gitconfig"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
