@@ -1,15 +1,15 @@
 """From the ref that a project states to a whole pin, by asking upstream."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gpuvendor import sources
 from gpuvendor.adopt import addresses
-from gpuvendor.adopt.sightings import Mark, Sighting
-from gpuvendor.config.manifest import Pin
+from gpuvendor.adopt.sightings import Sighting
+from gpuvendor.config.manifest import Pin, Source
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.errors import BadInput, EnvironmentFault
 from gpuvendor.sources import history, versions
@@ -24,14 +24,17 @@ class Pinned(NamedTuple):
     note: str = ""
 
 
-def resolve(project: Project, draft: Dependency, seen: Sighting, marks: Iterable[Mark]) -> Pinned:
-    upstream = sources.upstream(project, draft)
+def resolve(project: Project, draft: Dependency, group: Sequence[Sighting]) -> Pinned:
+    upstream, seen = sources.upstream(project, draft), group[0]
     if isinstance(upstream, GitUpstream):
         is_commit = re.fullmatch(addresses.COMMIT, seen.ref)
-        return _commit(upstream, seen) if is_commit else Pinned(_tag(upstream, seen.ref))
-    # The project's spelling stays, as in 3.5.1 for 3.5.1.0, so that its files agree with the manifest.
-    pin = replace(upstream.resolve(seen.ref), version=seen.ref)
-    for mark in marks:
+        return _commit(upstream, group) if is_commit else Pinned(_tag(upstream, seen.ref))
+    try:
+        # The project's spelling stays, as in 3.5.1 for 3.5.1.0, so that its files agree with the manifest.
+        pin = replace(upstream.resolve(seen.ref), version=seen.ref)
+    except EnvironmentFault as fault:
+        return Pinned(Pin(version=seen.ref), note=f"it has no digest until its first bump: {fault.cause}")
+    for mark in (mark for each in group for mark in each.marks):
         if (
             mark.kind in other_pins.HASHES
             and (real := upstream.archive_hashes(pin)[mark.kind]) != mark.text.lower()
@@ -43,8 +46,24 @@ def resolve(project: Project, draft: Dependency, seen: Sighting, marks: Iterable
     return Pinned(pin)
 
 
+def is_tag_and_commit(source: Source, *refs: str) -> bool:
+    """Whether one of two refs is a tag, and the other its commit."""
+    commits = [ref.lower() for ref in refs if re.fullmatch(addresses.COMMIT, ref)]
+    if not source.git or len(commits) != 1:
+        return False
+    try:
+        return commits[0] in map(history.refs(source.git).tags.get, refs)
+    except EnvironmentFault:
+        return False
+
+
 def _tag(upstream: GitUpstream, ref: str) -> Pin:
-    tags, branches = history.refs(upstream.url)
+    try:
+        tags, branches = history.refs(upstream.url)
+    except EnvironmentFault as fault:
+        raise EnvironmentFault(
+            f"only upstream knows the commit of {ref}: {fault.cause}", fault.remedy
+        ) from None
     if ref in tags:
         return Pin(version=ref, commit=tags[ref])
     if (tag := ref.removeprefix("refs/tags/")) in tags:
@@ -66,18 +85,18 @@ def _release(commit: str, tags: dict[str, str]) -> str | None:
     return None
 
 
-def _commit(upstream: GitUpstream, seen: Sighting) -> Pinned:
+def _commit(upstream: GitUpstream, group: Sequence[Sighting]) -> Pinned:
     """A commit is a whole pin already. Upstream only adds the name of its release."""
-    commit, note = seen.ref.lower(), ""
+    commit, branch, note = group[0].ref.lower(), group[0].branch, ""
     try:
         tags, branches = history.refs(upstream.url)
     except EnvironmentFault:
         tags, branches = _local_tags(upstream), {}
         note = "upstream could not be asked which release the commit is"
-    stated = [seen.branch, seen.remark.text if seen.remark else ""]
+    stated = [*(each.ref for each in group), branch, *(mark.text for each in group for mark in each.remarks)]
     if version := next((tag for tag in stated if tags.get(tag) == commit), None) or _release(commit, tags):
         return Pinned(Pin(version=version, commit=commit))
-    return Pinned(Pin(commit=commit), seen.branch if seen.branch in branches else None, note)
+    return Pinned(Pin(commit=commit), branch if branch in branches else None, note)
 
 
 def _local_tags(upstream: GitUpstream) -> dict[str, str]:

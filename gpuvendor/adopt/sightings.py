@@ -28,6 +28,9 @@ class Mark(NamedTuple):
     def position(self) -> tuple[str, int]:
         return self.literal.file, self.literal.start + self.offset
 
+    def names(self, tag: str | None) -> bool:
+        return bool(tag and self.text in (tag, versions.split(tag)[1]))
+
 
 class Sighting(NamedTuple):
     name: str
@@ -37,7 +40,7 @@ class Sighting(NamedTuple):
     marks: tuple[Mark, ...] = ()
     path: str | None = None  # of a submodule
     branch: str = ""  # a submodule's `branch =`
-    remark: Mark | None = None  # a comment beside a commit, which may be its tag
+    remarks: tuple[Mark, ...] = ()  # a comment or a version beside a commit, which may name its release
     allow: str = ""
     note: str = ""
 
@@ -99,7 +102,9 @@ def of_git(name: str, place: str, url: str, ref: Traced | None, echoes: Sequence
         marks = [mark(ref[-len(number) :], "version", _shape(number))]
     if re.fullmatch(DOTTED_NUMBER, number):
         marks += _repeats(number, echoes)
-    return Sighting(name, place, Source(git=addresses.public(url)), ref.text, tuple(marks))
+    numbers = [each for each in echoes if each.origin and re.fullmatch(DOTTED_NUMBER, each.text)]
+    remarks = tuple(mark(each, "version", DOTTED_NUMBER) for each in numbers if marks[0].kind == "commit")
+    return Sighting(name, place, Source(git=addresses.public(url)), ref.text, tuple(marks), remarks=remarks)
 
 
 def of_archive(

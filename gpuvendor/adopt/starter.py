@@ -102,7 +102,7 @@ def _suite(dependencies: Sequence[Dependency]) -> list[str]:
         commands += [] if present else [f"  #   gpuvendor add {package} --name {uses[-1]} --no-path"]
     return [
         "",
-        "  # The built-in suite judges cuDNN frontend with kernels of its own, and does not build your project.",
+        "  # The built-in suite judges cuDNN frontend with its own kernels, without building your project.",
         "  # To use it, uncomment the target." + " It needs cuDNN and NVRTC, so first run:" * bool(commands),
         *commands,
         "  # kernels:",

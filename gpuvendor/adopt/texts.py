@@ -31,6 +31,9 @@ class Text:
     def place(self, offset: int) -> str:
         return f"{self.file}:{self.line(offset)}"
 
+    def is_commented(self, offset: int) -> bool:
+        return self.content.find("#", self.line_starts[self.line(offset) - 1], offset) >= 0
+
 
 class Texts:
     def __init__(self, project: Project) -> None:

@@ -45,8 +45,8 @@ def _show(outcome: "Outcome") -> None:
         )
     else:
         console.say("Wrote their manifests. Add their names to a target's `uses` in gpuvendor.yaml.")
-    if is_first and (name := starter.frontend([each.dependency for each in outcome.adopted])):
-        console.say(f"The built-in suite can judge {name} without your build; gpuvendor.yaml says how.")
+    if is_first and (frontend := starter.frontend([each.dependency for each in outcome.adopted])):
+        console.say(f"The built-in suite can judge {frontend} without your build; gpuvendor.yaml says how.")
     if outcome.unfetched:
         console.say(f"Not checked out: {few(outcome.unfetched)}. `gpuvendor sync` fetches them.")
 

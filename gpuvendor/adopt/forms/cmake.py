@@ -66,6 +66,8 @@ class _Declaration:
         self.name = None if self.shorthand else self._after("NAME") or first
         if self.name and self.name.text in (*_REPOSITORIES, "URL"):
             self.name = command.arguments[1 % len(command.arguments)]  # CPM then names it after its address
+        if command.name.text.lower() == "rapids_cpm_find" and len(command.arguments) > 1:
+            self.positions.setdefault("VERSION", 0)  # it follows the name, with no keyword
         self.turn, self.turns, self.steps = 0, 1, 0
 
     @property
@@ -96,6 +98,8 @@ class _Declaration:
         values = [first]
         while keyword == "URL" and rest and ("://" in rest[0].text or rest[0].text.startswith("$")):
             values.append(rest.pop(0))
+        if key.text != keyword:
+            return [self._expand(self.text, first, rf'{self._head()}\s*"?')]
         lead = rf"{self._head()}{_GAP}\b{keyword}"
         return [self._expand(self.text, each, lead + _step(self.text, key, each)) for each in values]
 
@@ -142,27 +146,31 @@ class _Declaration:
         if not self.name or not (key or "URL" in self.positions):
             return None  # a folder on this machine, or a package that is declared elsewhere
         name = _name(self._expand(self.text, self.name, "").text)
-        stated = self._values("VERSION")
+        try:
+            stated = self._values("VERSION")
+        except BadInput:  # beside a tag or an archive, it is only what find_package would ask for
+            if key and "GIT_TAG" not in self.positions:
+                raise
+            stated = []
         if not key:
             hashes = [sightings.named_hash(value) for value in self._values("URL_HASH")]
             hashes += [("MD5", value) for value in self._values("URL_MD5")]
             return sightings.of_archive(name, self.place, self._values("URL"), hashes, stated)
         refs = self._values("GIT_TAG") or [traced.constant("v") + version for version in stated]
         url = _REPOSITORIES[key] + self._values(key)[0].text + ".git" * bool(_REPOSITORIES[key])
-        return sightings.of_git(name, self.place, url, next(iter(refs), None), stated)._replace(
-            remark=self._remark()
-        )
+        found = sightings.of_git(name, self.place, url, next(iter(refs), None), stated)
+        return found._replace(remarks=(*found.remarks, *self._comment()))
 
-    def _remark(self) -> sightings.Mark | None:
+    def _comment(self) -> Iterator[sightings.Mark]:
         tag = self._after("GIT_TAG")
         comment = tag and re.compile(rf'"?\)?[ \t]*#[ \t]*({sightings.ANY_REF})').match(
             self.text.content, tag.end
         )
         if not comment:
-            return None
+            return
         lead = rf"{self._head()}{_GAP}\bGIT_TAG\s+\S+[ \t]*#[ \t]*"
         value = traced.typed(self.text.file, comment.start(1), comment[1], lead)
-        return sightings.mark(value, "version", sightings.ANY_REF)
+        yield sightings.mark(value, "version", sightings.ANY_REF)
 
     def _short(self, argument: Argument) -> Sighting:
         value = self._expand(self.text, argument, f'{_opening(self.command)}{_GAP}"?')

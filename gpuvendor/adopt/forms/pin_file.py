@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 from gpuvendor.adopt import addresses, sightings, traced
 from gpuvendor.adopt.sightings import Found, Sighting
@@ -32,28 +32,60 @@ _IN_PIN_FOLDER = r"(?:[^/]*[-_.])?pins?/[^/]+"
 _SUFFIX = r"[-_.](commit|hash|pin|sha|rev|revision|ref|tag|version)"
 _LEAD = r"\A(?:\s|#.*\n)*"
 _CONTENT = re.compile(rf"{_LEAD}({sightings.ANY_REF})(?:\s|#.*+)*+")
+_SCRIPTS = r"(?i:[^/]*dockerfile[^/]*|Makefile|CMakeLists\.txt|[^/]*\.(sh|py|ya?ml|cmake|mk))"
+_CLONED = re.compile(
+    r"""(?:\bgit\+|\bGIT_REPOSITORY\s+"?|\b(?:clone|remote add)\b[^\n;&|#]{0,200}?[\s"'])"""
+    r"(?P<url>(?:https?|ssh|file)://[\w.:/~%+-]++)(?![$\{])"
+)
+
+Clones = dict[str, dict[str, tuple[str, str]]]  # by name and identity: an address, and a place that has it
 
 
 def find(texts: Texts) -> Iterator[Found]:
+    clones = cache(partial(_clones, texts))
     for text in texts.matching(rf"(?i:{_IN_PIN_FOLDER}|[^/]+{_SUFFIX}(\.txt)?)"):
         if not (line := _CONTENT.fullmatch(text.content)):
             continue
         name = re.sub(rf"^\.|({_SUFFIX})?(\.txt)?$", "", text.file.rpartition("/")[2].lower())
-        upstream = KNOWN.get(re.sub(r"-(cu\d+|rocm\d+)$", "", name.replace("_", "-")))
         is_pin = re.search(f"(?i)(^|/){_IN_PIN_FOLDER}$", text.file) or re.fullmatch(
             addresses.COMMIT, line[1]
         )
-        if upstream or is_pin:  # and not, say, the project's own version
+        if is_pin or _library(name) in KNOWN:  # and not, say, the project's own version
             place = text.place(line.start(1))
-            yield from sightings.tried(name, place, partial(_read, text, line, name, upstream))
+            yield from sightings.tried(name, place, partial(_read, text, line, name, clones()))
 
 
-def _read(text: Text, line: re.Match[str], name: str, upstream: str | None) -> Iterator[Sighting]:
-    if not upstream:
-        raise BadInput(
-            "the file gives no address, and its name is not that of a known library",
-            "Write its manifest by hand, with `also_pinned_in`.",
-        )
-    url, ref = f"https://github.com/{upstream}", traced.typed(text.file, line.start(1), line[1], _LEAD)
+def _library(name: str) -> str:
+    return re.sub(r"-(cu\d+|rocm\d+)$", "", name.lower().replace("_", "-"))
+
+
+def _clones(texts: Texts) -> Clones:
+    """The repositories that the project's scripts fetch."""
+    found = Clones()
+    for text in texts.matching(_SCRIPTS, _CLONED.pattern):
+        for match in _CLONED.finditer(text.content):
+            if not text.is_commented(match.start()):
+                namesakes = found.setdefault(_library(addresses.name(url := match["url"])), {})
+                namesakes.setdefault(addresses.identity(url), (url, text.place(match.start("url"))))
+    return found
+
+
+def _upstream(name: str, clones: Clones) -> tuple[str, str]:
+    """The address, and what it is taken from."""
+    namesakes = list(clones.get(_library(name), {}).values())
+    if len(namesakes) == 1:
+        return namesakes[0]
+    if known := KNOWN.get(_library(name)):
+        return f"https://github.com/{known}", "the file's name"
+    raise BadInput(
+        f"the file gives no address, and scripts clone {'several repositories' if namesakes else 'nothing'} "
+        "of that name",
+        "Write its manifest by hand, with `also_pinned_in`.",
+    )
+
+
+def _read(text: Text, line: re.Match[str], name: str, clones: Clones) -> Iterator[Sighting]:
+    url, evidence = _upstream(name, clones)
+    ref = traced.typed(text.file, line.start(1), line[1], _LEAD)
     found = sightings.of_git(name, text.place(line.start(1)), url, ref)
-    yield found._replace(note=f"its upstream, {url}, is guessed from the file's name")
+    yield found._replace(note=f"its upstream, {found.source.address}, is guessed from {evidence}")

@@ -1,4 +1,4 @@
-"""Requirements of known GPU packages on PyPI, wherever the project's packaging, scripts and CI repeat them."""
+"""Requirements of known GPU packages on PyPI, wherever packaging, scripts and CI repeat them."""
 
 import re
 from collections.abc import Iterator
@@ -61,10 +61,8 @@ def find(texts: Texts) -> Iterator[Found]:
 
 def _requirements(text: Text) -> Iterator[_Stated]:
     for match in _REQUIREMENT.finditer(text.content):
-        if KNOWN.fullmatch(name := canonicalize_name(match["name"])):
-            line = text.line_starts[text.line(match.start()) - 1]
-            if text.content.find("#", line, match.start()) < 0:
-                yield _Stated(name, text, match)
+        if KNOWN.fullmatch(name := canonicalize_name(match["name"])) and not text.is_commented(match.start()):
+            yield _Stated(name, text, match)
 
 
 def _sighting(stated: _Stated, place: str, *, is_floor: bool) -> Sighting:

@@ -1,0 +1,159 @@
+"""From the places that state a pin to the dependencies that they stand for."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from gpuvendor.adopt import addresses, manifests, patterns, pinning
+from gpuvendor.adopt.forms import FORMS
+from gpuvendor.adopt.sightings import Sighting, Skipped
+from gpuvendor.adopt.texts import Texts
+from gpuvendor.config import project as projects
+from gpuvendor.config.manifest import Policy, Source
+from gpuvendor.config.project import Dependency, Project
+from gpuvendor.errors import BadInput, EnvironmentFault, Failure
+from gpuvendor.system import console, process
+from gpuvendor.vendor import other_pins
+
+PIN_LIMIT = 1000
+AT_ONCE = 16  # upstreams; each is mostly a wait
+
+
+class Adopted(NamedTuple):
+    dependency: Dependency
+    places: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+class Adoption:
+    def __init__(self, project: Project, texts: Texts) -> None:
+        self.project, self.texts = project, texts
+        found = [each for find in FORMS for each in find(texts)]
+        if len(found) > PIN_LIMIT:
+            file, count = Counter(each.place.rpartition(":")[0] for each in found).most_common(1)[0]
+            raise BadInput(
+                f"there are more than the limit of {PIN_LIMIT} pins, {count} in {file or '.gitmodules'}",
+                "Put a gpuvendor.yaml with `format: 1` in the folder that you mean, and run it there.",
+            )
+        self.seen = [each for each in found if isinstance(each, Sighting)]
+        self.skipped = [*(each for each in found if isinstance(each, Skipped)), *texts.unread.values()]
+        self.moving: dict[str, set[int]] = {}
+        for file, start in (mark.position for each in self.seen for mark in each.marks):
+            text = texts.get(file)
+            self.moving.setdefault(file, set()).add(text.line(start) if text else 0)
+
+    def carry_out(self) -> tuple[list[Adopted], list[Skipped]]:
+        groups, taken = self._new_groups(), {name.lower() for name in self.project.dependencies}
+        named = []
+        for group in groups:
+            taken.add(name := manifests.free_name(group[0].name, taken))
+            named.append((name, group))
+        results = []
+        if named:
+            with console.step(f"Asking upstream about {len(named)} pin{'s' * (len(named) > 1)}"):
+                results = process.in_parallel(lambda pair: self._try(*pair), named, AT_ONCE)
+        skipped = [*self.skipped, *(each for each in results if isinstance(each, Skipped))]
+        return [each for each in results if isinstance(each, Adopted)], list(dict.fromkeys(skipped))
+
+    def _claimed(self) -> set[tuple[str, int]]:
+        """The position of each value that a manifest's pattern finds."""
+        claimed = set()
+        for dependency in self.project.dependencies.values():
+            for other in dependency.manifest.also_pinned_in:
+                with suppress(BadInput):  # `status` reports a pattern that no longer matches
+                    text = self.texts.get(other.file)
+                    claims = other_pins.find(dependency, other, os.fsencode(text.content if text else ""))
+                    claimed |= {(claim.file, claim.start) for claim in claims}
+        return claimed
+
+    def _has_manifest(self, skipped: Skipped) -> bool:
+        """Whether the user has written one by hand, as the remedy asked."""
+        dependency = self.project.dependencies.get(manifests.free_name(skipped.name, ()))
+        others = dependency.manifest.also_pinned_in if dependency else ()
+        return any(other.file == skipped.place.rpartition(":")[0] for other in others)
+
+    def _new_groups(self) -> list[list[Sighting]]:
+        """The sightings that no manifest covers. Those of one name, upstream and version are one pin."""
+        present, claimed = self.project.dependencies.values(), self._claimed()
+        paths = {each.manifest.path for each in present if each.manifest.path}
+        covered = paths | {self._place(*position) for position in claimed}
+        self.skipped = [
+            each for each in self.skipped if each.place not in covered and not self._has_manifest(each)
+        ]
+        groups: list[list[Sighting]] = []
+        namesakes: dict[str, list[list[Sighting]]] = {}
+        for each in self.seen:  # submodules come first
+            if each.path in paths or any(mark.position in claimed for mark in each.marks):
+                continue
+            name = manifests.free_name(each.name, ())
+            twin, earlier = self.project.dependencies.get(name), namesakes.setdefault(name, [])
+            if twin and self._restates(each, twin.manifest.source, twin.pin.commit or twin.pin.label):
+                reason = f"it states the pin of {twin.file}, whose patterns do not find it"
+                self.skipped.append(
+                    Skipped(each.name, each.place, reason, "Add it to `also_pinned_in` there.")
+                )
+            elif group := next((at for at in earlier if self._restates(each, at[0].source, at[0].ref)), None):
+                group.append(each)
+            else:
+                groups.append([each])
+                earlier.append(groups[-1])
+        return self._independent(groups)
+
+    def _restates(self, seen: Sighting, source: Source, ref: str) -> bool:
+        if seen.path or addresses.identity(seen.source.address) != addresses.identity(source.address):
+            return False
+        return seen.ref.lower() == ref.lower() or pinning.is_tag_and_commit(source, seen.ref, ref)
+
+    def _independent(self, groups: list[list[Sighting]]) -> list[list[Sighting]]:
+        """Without those that share a variable: a bump of one would move the others unjudged."""
+        positions = [{mark.position for each in group for mark in each.marks} for group in groups]
+        owners, kept = Counter(position for own in positions for position in own), []
+        for group, own in zip(groups, positions, strict=True):
+            if shared := sorted(position for position in own if owners[position] > 1):
+                reason = f"its version, at {self._place(*shared[0])}, is also that of another dependency"
+                self.skipped.append(
+                    Skipped(group[0].name, group[0].place, reason, "Give each a variable of its own.")
+                )
+            else:
+                kept.append(group)
+        return kept
+
+    def _place(self, file: str, start: int) -> str:
+        return text.place(start) if (text := self.texts.get(file)) else file
+
+    def _places(self, group: Sequence[Sighting]) -> tuple[str, ...]:
+        positions = sorted(mark.position for each in group for mark in each.marks)
+        return tuple(dict.fromkeys(self._place(*each) for each in positions)) or (group[0].place,)
+
+    def _try(self, name: str, group: list[Sighting]) -> Adopted | Skipped:
+        try:
+            return self._adopt(name, group)
+        except EnvironmentFault as fault:
+            return Skipped(
+                name, group[0].place, fault.cause, "Run `gpuvendor init` again once that is mended."
+            )
+        except Failure as failure:
+            return Skipped(name, group[0].place, failure.cause, failure.remedy)
+
+    def _adopt(self, name: str, group: list[Sighting]) -> Adopted:
+        first, marks = group[0], [mark for each in group for mark in each.marks]
+        allow = ",".join(dict.fromkeys(each.allow for each in group if each.allow)) or None
+        draft = manifests.draft(
+            name,
+            first.source,
+            vendor="submodule" if first.path else "cache",
+            path=first.path,
+            policy={"allow": allow} if allow else None,
+            also_pinned_in=patterns.write(self.texts, marks, self.moving),
+        )
+        projects.check_paths(self.project.root, [*self.project.dependencies.values(), draft])
+        pin, branch, note = pinning.resolve(self.project, draft, group)
+        dependency = draft.changed(pin=pin, policy=Policy(allow=allow, branch=branch))
+        if remarks := [mark for each in group for mark in each.remarks if mark.names(pin.version)]:
+            with suppress(BadInput):  # a remark is not worth the pin
+                others = patterns.write(self.texts, [*marks, *remarks], self.moving)
+                dependency = dependency.changed(also_pinned_in=others)
+        notes = dict.fromkeys(filter(None, (note, *(each.note for each in group))))
+        return Adopted(dependency, self._places(group), tuple(notes))

@@ -1,0 +1,185 @@
+"""What `init` writes, what it leaves alone, and what it says of the rest."""
+
+import re
+
+import pytest
+import yaml
+
+from gpuvendor.adopt import init
+from gpuvendor.config import project as projects
+from tests.adopt.samples import FORMS, LITERAL, REQUIREMENT, ROWS
+from tests.support import Project
+
+GIT = "FetchContent_Declare(cutlass GIT_REPOSITORY <repository> {})"
+ARCHIVE = "FetchContent_Declare(cutlass URL <archives>/refs/{})"
+UNFIT = [
+    ("a.cmake", GIT.format(""), "follows a branch"),
+    ("a.cmake", GIT.format("GIT_TAG origin/main"), "is a branch"),
+    ("a.cmake", GIT.format("GIT_TAG v7"), "has no tag or commit v7"),
+    ("a.cmake", GIT.format("GIT_TAG ${TAG}"), "no set() in the project gives ${TAG}"),
+    ("a.cmake", "set(T v1.0.0)\nset(T v1.1.0)\n" + GIT.format("GIT_TAG ${T}"), "a.cmake:1, a.cmake:2"),
+    ("a.cmake", "set(A ${B})\nset(B ${A})\n" + GIT.format("GIT_TAG ${A}"), "nests past the limit"),
+    ("a.cmake", "set(A 1)\nset(B 0.0)\n" + GIT.format("GIT_TAG v${A}.${B}"), "put together from pieces"),
+    ("a.cmake", GIT.format('GIT_TAG "v1.0.0; touch x"'), "not a plain tag"),
+    ("a.cmake", GIT.format("GIT_TAG " + "v" * 3000), "longer than the limit"),
+    ("a.cmake", ARCHIVE.format("heads/main.zip"), "of a branch"),
+    ("a.cmake", ARCHIVE.format("tags/v1.0.0.zip URL_MD5 " + "0" * 32), "MD5"),
+    ("a.cmake", ARCHIVE.format("tags/v1.0.0.zip URL_HASH SHA1=" + "0" * 40), "the archive's sha1 is"),
+    ("a.cmake", ARCHIVE.format("tags/v7.0.0.zip"), "v7.0.0.zip"),
+    ("a.cmake", "# padding\n" * 110_000, "larger than the limit"),
+    ("a.cmake", "\0".join(GIT), "not UTF-8"),
+    ("a.bzl", 'http_archive(name = "x", urls = lookup(1, 2))', "only Bazel knows"),
+    ("a.bzl", 'http_archive(name = "x", urls = [', "not valid Starlark"),
+    ("a.json", '{"packages": {"x": {"git_tag": "v1",}}}', "not valid JSON"),
+    ("a.json", '{"packages": {"x": {"git_url": "<repository>", "git_tag": "${b}"}}}', "only the build"),
+    ("ci_commit_pins/vision.txt", "<commit>", "gives no address"),
+    ("requirements.txt", "nvidia-cudnn-frontend==1.*", "no one version"),
+    ("requirements.txt", "nvidia-cudnn-frontend==1.0.0 \\\n  --hash=sha256:00", "--hash"),
+    ("requirements.txt", "nvidia-cudnn-frontend==7", "no wheel"),
+]
+
+
+@pytest.fixture
+def adopt(project, forge, monkeypatch):
+    """Runs `init` in this process."""
+    monkeypatch.chdir(project.root)
+
+    def run(files):
+        project.write(forge.filled(files, "1.0.0"))
+        return init.run()
+
+    return run
+
+
+@pytest.mark.parametrize(("file", "text", "reason"), UNFIT, ids=[row[2] for row in UNFIT])
+def test_what_cannot_be_adopted_is_listed(adopt, file, text, reason):
+    outcome = adopt({file: text})
+    [skipped] = outcome.skipped
+    assert reason in skipped.reason
+    assert skipped.place.startswith(file)
+    assert outcome.written == ["gpuvendor.yaml"]
+
+
+def test_what_is_no_pin_is_not_listed(adopt):
+    files = {
+        "CMakeLists.txt": "# " + GIT.format("GIT_TAG v1.0.0") + "\nFetchContent_Declare(a SOURCE_DIR b)\n",
+        "own_version.txt": "1.0.0\n",
+        "requirements.txt": "numpy==2.0\nnvidia-cudnn-frontend\n# triton==3.0\n",
+        ".gitignore": "/ignored/\n",
+        "ignored/a.cmake": LITERAL,
+        "out/CMakeCache.txt": "",
+        "out/_deps/a.cmake": LITERAL,
+        "inner/gpuvendor.yaml": "format: 1\n",
+        "inner/a.cmake": LITERAL,
+    }
+    outcome = adopt(files)
+    assert (outcome.adopted, outcome.skipped) == ([], [])
+
+
+def test_a_variable_that_two_dependencies_share_moves_neither(adopt):
+    one = GIT.format("GIT_TAG ${T}")
+    outcome = adopt({"a.cmake": f"set(T v1.0.0)\n{one}\n{one.replace('(cutlass', '(other')}"})
+    assert (outcome.adopted, [each.name for each in outcome.skipped]) == ([], ["cutlass", "other"])
+
+
+def test_a_manifest_written_by_hand_ends_the_complaint(project, forge, adopt):
+    files = {"a.cmake": GIT.format("\n  GIT_TAG ${TAG}") + "\nstring(APPEND TAG v1.0.0)\n"}
+    assert adopt(files).skipped
+    others = [{"file": "a.cmake", "match": r"APPEND TAG (?P<version>[\w.]+)"}]
+    project.manifest("cutlass", {"git": "../x"}, {"commit": "1" * 40}, "cache", also_pinned_in=others)
+    assert adopt(files).skipped == []
+
+
+def test_a_second_run_changes_nothing_and_a_later_one_only_adds(project, forge):
+    project.commit(forge.filled(FORMS["rows"], "1.0.0"))
+    project.run("init", cwd=project.root / "cmake")
+    project.write(
+        {name: project.read(name) + "# mine\n" for name in ("gpuvendor.yaml", "manifests/cutlass.yaml")}
+    )
+    before = project.snapshot()
+    assert "no file was changed" in project.run("init").out
+    assert project.snapshot() == before
+    project.write(forge.filled(REQUIREMENT, "1.0.0"))
+    assert project.run("init", "--json").json["written"] == ["manifests/nvidia-cudnn-frontend.yaml"]
+    assert project.snapshot()[0].items() >= before[0].items()
+
+
+def test_without_upstreams_all_but_a_git_tag_is_adopted(project, forge):
+    declare = GIT.replace("(cutlass", "({}")
+    pins = declare.format("by_tag", "GIT_TAG v1.0.0") + "\n" + declare.format("by_commit", "GIT_TAG <commit>")
+    project.commit(forge.filled({"deps.txt": ROWS, "a.cmake": pins, **REQUIREMENT}, "1.0.0"))
+    found = project.run("init", "--offline", "--json", env={"PIP_FIND_LINKS": ""}).json
+    assert [each["name"] for each in found["adopted"]] == ["by_commit", "cutlass", "nvidia-cudnn-frontend"]
+    assert all(each["notes"] for each in found["adopted"])
+    assert "only upstream knows the commit of v1.0.0" in found["skipped"][0]["reason"]
+
+    assert project.run("init", "--json").json["written"] == ["manifests/by_tag.yaml"]
+    project.run("status")
+    project.run("bump", "cutlass", "by_commit", "nvidia-cudnn-frontend", "--accept", "there is no build")
+    assert all("digest" in project.pin(name) for name in ("cutlass", "nvidia-cudnn-frontend"))
+    assert forge.filled({"": "<commit>"}, "1.1.0")[""] in project.read("a.cmake")
+
+
+def test_credentials_stay_out_of_manifests_and_output(project, forge):
+    url = (
+        forge.url.replace("//", "//user:hunter2@")
+        + "/NVIDIA/cutlass/archive/refs/tags/v1.0.0.zip?token=hunter2"
+    )
+    project.write({"a.cmake": f'FetchContent_Declare(cutlass URL "{url}")\n'})
+    run = project.run("init")
+    assert "hunter2" not in run.out + run.err + project.read("manifests/cutlass.yaml")
+    project.run("status")
+
+
+def test_the_suite_is_offered_for_cudnn_frontend(project, forge):
+    declaration = GIT.format("GIT_TAG v<number>").replace("(cutlass", "(cudnn")
+    project.write(forge.filled({"a.cmake": declaration}, "1.0.0", "NVIDIA/cudnn-frontend"))
+    assert "The built-in suite can judge cudnn" in project.run("init").out
+    text = project.read("gpuvendor.yaml")
+    added = re.findall(r"gpuvendor add \S+ --name (\S+)", text)
+    settings = yaml.safe_load(re.sub(r"(?m)^  # (?=kernels:|  uses: \[cudnn, |  suite:)", "  ", text))
+    assert settings["targets"]["kernels"] == {"uses": ["cudnn", *added], "suite": ["conv", "sdpa"]}
+
+
+@pytest.mark.parametrize(
+    ("files", "build", "smoke"),
+    [
+        ({"CMakeLists.txt": "PROJECT(a)\r\ninclude(CTest)\r\n"}, "cmake", "ctest"),
+        ({"CMakeLists.txt": "project(a)\n# enable_testing()\n"}, "cmake", None),
+        ({"setup.py": "", "tests/unit/test_a.py": ""}, "wheel", "run"),
+        ({"Makefile": "all:\ntest: all\n"}, "run", "run"),
+        ({"WORKSPACE": ""}, None, None),
+    ],
+)
+def test_the_first_target_is_the_evident_build(project, adopt, files, build, smoke):
+    adopt(files | {"kernel.cu": ""})
+    settings = projects.load(project.root).settings
+    assert list(settings.cells) == ["cuda"]
+    assert bool(settings.targets) == bool(build)
+    for target in settings.targets.values():
+        assert getattr(target.build, build)
+        assert getattr(target.smoke, smoke) if smoke else not target.smoke
+
+
+def test_a_dependency_that_the_build_never_names_is_left_out_of_it(project, adopt):
+    adopt({"CMakeLists.txt": "project(a)\n" + LITERAL, "pins/cudnn-frontend.txt": "v1.0.0"})
+    assert projects.load(project.root).settings.targets["main"].uses == ("cutlass",)
+
+
+def test_outside_git(tmp_path, forge):
+    folder = Project(tmp_path / "plain", init=False)
+    folder.write(forge.filled({"a.cmake": LITERAL}, "1.0.0"))
+    folder.run("init")
+    assert folder.pin("cutlass")["version"] == "v1.0.0"
+
+
+def test_a_manifests_folder_of_another_tool_is_refused(project):
+    project.commit({"manifests/service.yaml": "kind: Service\n"})
+    before = project.snapshot()
+    assert "manifests/service.yaml" in project.run("init", code=2).err
+    assert project.snapshot() == before
+
+
+def test_too_many_pins_are_refused(project, forge):
+    project.write(forge.filled({"deps.txt": ROWS * 1001}, "1.0.0"))
+    assert "limit of 1000 pins" in project.run("init", code=2).err
