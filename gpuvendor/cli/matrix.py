@@ -18,7 +18,7 @@ def command(base: str | None) -> None:
 
     project = workspace.for_reading()
     cells = project.settings.cells
-    if base:
+    if base is not None:
         from gpuvendor.trials import verify
 
         cells = {name: cells[name] for name in verify.cells(project, base)}

@@ -1,66 +1,89 @@
 """One report from several: of the cells of one move, or of the moves of several dependencies."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from gpuvendor.config.settings import GATES, GateName
 from gpuvendor.errors import BadInput
 from gpuvendor.verdict import decide
 from gpuvendor.verdict.model import CellReport, Finding, Report, State, Tried, Verdict
 
 _GRAVEST_FIRST: tuple[Verdict, ...] = ("unsafe", "inconclusive", "safe", "up-to-date")
+_MISSING = "no report was given for this cell"
+_WAIVED = "the cell was run without this gate; run it whole, or give `report` the same --require"
 
 
-def _subject(report: Report) -> list[tuple[object, ...]]:
+def _subject(report: Report) -> tuple[object, ...]:
     """Without digests, which may differ from one platform to another."""
-    return sorted(
+    pins = sorted(
         (each.name, *(f"{pin.version} {pin.commit}" for pin in (each.old, each.new)))
         for each in report.changes
     )
+    return pins, report.verdict == "up-to-date"
 
 
-def of_cells(reports: Mapping[str, Report]) -> Report:
-    """By the name of each one's file. A cell that the verdict needs and no report has leaves it open."""
+def _refuse_strangers(reports: Mapping[str, Report]) -> None:
     (first_file, first), *_ = reports.items()
     owners: dict[str, str] = {}
     for file, report in reports.items():
-        if (report.project.commit, report.project.edits) != (first.project.commit, first.project.edits):
-            raise BadInput(
-                f"{file} is about another state of the project than {first_file}",
-                "Give the reports of one commit.",
-            )
-        if _subject(report) != _subject(first):
-            raise BadInput(f"{file} is about other pins than {first_file}", "Give the reports of one move.")
         if report.partial or report.tried:
             raise BadInput(
                 f"{file} is not the report of whole cells for one move",
-                "Run it without --case, --target, --all or --newest-safe.",
+                "Run it without --case, --target, --with, --all or --newest-safe.",
             )
+        if (report.project.commit, report.project.edits) != (first.project.commit, first.project.edits):
+            raise BadInput(
+                f"{file} is about another state of the project than {first_file}",
+                "Give the reports of one commit, with the same uncommitted edits.",
+            )
+        if _subject(report) != _subject(first):
+            raise BadInput(f"{file} is about other pins than {first_file}", "Give the reports of one move.")
         for cell in report.cells:
             if owners.setdefault(cell.name, file) != file:
                 raise BadInput(
                     f"{file} and {owners[cell.name]} both report the cell {cell.name}", "Give each cell once."
                 )
-    every = reports.values()
-    if all(report.verdict == "up-to-date" for report in every):
+
+
+def _waived(cells: Iterable[CellReport], require: GateName | None) -> list[Finding]:
+    """One job's command line cannot lower what the whole verdict asks for."""
+    excused = GATES[GATES.index(require) + 1 :] if require else ()
+    return [
+        Finding(cell.name, target, gate, "", "not-run", _WAIVED)
+        for cell in cells
+        for target, gates in cell.waived.items()
+        for gate in gates
+        if gate not in excused
+    ]
+
+
+def of_cells(reports: Mapping[str, Report], require: GateName | None = None) -> Report:
+    """By the name of each one's file. A cell or a gate that the verdict needs and lacks leaves it open."""
+    _refuse_strangers(reports)
+    every = list(reports.values())
+    first = every[0]
+    if first.verdict == "up-to-date":
         return first
+    cells = {cell.name: cell for report in every for cell in report.cells}
     needed = tuple(dict.fromkeys(cell for report in every for cell in report.project.cells))
-    missing = [
-        Finding(cell, "", "build", "", "not-run", "no report was given for this cell")
-        for cell in needed
-        if cell not in owners
+    gaps = [Finding(cell, "", "build", "", "not-run", _MISSING) for cell in needed if cell not in cells]
+    gaps += _waived(cells.values(), require)
+    open_gates = {(gap.cell, gap.target, gap.gate) for gap in gaps}
+    # A report may itself be a merge, whose missing cells another report now supplies.
+    given = [
+        each
+        for report in every
+        for each in report.findings
+        if each.detail != _MISSING and (each.cell, each.target, each.gate) not in open_gates
     ]
-    general = [finding for report in every for finding in report.findings if not finding.cell]
-    findings = [
-        *dict.fromkeys(general),
-        *(finding for report in every for finding in report.findings if finding.cell),
-        *missing,
-    ]
+    general = dict.fromkeys(finding for finding in given if not finding.cell)
     merged = replace(
         first,
         applied=any(report.applied for report in every),
-        findings=tuple(findings),
-        cells=tuple(cell for report in every for cell in report.cells),
+        accepted=None,  # it was said of one cell's verdict, and would make any verdict exit with 0
+        findings=(*general, *(finding for finding in given if finding.cell), *gaps),
+        cells=tuple(cells.values()),
         not_covered={},
         notes=tuple(dict.fromkeys(note for report in every for note in report.notes)),
         project=replace(first.project, cells=needed),
@@ -84,6 +107,7 @@ def of_dependencies(reports: Mapping[str, Report], pins: Mapping[str, State]) ->
         cells[cell.name] = replace(
             cell,
             required=known.required | cell.required,
+            waived=known.waived | cell.waived,
             covers=known.covers + cell.covers,
             builds=known.builds + cell.builds,
         )
