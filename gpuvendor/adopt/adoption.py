@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpuvendor.adopt import addresses, manifests, patterns, pinning
 from gpuvendor.adopt.forms import FORMS
-from gpuvendor.adopt.sightings import Sighting, Skipped
+from gpuvendor.adopt.sightings import Indirect, Sighting, Skipped
 from gpuvendor.adopt.texts import Texts
 from gpuvendor.config import project as projects
 from gpuvendor.config.manifest import Policy, Source
@@ -38,24 +38,29 @@ class Adoption:
                 "Put a gpuvendor.yaml with `format: 1` in the folder that you mean, and run it there.",
             )
         self.seen = [each for each in found if isinstance(each, Sighting)]
-        self.skipped = [*(each for each in found if isinstance(each, Skipped)), *texts.unread.values()]
+        names = {each.name.lower() for each in self.seen}
+        self.skipped = [
+            each
+            for each in (*found, *texts.unread.values())
+            if isinstance(each, Skipped) and not (isinstance(each, Indirect) and each.name.lower() in names)
+        ]
         self.moving: dict[str, set[int]] = {}
         for file, start in (mark.position for each in self.seen for mark in each.marks):
             text = texts.get(file)
             self.moving.setdefault(file, set()).add(text.line(start) if text else 0)
 
     def carry_out(self) -> tuple[list[Adopted], list[Skipped]]:
-        groups, taken = self._new_groups(), {name.lower() for name in self.project.dependencies}
-        named = []
-        for group in groups:
-            taken.add(name := manifests.free_name(group[0].name, taken))
-            named.append((name, group))
-        results = []
-        if named:
-            with console.step(f"Asking upstream about {len(named)} pin{'s' * (len(named) > 1)}"):
-                results = process.in_parallel(lambda pair: self._try(*pair), named, AT_ONCE)
+        groups, results = self._new_groups(), []
+        if groups:
+            with console.step(f"Asking upstream about {len(groups)} pin{'s' * (len(groups) > 1)}"):
+                results = process.in_parallel(self._try, groups, AT_ONCE)
+        adopted, taken = [], {name.lower() for name in self.project.dependencies}
+        for each in results:
+            if isinstance(each, Adopted):
+                taken.add(name := manifests.free_name(each.dependency.name, taken))
+                adopted.append(each._replace(dependency=manifests.named(name, each.dependency.manifest)))
         skipped = [*self.skipped, *(each for each in results if isinstance(each, Skipped))]
-        return [each for each in results if isinstance(each, Adopted)], list(dict.fromkeys(skipped))
+        return adopted, list(dict.fromkeys(skipped))
 
     def _claimed(self) -> set[tuple[str, int]]:
         """The position of each value that a manifest's pattern finds."""
@@ -127,7 +132,8 @@ class Adoption:
         positions = sorted(mark.position for each in group for mark in each.marks)
         return tuple(dict.fromkeys(self._place(*each) for each in positions)) or (group[0].place,)
 
-    def _try(self, name: str, group: list[Sighting]) -> Adopted | Skipped:
+    def _try(self, group: list[Sighting]) -> Adopted | Skipped:
+        name = manifests.free_name(group[0].name, ())
         try:
             return self._adopt(name, group)
         except EnvironmentFault as fault:

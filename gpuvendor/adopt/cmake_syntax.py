@@ -1,4 +1,4 @@
-"""CMake's commands and their arguments, without comments."""
+"""CMake's commands and their arguments, without comments, and patterns that find them again."""
 
 import re
 from collections.abc import Iterator
@@ -29,6 +29,23 @@ class Command(NamedTuple):
     source: Text
     name: Argument
     arguments: list[Argument]
+
+    @property
+    def opening(self) -> str:
+        """A pattern for the start of such a command."""
+        return rf"^[ \t]*(?i:{self.name.text})\s*\("
+
+    @property
+    def gap(self) -> str:
+        """A pattern for further arguments, with comments and quoted text passed over whole."""
+        if "#[" in self.source.content[self.name.end : self.arguments[-1].end]:
+            return r'(?>[^)#"]|#\[=*\[(?s:.*?)\]=*\]|#.*\n|"[^"]*")*?'
+        return r'(?:[^)#"]|#.*\n|"[^"]*")*?'
+
+    def step(self, after: Argument, before: Argument) -> str:
+        """A pattern for the way from one argument to a later one."""
+        is_next = re.fullmatch(r'\s+"?', self.source.content[after.end : before.start])
+        return r'\s+"?' if is_next else rf'"?\s{self.gap}(?:"|\[=*\[)?'
 
 
 def commands(text: Text) -> Iterator[Command]:

@@ -9,7 +9,7 @@ import msgspec
 
 from gpuvendor.config import project as projects
 from gpuvendor.config.edit import scalar
-from gpuvendor.config.manifest import Pin, Source
+from gpuvendor.config.manifest import Manifest, Pin, Source
 from gpuvendor.config.project import MANIFESTS, Dependency
 
 NAME_LIMIT = 80
@@ -46,9 +46,16 @@ def text(dependency: Dependency) -> str:
     return _text(msgspec.to_builtins(dependency.manifest))
 
 
+def _file(name: str) -> str:
+    return f"{MANIFESTS}/{name}.yaml"
+
+
+def named(name: str, manifest: Manifest) -> Dependency:
+    return Dependency(name, _file(name), manifest)
+
+
 def draft(name: str, source: Source, **fields: Any) -> Dependency:
     """A dependency whose pin is not known yet, checked as its file would be."""
     pin = Pin(commit="0" * 40) if source.git else Pin(version="0")
-    file = f"{MANIFESTS}/{name}.yaml"
     content = _text({"format": "1", "source": source, "pin": pin, **fields})
-    return Dependency(name, file, projects.parse_manifest(content, file))
+    return named(name, projects.parse_manifest(content, _file(name)))

@@ -32,8 +32,8 @@ def resolve(project: Project, draft: Dependency, group: Sequence[Sighting]) -> P
     try:
         # The project's spelling stays, as in 3.5.1 for 3.5.1.0, so that its files agree with the manifest.
         pin = replace(upstream.resolve(seen.ref), version=seen.ref)
-    except EnvironmentFault as fault:
-        return Pinned(Pin(version=seen.ref), note=f"it has no digest until its first bump: {fault.cause}")
+    except EnvironmentFault:
+        return Pinned(Pin(version=seen.ref), note="could not be fetched, so the first bump adds the digest")
     for mark in (mark for each in group for mark in each.marks):
         if (
             mark.kind in other_pins.HASHES
@@ -64,8 +64,8 @@ def _tag(upstream: GitUpstream, ref: str) -> Pin:
         raise EnvironmentFault(
             f"only upstream knows the commit of {ref}: {fault.cause}", fault.remedy
         ) from None
-    if ref in tags:
-        return Pin(version=ref, commit=tags[ref])
+    if tag := next((tag for tag in (ref, f"v{ref}") if tag in tags), None):  # a script may add the v
+        return Pin(version=tag, commit=tags[tag])
     if (tag := ref.removeprefix("refs/tags/")) in tags:
         raise BadInput(f"{ref} is a ref's full name", f"Write {tag}.")
     if ref == "HEAD" or re.sub("^(origin|refs/heads)/", "", ref) in branches:

@@ -54,6 +54,14 @@ class Skipped(NamedTuple):
     remedy: str
 
 
+class Indirect(Skipped):
+    """A declaration that takes its pin from elsewhere, such as a list or a file that the build reads."""
+
+
+class NoValue(BadInput):
+    """Of a variable that only the running build gives a value."""
+
+
 Found = Sighting | Skipped
 
 
@@ -61,7 +69,8 @@ def tried(name: str, place: str, read: Callable[[], Iterable[Sighting]]) -> list
     try:
         return list(read())
     except Failure as failure:
-        return [Skipped(name, place, failure.cause, failure.remedy)]
+        kind = Indirect if isinstance(failure, NoValue) else Skipped
+        return [kind(name, place, failure.cause, failure.remedy)]
 
 
 def mark(value: Traced, kind: str, shape: str) -> Mark:

@@ -1,6 +1,8 @@
 """A project's first gpuvendor.yaml: a target for the build that is evident, and comments for the rest."""
 
 import re
+import textwrap
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -64,10 +66,12 @@ def _used(texts: Texts, build: _Build, dependencies: Sequence[Dependency], backe
         return path in files or any(map(word.search, files.values()))
 
     other_vendor = _VENDORS.get({"cuda": "rocm", "rocm": "cuda"}.get(backend, ""), "(?!)")
+    packages = Counter(each.manifest.source.pypi or each.file for each in dependencies)
     return [
         each.name
         for each in dependencies
         if not re.search(other_vendor, each.manifest.source.address)
+        and packages[each.manifest.source.pypi or each.file] == 1  # pip cannot install two versions
         and any(
             path and is_named(path)
             for path in (each.manifest.path, *(other.file for other in each.manifest.also_pinned_in))
@@ -130,11 +134,12 @@ def _target(texts: Texts, dependencies: Sequence[Dependency], backend: str) -> l
         ]
     used = _used(texts, build, dependencies, backend)
     rest = [name for name in names if name not in used]
+    left_out = f"Left out, since this build does not seem to use them: {', '.join(rest)}"
     return [
         "  main:",
         "    # Keep only what this build really compiles: the rest would pass without being tested.",
         f"    uses: {_listed(used)}",
-        *([f"    # Left out, since this build does not seem to use them: {', '.join(rest)}"] if rest else []),
+        *(f"    # {line}" for line in textwrap.wrap(left_out, 100, break_on_hyphens=False) if rest),
         f"    build: {build.build}",
         *(
             [f"    smoke: {build.smoke}"]

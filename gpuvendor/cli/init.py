@@ -27,9 +27,9 @@ def _show(outcome: "Outcome") -> None:
     if outcome.adopted:
         console.say("Adopted:", "green")
         console.table([["", each.name, each.pin.label, few(places)] for each, places, _ in outcome.adopted])
-        for each in outcome.adopted:
-            for note in each.notes:
-                console.say(f"  {each.dependency.name}: {note}")
+        for note in dict.fromkeys(note for each in outcome.adopted for note in each.notes):
+            names = ", ".join(each.dependency.name for each in outcome.adopted if note in each.notes)
+            console.say(f"  {names}: {note}")
     if outcome.skipped:
         console.say("Not adopted:", "yellow")
         for name, place, reason, remedy in outcome.skipped:

@@ -178,6 +178,11 @@ SPELLINGS = {
     },
     "two forms": {"CMakeLists.txt": _DECLARE.format("v<number>"), "pins/cutlass.txt": "v<number>"},
     "a tag and its commit": {"CMakeLists.txt": _DECLARE.format("v<number>"), "pins/cutlass.txt": "<commit>"},
+    "file with a number": {"cutlass_version.txt": "<number>\n"},
+    "row that cmake reads": {
+        "deps.txt": ROWS,
+        "CMakeLists.txt": "FetchContent_Declare(cutlass URL ${ROW_URL} URL_HASH SHA1=${ROW_SHA1})",
+    },
     "file with comments": {"cutlass_commit.txt": "# Not v1.0.0\n\n  <commit>  # good\n\n"},
     "row of a commit": {"deps.txt": "cutlass;<archives>/<commit>.tar.gz;<commit_sha256>\n"},
     "quoted row": {"deps.csv": '"cutlass", "<archives>/refs/tags/v<number>.zip", "<SHA1>"\n'},

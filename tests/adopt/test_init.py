@@ -82,6 +82,26 @@ def test_a_variable_that_two_dependencies_share_moves_neither(adopt):
     assert (outcome.adopted, [each.name for each in outcome.skipped]) == ([], ["cutlass", "other"])
 
 
+def test_of_several_lower_bounds_the_highest_is_the_pin(adopt):
+    bounds = {"requirements.txt": "1.0.0", "ci/requirements.txt": "1.1"}
+    outcome = adopt({file: f"nvidia-cudnn-frontend>={bound}" for file, bound in bounds.items()})
+    assert [each.dependency.pin.version for each in outcome.adopted] == ["1.1"]
+    assert [each.place for each in outcome.skipped] == ["requirements.txt:1"]
+
+
+def test_two_versions_of_a_package_are_two_dependencies_and_no_build_is_given_both(project, adopt):
+    entry = '    "cuda-{}": [\n        "nvidia-cudnn-frontend=={}",\n    ],\n'.format
+    outcome = adopt({"setup.py": "EXTRAS = {\n" + entry(12, "1.0.0") + entry(13, "1.1.0") + "}\n"})
+    assert [each.places for each in outcome.adopted] == [("setup.py:3",), ("setup.py:6",)]
+    assert projects.load(project.root).settings.targets["main"].uses == ()
+    project.run("status")
+
+
+def test_what_is_not_adopted_takes_no_name(adopt):
+    outcome = adopt({"a.cmake": GIT.format("GIT_TAG v7"), "b.cmake": GIT.format("GIT_TAG v1.0.0")})
+    assert outcome.written == ["manifests/cutlass.yaml", "gpuvendor.yaml"]
+
+
 def test_a_manifest_written_by_hand_ends_the_complaint(project, forge, adopt):
     files = {"a.cmake": GIT.format("\n  GIT_TAG ${TAG}") + "\nstring(APPEND TAG v1.0.0)\n"}
     assert adopt(files).skipped

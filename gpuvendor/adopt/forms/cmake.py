@@ -26,8 +26,6 @@ _SHORTHAND = re.compile(
     r"(?:(?P<forge>gh|gl|bb):)?(?P<url>.+?)(?:@(?P<version>[^@#/:]+))?(?:#(?P<tag>[^@#]+)(?:@(?P<late>[^@#]+))?)?"
 )
 _VARIABLE = r"\$(?P<kind>\w*)\{(?P<name>[^{}]*)\}"
-# Further arguments of the same command, with its comments and quoted text passed over whole.
-_GAP = r'(?:[^)#"]|#.*\n|"[^"]*")*?'
 _SETTINGS_LIMIT = 16  # places that set one variable
 
 Variables = dict[str, list[Command]]
@@ -43,16 +41,6 @@ def find(texts: Texts) -> Iterator[Found]:
             declarations.append(_Declaration(command, variables))
     for each in declarations:
         yield from sightings.tried(each.label, each.place, each.read)
-
-
-def _opening(command: Command) -> str:
-    return rf"^[ \t]*(?i:{command.name.text})\s*\("
-
-
-def _step(text: Text, after: Argument, before: Argument) -> str:
-    """A pattern for the way from one argument to a later one."""
-    is_next = re.fullmatch(r'\s+"?', text.content[after.end : before.start])
-    return r'\s+"?' if is_next else rf'"?\s{_GAP}(?:"|\[=*\[)?'
 
 
 class _Declaration:
@@ -87,8 +75,8 @@ class _Declaration:
         between = self.text.content[self.command.name.end : self.name.start]
         if re.fullmatch(r'\s*\(\s*(NAME\s+)?"?', between):
             keyword = r"NAME\s+" * ("NAME" in between)
-            return rf'{_opening(self.command)}\s*{keyword}"?{name}"?\s'
-        return rf'{_opening(self.command)}(?={_GAP}(?<![^\s(])"?{name}["\s)])'
+            return rf'{self.command.opening}\s*{keyword}"?{name}"?\s'
+        return rf'{self.command.opening}(?={self.command.gap}(?<![^\s(])"?{name}["\s)])'
 
     def _values(self, keyword: str) -> list[Traced]:
         """What follows a keyword. Only URL has several values: its mirrors."""
@@ -100,8 +88,8 @@ class _Declaration:
             values.append(rest.pop(0))
         if key.text != keyword:
             return [self._expand(self.text, first, rf'{self._head()}\s*"?')]
-        lead = rf"{self._head()}{_GAP}\b{keyword}"
-        return [self._expand(self.text, each, lead + _step(self.text, key, each)) for each in values]
+        lead = rf"{self._head()}{self.command.gap}\b{keyword}"
+        return [self._expand(self.text, each, lead + self.command.step(key, each)) for each in values]
 
     def _expand(self, text: Text, argument: Argument, lead: str, within: tuple[str, ...] = ()) -> Traced:
         value = traced.typed(text.file, argument.start, argument.text, lead)
@@ -122,7 +110,7 @@ class _Declaration:
         ]
         settings = [each for each in settings if each.source is self.text] or settings
         if not settings:
-            raise BadInput(
+            raise sightings.NoValue(
                 f"no set() in the project gives {match[0]} a value",
                 "Write its manifest by hand, if it is a pin.",
             )
@@ -131,7 +119,7 @@ class _Declaration:
             raise BadInput(f"{match[0]} has several values: {places}", "Write a manifest for each by hand.")
         self.turns = max(self.turns, len(settings))
         setting = settings[self.turn % len(settings)]
-        lead = rf'{_opening(setting)}\s*"?{escape(name)}{_step(setting.source, *setting.arguments[:2])}'
+        lead = rf'{setting.opening}\s*"?{escape(name)}{setting.step(*setting.arguments[:2])}'
         return self._expand(setting.source, setting.arguments[1], lead, (*within, name))
 
     def read(self) -> Iterator[Sighting]:
@@ -168,12 +156,12 @@ class _Declaration:
         )
         if not comment:
             return
-        lead = rf"{self._head()}{_GAP}\bGIT_TAG\s+\S+[ \t]*#[ \t]*"
+        lead = rf"{self._head()}{self.command.gap}\bGIT_TAG\s+\S+[ \t]*#[ \t]*"
         value = traced.typed(self.text.file, comment.start(1), comment[1], lead)
         yield sightings.mark(value, "version", sightings.ANY_REF)
 
     def _short(self, argument: Argument) -> Sighting:
-        value = self._expand(self.text, argument, f'{_opening(self.command)}{_GAP}"?')
+        value = self._expand(self.text, argument, f'{self.command.opening}{self.command.gap}"?')
         if not (match := _SHORTHAND.fullmatch(value.text)):
             raise BadInput("its address cannot be read", "Write it on one line.")
         stated = [value.group(match, group) for group in ("version", "late") if match[group]]

@@ -43,16 +43,19 @@ Clones = dict[str, dict[str, tuple[str, str]]]  # by name and identity: an addre
 
 def find(texts: Texts) -> Iterator[Found]:
     clones = cache(partial(_clones, texts))
-    for text in texts.matching(rf"(?i:{_IN_PIN_FOLDER}|[^/]+{_SUFFIX}(\.txt)?)"):
+    named = texts.matching(rf"(?i:{_IN_PIN_FOLDER}|[^/]+{_SUFFIX}(\.txt)?)")
+    for text in sorted(named, key=lambda text: not _is_in_pin_folder(text)):  # the first gets the plain name
         if not (line := _CONTENT.fullmatch(text.content)):
             continue
         name = re.sub(rf"^\.|({_SUFFIX})?(\.txt)?$", "", text.file.rpartition("/")[2].lower())
-        is_pin = re.search(f"(?i)(^|/){_IN_PIN_FOLDER}$", text.file) or re.fullmatch(
-            addresses.COMMIT, line[1]
-        )
+        is_pin = _is_in_pin_folder(text) or re.fullmatch(addresses.COMMIT, line[1])
         if is_pin or _library(name) in KNOWN:  # and not, say, the project's own version
             place = text.place(line.start(1))
             yield from sightings.tried(name, place, partial(_read, text, line, name, clones()))
+
+
+def _is_in_pin_folder(text: Text) -> bool:
+    return re.search(f"(?i)(^|/){_IN_PIN_FOLDER}$", text.file) is not None
 
 
 def _library(name: str) -> str:

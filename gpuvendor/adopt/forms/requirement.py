@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from gpuvendor.adopt import sightings, traced
 from gpuvendor.adopt.sightings import Found, Sighting, Skipped
@@ -32,7 +34,8 @@ _REQUIREMENT = re.compile(
 )
 
 
-class _Stated(NamedTuple):
+@dataclass(frozen=True)
+class _Stated:
     name: str
     text: Text
     match: re.Match[str]
@@ -41,18 +44,35 @@ class _Stated(NamedTuple):
     def is_exact(self) -> bool:
         return self.match["operator"].startswith("==")
 
+    @cached_property
+    def release(self) -> Version | None:
+        try:
+            return Version(text) if len(text := self.match["version"]) < traced.LENGTH_LIMIT else None
+        except ValueError:
+            return None
+
 
 def find(texts: Texts) -> Iterator[Found]:
-    stated = [each for text in texts.matching(_FILES, _HINT) for each in _requirements(text)]
+    by_name: dict[str, list[_Stated]] = {}
+    for text in texts.matching(_FILES, _HINT):
+        for each in _requirements(text):
+            by_name.setdefault(each.name, []).append(each)
+    for stated in by_name.values():
+        yield from _package(stated)
+
+
+def _package(stated: list[_Stated]) -> Iterator[Found]:
+    """Its pins are its exact versions or, where it has none, its highest lower bound."""
+    exact = {each.release for each in stated if each.release and each.is_exact}
+    pins = exact or set(sorted(each.release for each in stated if each.release)[-1:])
     for each in stated:
-        place, version = each.text.place(each.match.start()), each.match["version"]
-        exact = {other.match["version"] for other in stated if other.name == each.name and other.is_exact}
-        if not re.fullmatch(_VERSION, version) or len(version) > traced.LENGTH_LIMIT:
+        place = each.text.place(each.match.start())
+        if not each.release:
             yield Skipped(each.name, place, "it names no one version", "Write it as NAME==VERSION.")
         elif each.match["hashed"]:
             reason = "it has pip's --hash values, which a bump cannot compute anew"
             yield Skipped(each.name, place, reason, "Generate that file again after a bump.")
-        elif exact and version not in exact:
+        elif each.release not in pins:
             reason = "it is only a lower bound, and another place has the pin"
             yield Skipped(each.name, place, reason, "Give it the pin's version, and both will move.")
         else:
@@ -66,7 +86,7 @@ def _requirements(text: Text) -> Iterator[_Stated]:
 
 
 def _sighting(stated: _Stated, place: str, *, is_floor: bool) -> Sighting:
-    name, text, match = stated
+    name, text, match = stated.name, stated.text, stated.match
     extras = _EXTRAS * ("[" in match[0])
     lead = rf"^[^#\n]*?(?<![\w.-]){traced.escape(match['name'])}{extras}\s*{match['operator']}\s*"
     version = traced.typed(text.file, match.start("version"), match["version"], lead)
