@@ -1,7 +1,9 @@
 """The command line: its list of commands, and the one boundary where failures become exit codes."""
 
 import errno
+import gc
 import importlib
+import os
 import signal
 import sys
 from typing import NoReturn
@@ -12,6 +14,7 @@ from gpuvendor.errors import EnvironmentFault, Failure
 
 INTERRUPTED = 130
 BUG = 70
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 COMMANDS = {
     "init": "Adopt the pins that a repository already has.",
@@ -67,15 +70,34 @@ def _complain(cause: str, remedy: str) -> None:
     console.note(console.one_line(remedy, 1000))
 
 
+def _invoke() -> int:
+    """After a signal, whatever fails has failed of it: some libraries turn it into an error of their own."""
+    received = []
+
+    def interrupt(number: int, frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    try:
+        for number in _SIGNALS:
+            signal.signal(number, interrupt)
+        return int(gpuvendor.main(prog_name="gpuvendor", standalone_mode=False) or 0)
+    except Exception:
+        if received:
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        for number in _SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+
+
 def _run() -> int:
     try:
-        return int(gpuvendor.main(prog_name="gpuvendor", standalone_mode=False) or 0)
+        return _invoke()
     except click.ClickException as error:
         error.show()
         return error.exit_code
     except (click.Abort, KeyboardInterrupt):
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, signal.SIG_IGN)
         _complain("interrupted", "If a pin was moving, the next run finishes the move.")
         return INTERRUPTED
     except Failure as failure:
@@ -104,8 +126,8 @@ def _run() -> int:
 
 
 def main() -> NoReturn:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+    if sys.getfilesystemencoding() != "utf-8":  # a path in a manifest must name the same file in any locale
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     code = _run()
@@ -113,4 +135,7 @@ def main() -> NoReturn:
         process.finish(interrupted=code == INTERRUPTED)
     if cache := sys.modules.get("gpuvendor.system.cache"):
         cache.release()
+    if code == INTERRUPTED:
+        os._exit(code)  # a thread may still be waiting for a server or a lock
+    gc.freeze()  # spares the collections at exit, a tenth of a short run
     sys.exit(code)

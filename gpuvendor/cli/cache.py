@@ -21,13 +21,13 @@ def command(action: str, older_than: str, everything: bool, as_json: bool) -> No
     import re
 
     from gpuvendor.config import values
-    from gpuvendor.system import cache, console
+    from gpuvendor.system import cache, console, pruning
 
     if not re.fullmatch(values.DURATION, older_than):
         raise click.BadParameter("Write a time with a unit, such as 12h or 30d.", param_hint="--older-than")
-    removed = cache.prune(-1e9 if everything else values.seconds(older_than)) if action == "prune" else []
-    sizes = dict.fromkeys(cache.KINDS, 0)
-    for entry in cache.entries():
+    removed = pruning.prune(-1e9 if everything else values.seconds(older_than)) if action == "prune" else []
+    sizes = dict.fromkeys((*cache.KINDS, cache.RUNS), 0)
+    for entry in pruning.entries():
         sizes[entry.path.parent.name] += entry.size
     total, freed = sum(sizes.values()), sum(entry.size for entry in removed)
     if as_json:

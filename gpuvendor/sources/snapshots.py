@@ -5,23 +5,27 @@ from pathlib import Path
 
 from gpuvendor.errors import BadInput, EnvironmentFault, NotUpstream
 from gpuvendor.sources import history
-from gpuvendor.system import cache, files, git, network, process
+from gpuvendor.system import cache, files, git, network, process, trees
 
 NESTING_LIMIT = 16
 _NOT_THERE = ("not our ref", "unadvertised object", "couldn't find remote ref", "no such remote ref")
 _ONE_PACK = ("-c", "fetch.unpackLimit=1", "-c", "core.fsync=none", "-c", "fetch.writeCommitGraph=false")
+# A pack that crosses no network is not worth the search for deltas, which is most of a shallow fetch.
+_LOCAL_SERVER = "--upload-pack=git -c pack.window=0 -c pack.compression=1 upload-pack"
 # Files as upstream committed them, whatever this user's git would make of them.
 _AS_COMMITTED = (
     *("-c", "core.autocrlf=false", "-c", "core.symlinks=true", "-c", "core.sparseCheckout=false"),
     *("-c", "filter.lfs.process=", "-c", "filter.lfs.smudge=", "-c", "filter.lfs.required=false"),
+    *("-c", "core.splitIndex=false", "-c", "core.eol=lf"),
 )
 
 
 def _fetch(folder: Path, url: str, *wanted: str, env: process.Env | None = None) -> process.Finished:
     quiet = ("--quiet", "--no-tags", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head")
     depth = ("--depth=1",) if len(wanted) == 1 else ("--update-shallow",)
+    server = (_LOCAL_SERVER,) if url.startswith(("/", "file://")) else ()
     return git.remote(
-        "--git-dir=.", *_ONE_PACK, "fetch", *quiet, *depth, "--", url, *wanted, cwd=folder, env=env
+        "--git-dir=.", *_ONE_PACK, "fetch", *quiet, *depth, *server, "--", url, *wanted, cwd=folder, env=env
     )
 
 
@@ -31,10 +35,17 @@ def _copy(folder: Path, repository: Path, commit: str) -> bool:
     return not _fetch(folder, str(repository), commit, env=local | settings).code
 
 
+def _seal(repository: Path) -> str:
+    """Changes with any file that git reads. Git itself notices damage only where it happens to look."""
+    index = trees.scan(repository)
+    index.pop("seal", None)
+    return files.key(trees.name_of(index), (repository / "refs").is_dir())
+
+
 def get(url: str, commit: str, nearby: Sequence[Path] = (), *, nested: bool = False) -> Path:
     """A repository that holds the commit. A checkout `nearby` that has it spares the network."""
     entry = cache.claim("commits", commit + "-" + files.key(url))
-    if entry.exists():
+    if cache.checked(entry, lambda: cache.load(entry / "seal", str) == _seal(entry) or None):
         return entry
     made = git.init_bare(cache.temporary(), commit)
     if not any(
@@ -45,6 +56,7 @@ def get(url: str, commit: str, nearby: Sequence[Path] = (), *, nested: bool = Fa
         network.require(f"commit {commit[:12]} of {url}")
         # Upstream chose a nested URL, so git's rules for addresses that the user did not type apply.
         _download(made, url, commit, {"GIT_PROTOCOL_FROM_USER": "0"} if nested else {})
+    cache.store(made / "seal", _seal(made))
     cache.publish(made, entry)
     return entry
 
@@ -85,13 +97,9 @@ def check_out(git_dir: Path, commit: str, folder: Path, index: Path) -> None:
             f"commit {commit[:12]} cannot be checked out safely: {git.complaint(result)}", "Pin another."
         )
     if result.code or "error:" in result.err:
-        raise Damaged(
+        raise EnvironmentFault(
             f"cannot check out {commit[:12]}: {git.complaint(result)}", "Check the disk, then run it again."
         )
-
-
-class Damaged(EnvironmentFault):
-    """A snapshot could not be read. It is worth fetching again."""
 
 
 def nested(git_dir: Path, url: str, commit: str) -> Iterator[tuple[str, git.Submodule, str]]:
@@ -115,11 +123,7 @@ def export(url: str, commit: str, folder: Path, nearby: Sequence[Path] = (), dep
     if depth > NESTING_LIMIT:
         raise BadInput(f"{url}: submodules nest past the limit of {NESTING_LIMIT}", "Pin another commit.")
     snapshot = get(url, commit, nearby, nested=depth > 0)
-    try:
-        check_out(snapshot, commit, folder, cache.temporary() / "index")
-    except Damaged:
-        cache.discard(snapshot)
-        check_out(get(url, commit, nearby, nested=depth > 0), commit, folder, cache.temporary() / "index")
+    check_out(snapshot, commit, folder, cache.temporary() / "index")
     if (folder / ".gitmodules").is_file():
         for path, entry, inner in nested(snapshot, url, commit):
             export(entry.url, inner, files.inside(folder, path), [near / path for near in nearby], depth + 1)

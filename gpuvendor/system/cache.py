@@ -10,11 +10,11 @@ import functools
 import os
 import tempfile
 import threading
-import time
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -22,14 +22,10 @@ from gpuvendor.system import files
 
 T = TypeVar("T")
 KINDS = ("trees", "commits", "histories", "builds", "slots", "notes", "logs")
+RUNS = "runs"
 
 _leasing = threading.Lock()
-
-
-class Entry(NamedTuple):
-    path: Path
-    size: int
-    idle_seconds: float
+_open_leases: list[Path] = []
 
 
 def root() -> Path:
@@ -41,26 +37,28 @@ def root() -> Path:
 
 
 @contextmanager
-def _guard(home: Path, mode: int) -> Iterator[None]:
+def guard(home: Path, mode: int) -> Iterator[None]:
     """Shared while an entry is claimed, exclusive while one is pruned."""
     with (home / "guard").open("a") as file:
         fcntl.flock(file, mode)
         yield
 
 
+def unique_name() -> str:
+    return os.urandom(12).hex()
+
+
 @functools.cache
 def _new_lease(home: Path) -> tuple[Path, int]:
-    for kind in (*KINDS, "runs", "locks"):
+    for kind in (*KINDS, RUNS, "locks"):
         (home / kind).mkdir(parents=True, exist_ok=True)
-    with _guard(home, fcntl.LOCK_SH):
-        folder = Path(tempfile.mkdtemp(dir=home / "runs"))
-        claims = os.open(folder / "claims", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    with guard(home, fcntl.LOCK_SH):
+        folder = home / RUNS / unique_name()
+        folder.mkdir(0o700)
+        claims = os.open(folder / "claims", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         fcntl.flock(claims, fcntl.LOCK_EX)
     _open_leases.append(folder)
     return folder, claims
-
-
-_open_leases: list[Path] = []
 
 
 def _lease() -> tuple[Path, int]:
@@ -82,7 +80,7 @@ def claim(kind: str, name: str) -> Path:
     folder, claims = _lease()
     home = folder.parent.parent
     path = home / kind / name
-    with _guard(home, fcntl.LOCK_SH), suppress(FileNotFoundError):
+    with guard(home, fcntl.LOCK_SH), suppress(FileNotFoundError):
         os.write(claims, f"{kind}/{name}\n".encode())
         os.utime(path)
     return path
@@ -112,19 +110,36 @@ def discard(entry: Path) -> None:
         files.remove(entry.rename(temporary() / "discarded"))
 
 
+def checked(entry: Path, examine: Callable[[], T | None]) -> T | None:
+    """What `examine` finds in a claimed entry. If it finds damage, the entry is dropped, to be made again."""
+    if not entry.exists():
+        return None
+    if (found := examine()) is not None:
+        return found
+    # Of the runs that see the damage, only the first may drop it: the others would drop its repair.
+    with files.locked(lock_file("repair")):
+        if entry.exists() and (found := examine()) is None:
+            discard(entry)
+    return found
+
+
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(4)
+
+
 def load(path: Path, model: type[T]) -> T | None:
     """A record that the cache holds. A damaged one is the same as none."""
     try:
-        return msgspec.msgpack.decode(path.read_bytes(), type=model)
+        data = path.read_bytes()
+        return msgspec.msgpack.decode(data[4:], type=model) if data[:4] == _checksum(data[4:]) else None
     except (OSError, ValueError, msgspec.DecodeError):
         return None
 
 
 def store(path: Path, record: object) -> None:
-    handle, name = tempfile.mkstemp(dir=_lease()[0])
-    with os.fdopen(handle, "wb") as file:
-        file.write(msgspec.msgpack.encode(record))
-    Path(name).replace(path)
+    data, made = msgspec.msgpack.encode(record), _lease()[0] / unique_name()
+    made.write_bytes(_checksum(data) + data)
+    made.replace(path)
 
 
 def note(*subject: object) -> Path:
@@ -136,36 +151,3 @@ def keep_log(text: str) -> str:
     path = claim("logs", files.key(text) + ".log")
     path.write_text(text, encoding="utf-8")
     return str(path)
-
-
-def entries() -> list[Entry]:
-    found = []
-    for path in (path for kind in KINDS for path in sorted(root().glob(f"{kind}/*"))):
-        with suppress(FileNotFoundError):
-            size = sum(member.lstat().st_size for member in (path, *path.rglob("*")))
-            found.append(Entry(path, size, time.time() - path.lstat().st_mtime))
-    return found
-
-
-def prune(idle_seconds: float) -> list[Entry]:
-    """Remove what has been idle for that long and is in no run's use."""
-    home, trash = root(), temporary()
-    idle = [entry for entry in entries() if entry.idle_seconds >= idle_seconds]
-    removed: list[Entry] = []
-    with _guard(home, fcntl.LOCK_EX):
-        in_use: set[str] = set()
-        for lease in (home / "runs").iterdir():
-            with suppress(FileNotFoundError), (lease / "claims").open("a+") as claims:
-                try:
-                    fcntl.flock(claims, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    lease.rename(trash / lease.name)
-                except BlockingIOError:
-                    claims.seek(0)
-                    in_use.update(claims.read().split())
-        for entry in idle:
-            if entry.path.relative_to(home).as_posix() not in in_use:
-                with suppress(FileNotFoundError):
-                    entry.path.rename(trash / str(len(removed)))
-                    removed.append(entry)
-    files.remove(trash)
-    return removed

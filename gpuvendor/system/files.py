@@ -20,22 +20,27 @@ def key(*inputs: object) -> str:
     return hashlib.sha256(ascii(msgspec.to_builtins(inputs, enc_hook=str)).encode()).hexdigest()[:24]
 
 
+def partial(path: Path) -> Path:
+    """Where a file or a folder is made, before a rename puts it in place."""
+    return path.with_name(path.name + PARTIAL)
+
+
 def write(path: Path, data: bytes) -> None:
     """Replace a file in one step, keeping its mode. The caller holds whatever lock guards it."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + PARTIAL)
-    partial.unlink(missing_ok=True)
+    made = partial(path)
+    made.unlink(missing_ok=True)
     try:
-        with partial.open("xb") as file:
+        with made.open("xb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():
-            shutil.copymode(path, partial)
-        partial.replace(path)
+            shutil.copymode(path, made)
+        made.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        made.unlink(missing_ok=True)
 
 
 def read(path: Path, limit: int, what: str) -> bytes:

@@ -6,7 +6,7 @@ from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuvendor.errors import EnvironmentFault
+from gpuvendor.errors import BadInput, EnvironmentFault
 from gpuvendor.system import console, network, process
 
 GITLINK = "160000"
@@ -104,9 +104,10 @@ def submodules(*source: str | Path, cwd: Path, git_dir: Path | None = None) -> d
     """The entries of a .gitmodules (`--file PATH` or `--blob ID`), by path."""
     sections: dict[str, dict[str, str]] = {}
     env = {"GIT_DIR": str(git_dir)} if git_dir else {}
-    for entry in attempt("config", "-z", "--no-includes", "--list", *source, cwd=cwd, env=env).out.split(
-        "\0"
-    ):
+    result = attempt("config", "-z", "--no-includes", "--list", *source, cwd=cwd, env=env)
+    if "bad config line" in result.err:
+        raise BadInput(f"cannot read .gitmodules in {cwd}: {complaint(result)}", "Mend that line.")
+    for entry in result.out.split("\0"):
         full, _, value = entry.partition("\n")
         if full.startswith("submodule."):
             name, _, setting = full.removeprefix("submodule.").rpartition(".")
@@ -145,7 +146,7 @@ def discover(folder: Path) -> Repository | None:
     )
     if result.code and "not a git repository" not in result.err:
         raise EnvironmentFault(f"git cannot read {folder}: {complaint(result)}", "See `git status` there.")
-    return None if result.code else Repository(*map(Path, result.out.splitlines()))
+    return None if result.code else Repository(*map(Path, result.out.split("\n")[:3]))
 
 
 def working_files(top: Path, unopened: Container[str] = ()) -> list[str]:

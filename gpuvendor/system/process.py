@@ -1,6 +1,7 @@
 """The one place that runs subprocesses."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,7 +9,8 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
@@ -22,6 +24,7 @@ Env = Mapping[str, str]
 
 OUTPUT_LIMIT = 1 << 30  # a command that prints more is stopped
 OUTPUT_KEPT = 4 << 20  # from each end of the output
+FULL_BELOW = 32 << 20  # free bytes; a failed command may have removed what it could not finish
 
 # A git hook sets these, and they would point every git below us at the user's repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -83,6 +86,12 @@ def spawn(
         raise EnvironmentFault(f"cannot run {argv[0]}: {error}", "Install it, or put it on PATH.") from None
 
 
+def _tell_reaper(line: str) -> None:
+    if _reaper and _reaper.stdin:
+        with suppress(BrokenPipeError):
+            os.write(_reaper.stdin.fileno(), f"{line}\n".encode())
+
+
 def stop(child: subprocess.Popen[bytes]) -> None:
     """End a child and all that it started."""
     reaper.stop_sessions({child.pid})
@@ -96,8 +105,8 @@ def finish(*, interrupted: bool) -> None:
     if interrupted:
         _stopping.set()
         reaper.stop_marked(_mark)
-    elif _reaper and _reaper.stdin:
-        os.write(_reaper.stdin.fileno(), b"done")
+    else:
+        _tell_reaper("done")
 
 
 def capture(
@@ -125,6 +134,7 @@ def execute(argv: Argv, *, cwd: Path, env: Env, timeout: float, step: console.St
     with tempfile.TemporaryFile() as log:
         started = time.monotonic()
         child = spawn(argv, cwd=cwd, env=env, stdout=log, stderr=log)
+        _tell_reaper(f"+{child.pid}")
         timed_out = False
         while child.returncode is None:
             try:
@@ -138,6 +148,9 @@ def execute(argv: Argv, *, cwd: Path, env: Env, timeout: float, step: console.St
         seconds = time.monotonic() - started
         finished = child.returncode
         stop(child)
+        _tell_reaper(f"-{child.pid}")
+        if finished != 0:
+            _refuse_full_disk(cwd, tempfile.gettempdir())
         size = os.fstat(log.fileno()).st_size
         head = os.pread(log.fileno(), OUTPUT_KEPT, 0).decode(errors="replace")
         gap = "\n[output cut]\n" if size > 2 * OUTPUT_KEPT else ""
@@ -146,6 +159,16 @@ def execute(argv: Argv, *, cwd: Path, env: Env, timeout: float, step: console.St
             text += f"\nerror: stopped, as it printed more than {OUTPUT_LIMIT >> 30} GiB\n"
     code = -signal.SIGKILL if finished is None else finished
     return Finished(code, console.plain(text), "", timed_out, seconds)
+
+
+def _refuse_full_disk(*folders: str | Path) -> None:
+    """A command that ran out of space may have had no room to say so, and would pass for a broken one."""
+    for folder in folders:
+        if Path(folder).exists() and shutil.disk_usage(folder).free < FULL_BELOW:
+            raise EnvironmentFault(
+                f"a command failed while the disk of {folder} was full",
+                "Free some space; see `gpuvendor cache`.",
+            )
 
 
 def tail(log: IO[bytes], count: int) -> str:
@@ -167,11 +190,14 @@ def cores() -> int:
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:
-    pool = ThreadPoolExecutor(max(1, threads))
+    pool = futures.ThreadPoolExecutor(max(1, threads))
+    started: list[futures.Future[R]] = []
     try:
-        return list(pool.map(work, items))
+        started += (pool.submit(work, item) for item in items)
+        return [each.result() for each in started]
     except KeyboardInterrupt:
         finish(interrupted=True)
+        futures.wait([each for each in started if not each.cancel()], reaper.GRACE_SECONDS)  # to tidy up
         raise
     finally:
         pool.shutdown(wait=not _stopping.is_set(), cancel_futures=True)

@@ -2,6 +2,7 @@
 
 Every child carries a mark in its environment and leads a session of its own. Run as a script, this
 waits for the end of its input, which comes when the tool ends in any way, and stops what is marked.
+A user's command may clear its environment, so the input names those: +SESSION, and -SESSION when over.
 """
 
 import os
@@ -48,9 +49,20 @@ def stop_sessions(sessions: set[int]) -> None:
 
 def stop_marked(mark: str) -> None:
     entry = f"{MARK}={mark}".encode()
-    stop_sessions({session for pid, session in _living().items() if entry in _read(pid, "environ")})
+    for _ in range(2):  # a process shows no environment for a moment while it starts
+        stop_sessions({session for pid, session in _living().items() if entry in _read(pid, "environ")})
+        time.sleep(0.02)
+
+
+def _watch(mark: str) -> None:
+    sessions: set[int] = set()
+    for line in sys.stdin:
+        if line == "done\n":
+            return
+        (sessions.add if line[0] == "+" else sessions.discard)(int(line[1:]))
+    stop_sessions(sessions)
+    stop_marked(mark)
 
 
 if __name__ == "__main__":
-    if sys.stdin.read() != "done":
-        stop_marked(sys.argv[1])
+    _watch(sys.argv[1])

@@ -1,5 +1,6 @@
 """Folders of files, known by their content."""
 
+import functools
 import hashlib
 import os
 import shutil
@@ -69,6 +70,14 @@ def identify(path: Path) -> File | None:
     return File(content, "program" if mode & stat.S_IXUSR else "file")
 
 
+def _not_below_links(root: Path, names: Iterable[str]) -> Iterator[str]:
+    @functools.cache
+    def is_real(folder: str) -> bool:
+        return not folder or (is_real(folder.rpartition("/")[0]) and not (root / folder).is_symlink())
+
+    return (name for name in names if is_real(name.rpartition("/")[0]))
+
+
 def scan(root: Path, names: Iterable[str] | None = None) -> Index:
     """What a folder holds now. Only files whose inode, size or times have changed are read again."""
     record = cache.note("scan", root)
@@ -76,7 +85,7 @@ def scan(root: Path, names: Iterable[str] | None = None) -> Index:
     kept: dict[bytes, tuple[str, File]] = {}
     index: Index = {}
     settled, base = time.time_ns() - _SETTLED_NS, os.fsencode(root) + b"/"
-    for name in sorted(walk(root) if names is None else names):
+    for name in sorted(walk(root) if names is None else _not_below_links(root, names)):
         raw = os.fsencode(name)
         try:
             status = os.lstat(base + raw)
@@ -128,13 +137,15 @@ def adopt(folder: Path) -> Tree:
 
 def find(name: str | None) -> Tree | None:
     """A cached tree, checked against its name. A damaged one is dropped, to be fetched again."""
-    if not name or not (entry := cache.claim("trees", name)).exists():
+    if not name:
         return None
-    index = scan(entry / "files")
-    if name_of(index) != name:
-        cache.discard(entry)
-        return None
-    return Tree(entry / "files", index)
+    entry = cache.claim("trees", name)
+
+    def examine() -> Tree | None:
+        index = scan(entry / "files")
+        return Tree(entry / "files", index) if name_of(index) == name else None
+
+    return cache.checked(entry, examine)
 
 
 def recall(*subject: object) -> Tree | None:
