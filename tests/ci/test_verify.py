@@ -185,3 +185,11 @@ def test_a_shallow_clone_with_no_submodule_checked_out_needs_only_the_base(pull,
     assert "shallow" in clone.run("verify", "--base", "HEAD^", code=2).err
     clone.git("fetch", "-q", "--depth=2")
     assert clone.verify(1).moves == [("lib", "v1.0", "v1.2")]
+
+
+def test_a_project_below_the_root_of_its_repository(project, upstream):
+    inner = PullRequest(project.root / "sub dir", upstream).base("copy", also_pinned_in=[TAG])
+    inner.propose(cmake("v1.1"))
+    assert inner.verify(0).moves == [("lib", "v1.0", "v1.1")]
+    inner.write({"third_party/lib/lib.h": "\n"})
+    assert "lib.h" in inner.verify(3, base="HEAD").reason
