@@ -41,7 +41,7 @@ def command(names: tuple[str, ...], as_json: bool) -> int:
             ]
         )
         for each in found:
-            for note in each.notes[:3]:
+            for note in each.notes:
                 console.say(f"{each.dependency.name}: {note}")
     failures = [(each.dependency.name, each.failure) for each in found if each.failure]
     for name, failure in failures:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from gpuvendor.config import values
+from gpuvendor.config import patterns, values
 from gpuvendor.config.values import Commit, Digest, Duration, Invalid, Model, Name, Word
 
 PIN_GROUP = re.compile(r"(version|commit|sha256|sha1)(?:_?\d+)?")
@@ -77,7 +77,7 @@ class Policy(Model, frozen=True):
     skip: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
 
     def __post_init__(self) -> None:
-        if self.tags and "version" not in values.pattern("tags", self.tags).groupindex:
+        if self.tags and "version" not in patterns.groups("tags", self.tags):
             raise Invalid("tags", "has no group named version", "Write it as 'v(?P<version>[0-9.]+)'.")
         if self.allow:
             from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -96,7 +96,7 @@ class OtherPin(Model, frozen=True):
 
     def __post_init__(self) -> None:
         self._tidy("file", values.relative_path("file", self.file))
-        groups = values.pattern("match", self.match).groupindex
+        groups = patterns.groups("match", self.match)
         if not groups or not all(map(PIN_GROUP.fullmatch, groups)):
             raise Invalid(
                 "match",

@@ -70,12 +70,5 @@ def relative_path(key: str, text: str) -> str:
     return path
 
 
-def pattern(key: str, text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text, re.MULTILINE)
-    except (re.error, RecursionError, OverflowError) as error:
-        raise Invalid(key, f"is not a regular expression: {error}", "Use Python's syntax.") from None
-
-
 def is_name(text: str) -> bool:
     return re.fullmatch(NAME, text) is not None

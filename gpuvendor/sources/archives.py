@@ -1,5 +1,7 @@
 """Unpacking zip and tar archives from a source that is not trusted."""
 
+import errno
+import gzip
 import lzma
 import shutil
 import stat
@@ -8,77 +10,124 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO, Any
 
 from gpuvendor.errors import BadInput, EnvironmentFault
 from gpuvendor.system import cache, files
 
 SIZE_LIMIT = 32 << 30  # unpacked; the largest CUDA wheels hold about 2 GiB
-COUNT_LIMIT = 1_000_000
+COUNT_LIMIT = 250_000
 DEPTH_LIMIT = 100
+HEADER_LIMIT = 64 << 10
 RATIO_LIMIT = 200  # source code packs about 10 to 1
 _ANY_RATIO = 256 << 20
+_CLASHES = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENOENT, errno.ENAMETOOLONG)
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError)
 
 
-class _Budget:
-    def __init__(self, archive: Path, what: str) -> None:
-        self.what, self.count, self.size = what, 0, 0
+class _Refused(Exception):
+    """Says what is wrong with the archive."""
+
+
+class _Writer:
+    """Links are made last, so that nothing can be written through one."""
+
+    def __init__(self, archive: Path) -> None:
+        self.folder, self.count, self.size = cache.temporary(), 0, 0
         self.limit = min(SIZE_LIMIT, max(_ANY_RATIO, RATIO_LIMIT * archive.stat().st_size))
-
-    def refuse(self, cause: str) -> BadInput:
-        return BadInput(f"{self.what} {cause}", "Do not use this archive; tell its maker.")
+        self.links: dict[str, str] = {}
 
     def admit(self, name: str, size: int) -> str | None:
         """The member's path, or None for one that is no part of the content."""
         self.count, self.size = self.count + 1, self.size + size
         parts = [part for part in name.split("/") if part not in ("", ".")]
-        if self.size > self.limit:
-            raise self.refuse(f"unpacks to more than the limit of {self.limit >> 20} MiB")
+        if self.size > self.limit or size < 0:
+            raise _Refused(f"unpacks to more than the limit of {self.limit >> 20} MiB")
         if self.count > COUNT_LIMIT or len(parts) > DEPTH_LIMIT:
-            raise self.refuse(f"is past the limit of {COUNT_LIMIT} files or {DEPTH_LIMIT} levels")
+            raise _Refused(f"is past the limit of {COUNT_LIMIT} files or {DEPTH_LIMIT} levels")
         if name.startswith("/") or ".." in parts:
-            raise self.refuse(f"holds {name!r}, which leads outside its folder")
+            raise _Refused(f"holds {name!r}, which leads outside its folder")
         return "/".join(parts) if files.is_contained("/".join(parts)) else None
+
+    def path(self, name: str) -> Path:
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        return self.folder / name
+
+    def file(self, name: str, content: IO[bytes], mode: int) -> None:
+        with content, self.path(name).open("wb") as target:
+            shutil.copyfileobj(content, target, 1 << 20)
+        if mode & stat.S_IXUSR:
+            (self.folder / name).chmod(0o755)
+
+    def finish(self) -> None:
+        for path, target in [(self.path(name), target) for name, target in self.links.items()]:
+            path.symlink_to(target)
 
 
 def unpack(archive: Path, what: str, place: Callable[[str], str | None] = lambda name: name) -> Path:
     """A temporary folder with the archive's files. `place` renames a zip's members, or leaves them out."""
-    folder, budget = cache.temporary(), _Budget(archive, what)
+    writer = _Writer(archive)
     try:
-        if tarfile.is_tarfile(archive):
-            _untar(archive, folder, budget)
+        with archive.open("rb") as file:
+            is_zip = file.read(4) in (b"PK\3\4", b"PK\5\6")
+        if is_zip:
+            _unzip(archive, writer, place)
         else:
-            _unzip(archive, folder, budget, place)
-    except (tarfile.FilterError, FileExistsError, NotADirectoryError, IsADirectoryError, KeyError) as error:
-        raise budget.refuse(f"holds an entry that cannot be unpacked safely: {error}") from None
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError) as error:
+            _untar(archive, writer)
+        writer.finish()
+    except _DAMAGE as error:
+        detail = str(error).partition("\n")[0].rstrip(":")
         raise EnvironmentFault(
-            f"{what} is not a whole zip or tar archive: {error}", "Check the address, then run it again."
+            f"{what} is not a whole zip or tar archive: {detail}", "Check the address, then run it again."
         ) from None
-    return folder
+    except (_Refused, OSError, RuntimeError, ValueError) as error:  # also a password, or an unknown method
+        if isinstance(error, OSError) and error.errno not in _CLASHES:
+            raise
+        why = error.strerror if isinstance(error, OSError) else error
+        cause = why if isinstance(error, _Refused) else f"holds an entry that cannot be unpacked: {why}"
+        raise BadInput(f"{what} {cause}", "Do not use this archive; tell its maker.") from None
+    return writer.folder
 
 
-def _untar(archive: Path, folder: Path, budget: _Budget) -> None:
-    with tarfile.open(archive) as tar:
+class _Member(tarfile.TarInfo):
+    def _proc_member(self, tar: tarfile.TarFile) -> Any:
+        """tarfile's hook for subclasses. It would read an extended header of any size into memory."""
+        if self.type in (b"x", b"X", b"g", b"K", b"L") and not 0 <= self.size <= HEADER_LIMIT:
+            raise _Refused(f"has a header past the limit of {HEADER_LIMIT >> 10} KiB")
+        return super()._proc_member(tar)  # type: ignore[misc]
+
+
+def _untar(archive: Path, writer: _Writer) -> None:
+    with tarfile.open(archive, tarinfo=_Member) as tar:
         for member in tar:
-            if budget.admit(member.name, member.size):
-                tar.extract(member, folder, filter="data")
+            headers = member.offset_data - member.offset
+            if not (name := writer.admit(member.name, member.size + headers)) or member.isdir():
+                continue
+            if member.issym():
+                writer.links[name] = member.linkname
+            elif member.islnk():
+                original = writer.folder / (writer.admit(member.linkname, 0) or "")
+                writer.admit(name, original.stat().st_size)
+                if original != writer.folder / name:
+                    writer.file(name, original.open("rb"), member.mode)
+            elif content := tar.extractfile(member):
+                writer.file(name, content, member.mode)
+            else:
+                raise _Refused(f"holds {name!r}, which is a device or a pipe")
+        assert tar.fileobj
+        tar.fileobj.read(1 << 20)  # past the padding, to the checksum of the compressed stream
 
 
-def _unzip(archive: Path, folder: Path, budget: _Budget, place: Callable[[str], str | None]) -> None:
+def _unzip(archive: Path, writer: _Writer, place: Callable[[str], str | None]) -> None:
     with zipfile.ZipFile(archive) as zipped:
-        admitted = [(member, budget.admit(member.filename, member.file_size)) for member in zipped.infolist()]
+        admitted = [(member, writer.admit(member.filename, member.file_size)) for member in zipped.infolist()]
         for member, name in admitted:
-            if member.is_dir() or not name or not (placed := place(name)):
+            if not name or member.is_dir() or not (placed := place(name)):
                 continue
-            path, mode = files.inside(folder, placed), member.external_attr >> 16
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if stat.S_ISLNK(mode) and member.file_size < 4096:
-                path.symlink_to(zipped.read(member).decode(errors="replace"))
-                continue
-            with zipped.open(member) as source, path.open("wb") as target:
-                shutil.copyfileobj(source, target, 1 << 20)
-            if mode & stat.S_IXUSR:
-                path.chmod(0o755)
+            if stat.S_ISLNK(mode := member.external_attr >> 16) and member.file_size < 4096:
+                writer.links[placed] = zipped.read(member).decode(errors="replace")
+            else:
+                writer.file(placed, zipped.open(member), mode)
 
 
 def without_top_folder(folder: Path) -> Path:

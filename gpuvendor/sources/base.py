@@ -1,14 +1,19 @@
 """What every kind of source can do."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from gpuvendor.config.manifest import Pin, this_platform
+from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.errors import BadInput
+from gpuvendor.system import console
 from gpuvendor.system.trees import Tree
+
+if TYPE_CHECKING:
+    from gpuvendor.sources.versions import Scheme
 
 
 class Story(NamedTuple):
@@ -44,6 +49,11 @@ class Upstream(ABC):
     @abstractmethod
     def published_before(self, pin: Pin, moment: float) -> bool: ...
 
+    def scheme(self, pinned: str | None, tags: Iterable[str] = ()) -> "Scheme":
+        from gpuvendor.sources import versions
+
+        return versions.learn(pinned, self.manifest.policy.tags, tags, self.dependency.file)
+
     def archive_hashes(self, pin: Pin) -> dict[str, str]:
         raise BadInput(
             f"{self.dependency.file}: also_pinned_in: "
@@ -58,16 +68,18 @@ class Upstream(ABC):
         return Story()
 
     def with_digest(self, pin: Pin, tree: Tree) -> Pin:
-        stated = self.manifest.pin.digest
-        by_platform = isinstance(stated, dict) if stated else any(".so" in name for name in tree.files)
-        return replace(pin, digest={this_platform(): tree.digest} if by_platform else tree.digest)
+        return replace(pin, digest=tree.digest)
 
     def verified(self, pin: Pin, tree: Tree) -> Tree:
         if pin.local_digest not in (None, tree.digest):
             raise BadInput(
                 f"{self.dependency.file}: pin.digest: the files of {self.name} {pin.label} have the digest "
                 f"{tree.digest}, not {pin.local_digest}",
-                "Upstream's content or `include` has changed. "
+                "The version, `include` or upstream's content has changed. "
                 "Find out which before you write the new digest.",
+            )
+        if not pin.local_digest and pin is self.manifest.pin:
+            console.note(
+                f"{self.dependency.file} has no digest to check here; these files have {tree.digest}."
             )
         return tree

@@ -1,5 +1,6 @@
 """The versions that a bump may move to, under a dependency's policy."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -18,15 +19,16 @@ from gpuvendor.sources.git import GitUpstream
 from gpuvendor.system import process
 
 AT_ONCE = 64  # upstreams; each is a process that waits
+_LOWEST = Version("0.dev0")
 
 
 class Choice:
-    """`notes` says what was passed over on the way to the candidates that were taken so far."""
-
     def __init__(self, upstream: Upstream) -> None:
         self.upstream, self.pin, self.policy = upstream, upstream.manifest.pin, upstream.manifest.policy
         self.cutoff = time.time() - values.seconds(self.policy.min_age) if self.policy.min_age else None
-        self.notes: list[str] = []
+        self.allowed, self.file = SpecifierSet(self.policy.allow or ""), upstream.dependency.file
+        self.notes: list[str] = []  # what was passed over on the way to the candidates taken so far
+        self._passed: dict[str, tuple[int, str, int]] = {}
 
     def candidates(self) -> Iterator[Pin]:
         """Newest first, and none older than the pin."""
@@ -37,32 +39,66 @@ class Choice:
                 return
         releases = self.upstream.releases()
         scheme, floor, is_ahead = self._footing(releases)
-        if self.upstream.manifest.source.pypi and floor not in {scheme.rank(pin.label) for pin in releases}:
-            self.notes.append(f"{self.pin.label} was yanked, or is no longer on offer")
-        ranked = [(rank, pin) for pin in releases if (rank := scheme.release(pin.label)) and rank > floor]
+        ranked = [(rank, pin) for pin in releases if (rank := scheme.release(pin.label))]
+        self._remark(scheme, releases, [rank for rank, _ in ranked], floor)
         for rank, pin in sorted(ranked, key=lambda pair: (pair[0], pair[1].label), reverse=True):
-            if pin.is_same(self.pin):
+            if rank <= floor or pin.is_same(self.pin):
                 continue
             if objection := self._objection(pin, rank, is_ahead):
-                self.notes.append(f"passed over {pin.label}: {objection}")
+                self._pass_over(pin, objection)
             else:
                 yield pin
 
     def skipped(self, pin: Pin) -> str | None:
         """The policy's reason to skip a pin, however it spells the version."""
+        number = versions.parse(versions.split(pin.version or "")[1])
         for ref, reason in self.policy.skip.items():
             by_commit = len(ref) >= 7 and (pin.commit or "").startswith(ref.lower())
-            if by_commit or ref.removeprefix("v") in (pin.label, versions.split(pin.version or "")[1]):
-                return f"policy.skip: {reason}"
+            if by_commit or ref == pin.label or (number and number == versions.parse(ref)):
+                return f"policy.skip: {reason or 'no reason given'}"
         return None
 
+    def _pass_over(self, pin: Pin, objection: str) -> None:
+        """One note for each objection, which may apply to thousands of tags."""
+        at, newest, more = self._passed.get(objection, (len(self.notes), pin.label, 0))
+        self.notes[at : at + 1] = [f"passed over {newest}{f' and {more} more' if more else ''}: {objection}"]
+        self._passed[objection] = at, newest, more + 1
+
+    def _remark(
+        self, scheme: versions.Scheme, releases: list[Pin], ranks: list[Version], floor: Version
+    ) -> None:
+        """What would make a bare "up-to-date" misleading."""
+        labels = [pin.label for pin in releases]
+        if self.policy.tags and not any(map(scheme.matches, labels)):
+            raise BadInput(
+                f"{self.file}: policy.tags: matches none of upstream's {len(labels)} tags",
+                "It must match a whole tag, as in 'v(?P<version>[0-9.]+)'.",
+            )
+        if not ranks:
+            self.notes.append("upstream has no release to choose; set policy.tags or policy.branch")
+        elif self.upstream.manifest.source.pypi and floor not in map(scheme.rank, labels):
+            self.notes.append(f"{self.pin.label} was yanked, or is not on offer")
+        if not self.policy.tags and scheme.prefix in ("", "v"):
+            other = versions.learn(("" if scheme.prefix else "v") + scheme.example, None)
+            newest = max(((rank, label) for label in labels if (rank := other.release(label))), default=None)
+            if newest and newest[0] > max([floor, *ranks]):
+                self.notes.append(f"passed over {newest[1]}: not spelled like the pin; take it with --to")
+
+    def _allows(self, pin: Pin, rank: Version) -> bool:
+        # To its users NCCL's v2.30.7-1 is 2.30.7, unless a bound names a rebuild too.
+        number = Version(rank.base_version) if versions.is_rebuild(pin.label) else rank
+        return all(
+            bound.contains(rank if re.search("-|post", bound.version) else number, prereleases=True)
+            for bound in self.allowed
+        )
+
     def _objection(self, pin: Pin, rank: Version, is_ahead: Callable[[Pin, Version], bool]) -> str | None:
-        if self.policy.allow and not SpecifierSet(self.policy.allow).contains(rank, prereleases=True):
+        if not self._allows(pin, rank):
             return f"outside policy.allow ({self.policy.allow})"
         if reason := self.skipped(pin):
             return reason
         if not is_ahead(pin, rank):
-            return "it lacks commits that the pin has"
+            return "not known to be ahead of the pin"
         if self.cutoff and not self.upstream.published_before(pin, self.cutoff):
             return f"younger than policy.min_age ({self.policy.min_age})"
         return None
@@ -71,39 +107,38 @@ class Choice:
         self, releases: list[Pin]
     ) -> tuple[versions.Scheme, Version, Callable[[Pin, Version], bool]]:
         """The scheme, the pin's place in it, and a test that a release of a higher number is no step back."""
-        scheme = versions.learn(self.pin.version, self.policy.tags)
+        scheme = self.upstream.scheme(self.pin.version)
         is_hash = len(self.pin.label) >= 40 and self.pin.label.isalnum()
         if self.pin.version and not is_hash and (floor := scheme.rank(self.pin.version)):
             return scheme, floor, lambda pin, rank: True
         if not isinstance(self.upstream, GitUpstream):
             raise BadInput(
-                f"{self.upstream.dependency.file}: pin.version: "
-                f"nothing can be ranked against {self.pin.label}",
+                f"{self.file}: pin.version: nothing can be ranked against {self.pin.label}",
                 "Name the new version with --to.",
             )
         past, commit = self.upstream.history(), self.pin.commit or ""
         behind, ahead = past.tags("merged", commit), past.tags("contains", commit)
-        scheme = versions.learn(None, self.policy.tags, behind or [pin.label for pin in releases])
-        base = max(filter(None, map(scheme.release, behind)), default=Version("0.dev0"))
+        scheme = self.upstream.scheme(None, behind)
+        if "." not in scheme.example:  # the pin is older than the first release
+            scheme = self.upstream.scheme(None, [pin.label for pin in releases])
+        base = max(filter(None, map(scheme.release, behind)), default=None)
         if not past.is_reachable(commit):
-            self.notes.append(
-                f"no upstream branch or tag holds {commit}: "
-                "a force-push may have orphaned it; move on with --to"
-            )
-            return scheme, base, lambda pin, rank: False
+            self.notes.append(f"{history.orphaned(commit)}; move on with --to")
+            return scheme, base or _LOWEST, lambda pin, rank: False
+        pinned_at = past.date(commit)
 
         def is_ahead(pin: Pin, rank: Version) -> bool:
             # Release branches never merge back, so a later series counts though it forked before the pin.
-            later_series = bool(behind) and rank.release[:2] > base.release[:2]
-            return pin.version in ahead or (later_series and past.date(pin.commit or "") > past.date(commit))
+            later_series = base is not None and rank.release[:2] > base.release[:2]
+            return pin.label in ahead or (later_series and past.tag_dates(pin.label).committed > pinned_at)
 
-        return scheme, base, is_ahead
+        return scheme, base or _LOWEST, is_ahead
 
     def _branch_head(self, upstream: GitUpstream, branch: str) -> Iterator[Pin]:
         branches = history.refs(upstream.url).branches
         if branch not in branches:
             raise NotUpstream(
-                f"{upstream.dependency.file}: policy.branch: upstream has no branch {branch!r}",
+                f"{self.file}: policy.branch: upstream has no branch {branch!r}",
                 decode.suggest(branch, branches),
             )
         if branches[branch] == self.pin.commit:
@@ -112,18 +147,21 @@ class Choice:
         head = past.newest_before(branches[branch], self.cutoff) if self.cutoff else branches[branch]
         if head != branches[branch]:
             self.notes.append(f"the head of {branch} is younger than policy.min_age ({self.policy.min_age})")
+        if not head or past.is_ancestor(head, pinned):
+            return
         if not past.is_reachable(pinned):
-            self.notes.append(f"no upstream branch or tag holds {pinned}: a force-push may have orphaned it")
-        if head and not past.is_ancestor(head, pinned):
-            if reason := self.skipped(Pin(commit=head)):
-                self.notes.append(f"passed over {head[:12]}: {reason}")
-            else:
-                yield Pin(commit=head)
+            self.notes.append(history.orphaned(pinned))
+        elif not past.is_ancestor(pinned, head):
+            self.notes.append(f"{branch} lacks commits that the pin has")
+        if reason := self.skipped(upstream.named(head)):
+            self._pass_over(Pin(commit=head), reason)
+        else:
+            yield Pin(commit=head)
 
 
 def is_downgrade(upstream: Upstream, old: Pin, new: Pin) -> bool:
-    scheme = versions.learn(old.version, upstream.manifest.policy.tags)
-    before, after = (scheme.rank(pin.version or "") for pin in (old, new))
+    scheme, labels = upstream.scheme(old.version), [pin.version or "" for pin in (old, new)]
+    before, after = (scheme.rank(label) or versions.parse(label) for label in labels)
     return bool(before and after and after < before)
 
 

@@ -1,6 +1,7 @@
 """HTTP downloads, streamed to the cache's disk."""
 
 import shutil
+import time
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -8,11 +9,13 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import requests
+import urllib3
 
 from gpuvendor.errors import BadInput, EnvironmentFault, NotUpstream
 from gpuvendor.system import cache, network
 
 SIZE_LIMIT = 8 << 30
+SLOWEST_RATE = 1024  # bytes a second; a server that only trickles has stalled too
 
 
 class Download(NamedTuple):
@@ -31,38 +34,48 @@ def get(url: str, limit: int = SIZE_LIMIT) -> Download:
             raise NotUpstream(f"there is no file at {url}", "Check the version and the address.")
         return Download(Path(shutil.copyfile(local, path)), local.stat().st_mtime)
     network.require(url)
+    asked_to_wait = 0
     for _ in network.attempts():
+        time.sleep(min(asked_to_wait, network.patience()))
         try:
             return _stream(url, path, limit)
         except requests.HTTPError as error:
-            status = error.response.status_code
+            status, asked_to_wait = error.response.status_code, _number(error.response, "Retry-After")
             cause = f"the server answered {status}"
             if status in (404, 410):
                 raise NotUpstream(f"{url}: {cause}", "Check the version and the address.") from None
-            if status < 500 and status != 429:
+            if status < 500 and status not in (408, 429):
                 break
-        except requests.RequestException as error:
-            cut = isinstance(error, requests.exceptions.ChunkedEncodingError)
-            cause = "the download was cut short" if cut else str(error).rpartition(">: ")[2].strip("'\")")
+        except (requests.Timeout, urllib3.exceptions.TimeoutError):
+            cause = f"the server stalled for {network.patience()} s"
+        except urllib3.exceptions.ProtocolError:
+            cause = "the download was cut short"
+        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+            cause = network.cause(str(error))
     raise EnvironmentFault(f"cannot download {url}: {cause}", network.REMEDY)
 
 
+def _number(response: requests.Response, header: str) -> int:
+    stated = response.headers.get(header, "")
+    return int(stated[:20]) if stated.isdecimal() else 0
+
+
 def _stream(url: str, path: Path, limit: int) -> Download:
-    identity = {"Accept-Encoding": "identity"}  # the hash is that of the bytes as they are stored
-    with requests.get(url, stream=True, timeout=network.patience(), headers=identity) as response:
+    """The bytes as the server stores them, never decoded, since other tools will hash the same."""
+    headers, patience = {"Accept-Encoding": "identity"}, network.patience()
+    with (
+        requests.get(url, stream=True, timeout=patience, headers=headers) as response,
+        path.open("wb") as file,
+    ):
         response.raise_for_status()
-        stated = response.headers.get("Content-Length", "")
-        size = int(stated) if stated.isdecimal() else 0
-        with path.open("wb") as file:
-            for block in response.iter_content(1 << 20) if size <= limit else ():
-                file.write(block)
-                if (size := file.tell()) > limit:
-                    break
-        if size > limit:
-            raise BadInput(f"{url} is larger than the limit of {limit >> 20} MiB", "Check the address.")
-        try:
-            return Download(
-                path, parsedate_to_datetime(response.headers.get("Last-Modified", "")).timestamp()
-            )
-        except ValueError:
-            return Download(path, None)
+        size, started = _number(response, "Content-Length"), time.monotonic()
+        while size <= limit and (block := response.raw.read1(1 << 20, decode_content=False)):
+            file.write(block)
+            if time.monotonic() - started > patience + (size := file.tell()) / SLOWEST_RATE:
+                raise requests.Timeout
+    if size > limit:
+        raise BadInput(f"{url} is larger than the limit of {limit >> 20} MiB", "Check the address.")
+    try:
+        return Download(path, parsedate_to_datetime(response.headers.get("Last-Modified", "")).timestamp())
+    except (ValueError, OverflowError):
+        return Download(path, None)

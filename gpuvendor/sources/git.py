@@ -1,5 +1,6 @@
 """Tags, branches and commits of a git repository."""
 
+import functools
 import re
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from gpuvendor.system import cache, git, network, trees
 
 
 class GitUpstream(Upstream):
-    @property
+    @functools.cached_property
     def url(self) -> str:
         """A relative address starts from the project's own remote, as a submodule's does."""
         address, repository = self.manifest.source.address, self.project.repository
@@ -40,8 +41,9 @@ class GitUpstream(Upstream):
                 return Pin(version=tag, commit=tags[tag])
         if commit := branches.get(ref.removeprefix("refs/heads/")):
             return Pin(commit=commit)
-        if f"v{ref}" in tags:
-            return Pin(version=f"v{ref}", commit=tags[f"v{ref}"])
+        for tag in (self.scheme(self.manifest.pin.version, tags).prefix + ref, f"v{ref}"):
+            if tag in tags:
+                return Pin(version=tag, commit=tags[tag])
         if commit := whole or (re.fullmatch(r"[0-9a-fA-F]{7,}", ref) and self.history().commit(ref.lower())):
             return self.named(commit)
         raise NotUpstream(
@@ -50,10 +52,8 @@ class GitUpstream(Upstream):
 
     def named(self, commit: str) -> Pin:
         """A commit's pin, with the release that it is, if it is one."""
-        from gpuvendor.sources import versions
-
         tags = [tag for tag, tagged in history.refs(self.url).tags.items() if tagged == commit]
-        scheme = versions.learn(self.manifest.pin.version, self.manifest.policy.tags, tags)
+        scheme = self.scheme(self.manifest.pin.version, tags)
         ranked = [(rank, tag) for tag in tags if (rank := scheme.release(tag))]
         return Pin(version=max(ranked)[1] if ranked else None, commit=commit)
 
@@ -74,14 +74,14 @@ class GitUpstream(Upstream):
             commit := git.ask("--git-dir=.", "rev-parse", f"{pin.commit}^{{commit}}", cwd=snapshot)
         ) != pin.commit:
             raise BadInput(
-                f"{self.dependency.file}: pin.commit: {pin.commit} is a tag object, not a commit",
-                f"Write {commit}.",
+                f"{self.dependency.file}: pin.commit: {pin.commit} is not a commit",
+                f"It is a tag object; write {commit}." if commit else "Pin another.",
             )
         tree = selection.adopt(self.dependency, folder, pin.label)
         return trees.remember(tree, *self._subject(pin))
 
     def published_before(self, pin: Pin, moment: float) -> bool:
-        return self.history().date(f"refs/tags/{pin.version}" if pin.version else pin.commit or "") <= moment
+        return self.history().tag_dates(pin.label).published <= moment
 
     def moved_tag(self, pin: Pin) -> tuple[str, ...]:
         now = history.refs(self.url).tags.get(pin.version or "", pin.commit)
@@ -97,7 +97,7 @@ class GitUpstream(Upstream):
         except EnvironmentFault as fault:
             return Story(link, notes=(f"no upstream log: {fault}",))
         if not past.is_reachable(old.commit):
-            notes.append(f"no upstream branch or tag holds {old.commit}: a force-push may have orphaned it")
+            notes.append(history.orphaned(old.commit))
         elif lost := past.between(new.commit, old.commit):
             notes.append(f"{new.label} lacks {len(lost)} of the commits that {old.label} has")
         commits = past.between(old.commit, new.commit)

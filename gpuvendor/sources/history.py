@@ -1,6 +1,7 @@
 """What a git upstream says of its tags, branches and commits. No files are fetched here."""
 
 import functools
+import math
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,15 @@ class Refs(NamedTuple):
 
     tags: dict[str, str]
     branches: dict[str, str]
+
+
+class Dates(NamedTuple):
+    committed: float
+    published: float  # later, where an annotated tag says so
+
+
+def orphaned(commit: str) -> str:
+    return f"no upstream branch or tag holds {commit}: a force-push may have orphaned it"
 
 
 def unreachable(url: str, complaint: str) -> EnvironmentFault:
@@ -79,6 +89,16 @@ def _fetch(url: str, folder: Path) -> str:
     return git.complaint(result) if result.code else ""
 
 
+@functools.cache
+def _tag_dates(folder: Path) -> dict[str, Dates]:
+    form = "--format=%(refname:lstrip=2) %(committerdate:unix)%(*committerdate:unix) %(creatordate:unix)"
+    listed = git.run("--git-dir=.", "for-each-ref", form, "refs/tags", cwd=folder, env=_NO_LAZY_FETCH)
+    return {
+        tag: Dates(float(made or tagged), max(float(made or 0), float(tagged)))
+        for tag, made, tagged in re.findall(r"(?m)^(\S+) (\d*) (\d+)$", listed)
+    }
+
+
 class History:
     """Upstream's commits, without their files."""
 
@@ -106,11 +126,12 @@ class History:
             or ()
         )
 
-    def date(self, ref: str) -> float:
-        """When a commit was made or, if that is later, its annotated tag."""
-        made = self._ask("log", "-1", "--no-show-signature", "--format=%ct", ref, "--") or []
-        tagged = self._ask("for-each-ref", "--format=%(taggerdate:unix)", ref) or []
-        return max((float(stamp) for stamp in made + tagged if stamp), default=float("inf"))
+    def date(self, commit: str) -> float:
+        made = self._ask("log", "-1", "--no-show-signature", "--format=%ct", commit, "--")
+        return float(made[0] or math.inf) if made else math.inf
+
+    def tag_dates(self, tag: str) -> Dates:
+        return _tag_dates(self.folder).get(tag, Dates(math.inf, math.inf))
 
     def newest_before(self, commit: str, moment: float) -> str | None:
         found = self._ask("rev-list", "-1", "--first-parent", f"--min-age={int(moment)}", commit)

@@ -1,19 +1,17 @@
 """Releases that are published as wheels."""
 
-import functools
-import re
 import zipfile
 from pathlib import Path
 
+from msgspec.structs import replace
+from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import InvalidVersion, Version
 
-from gpuvendor.config.manifest import Pin
-from gpuvendor.errors import EnvironmentFault, NotUpstream
+from gpuvendor.config.manifest import Pin, this_platform
+from gpuvendor.errors import BadInput, EnvironmentFault, NotUpstream
 from gpuvendor.sources import archives, selection, wheels
 from gpuvendor.sources.base import Upstream
 from gpuvendor.system import cache, files, trees
-
-_versions = functools.cache(wheels.versions)
 
 
 def _place(member: str) -> str | None:
@@ -24,13 +22,18 @@ def _place(member: str) -> str | None:
     return member if files.is_contained(member) and "__pycache__" not in member else None
 
 
+def _is_machine_code(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in (b"\x7fELF", b"!<ar")
+
+
 class PypiUpstream(Upstream):
     def releases(self) -> list[Pin]:
-        return [Pin(version=version) for version in _versions(self.manifest.source.address)]
+        return [Pin(version=version) for version in wheels.versions(self.manifest.source.address)]
 
     def published_before(self, pin: Pin, moment: float) -> bool:
         try:
-            return pin.version in _versions(self.manifest.source.address, moment)
+            return pin.version in wheels.versions(self.manifest.source.address, moment)
         except NotUpstream:
             return False
 
@@ -43,7 +46,7 @@ class PypiUpstream(Upstream):
             ) from None
 
     def _subject(self, pin: Pin) -> tuple[object, ...]:
-        name = re.sub(r"[-_.]+", "-", self.manifest.source.address).lower()
+        name = canonicalize_name(self.manifest.source.address)
         return "wheel", name, self._version(pin.label), self.manifest.include
 
     def resolve(self, ref: str) -> Pin:
@@ -51,6 +54,12 @@ class PypiUpstream(Upstream):
         tree = self.fetch(pin)
         spelled = cache.load(cache.note("spelling", *self._subject(pin)), str)
         return self.with_digest(Pin(version=spelled or pin.version), tree)
+
+    def with_digest(self, pin: Pin, tree: trees.Tree) -> Pin:
+        """Each platform has a wheel of its own, which matters where machine code is taken from it."""
+        taken = (tree.root / name for name, file in tree.files.items() if file.kind != "link")
+        by_platform = isinstance(self.manifest.pin.digest, dict) or any(map(_is_machine_code, taken))
+        return replace(pin, digest={this_platform(): tree.digest} if by_platform else tree.digest)
 
     def cached(self, pin: Pin) -> trees.Tree | None:
         tree = trees.recall(*self._subject(pin))
@@ -66,13 +75,21 @@ class PypiUpstream(Upstream):
     def _installed(self, pin: Pin) -> trees.Tree | None:
         """An installed copy may have been edited, so it serves only if the pin's digest vouches for it."""
         found = wheels.installed(self.manifest.source.address)
-        if not pin.local_digest or not found or self._version(found.version) != self._version(pin.label):
+        if (
+            not pin.local_digest
+            or not found
+            or canonicalize_version(found.version) != canonicalize_version(pin.label)
+        ):
             return None
         members = {
             name: Path(str(file.locate())) for file in found.files or () if (name := _place(str(file)))
         }
+        try:
+            names = selection.chosen(self.dependency, members, pin.label)
+        except BadInput:  # an editable install, or one that a packager has trimmed
+            return None
         folder = cache.temporary()
-        for name in selection.chosen(self.dependency, members, pin.label):
+        for name in names:
             if not members[name].is_file():
                 return None
             trees.put(members[name].resolve(), folder, name)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from gpuvendor.config.patterns import Pattern
 from gpuvendor.config.project import Dependency
 from gpuvendor.errors import BadInput
 from gpuvendor.system import trees
@@ -19,17 +20,28 @@ def is_licence(name: str) -> bool:
     return bool(_LICENCE.search(name)) and not _CODE.search(name)
 
 
+def _compile(glob: str, place: str) -> Pattern:
+    import pathspec
+
+    try:
+        spec = pathspec.GitIgnoreSpec.from_lines(["/" + glob.removeprefix("./").lstrip("/")])
+    except (ValueError, re.error):
+        raise BadInput(
+            f"{place}: is not a pattern", "Write it as in .gitignore, such as include/**."
+        ) from None
+    compiled = getattr(spec.patterns[0], "regex", None)
+    return Pattern(compiled.pattern if compiled else "(?!)", place)
+
+
 def chosen(dependency: Dependency, names: Iterable[str], label: str) -> list[str]:
     """The names that `include` takes, with the licence files. Each pattern must take something."""
     names = list(names)
     if not dependency.manifest.include:
         return names
-    import pathspec
-
     taken = {name for name in names if is_licence(name)}
     for glob in dependency.manifest.include:
-        pattern = pathspec.GitIgnoreSpec.from_lines(["/" + glob.removeprefix("./").lstrip("/")])
-        if not (found := set(pattern.match_files(names))):
+        pattern = _compile(glob, f"{dependency.file}: include: {glob}")
+        if not (found := {name for name in names if pattern.every(name)}):
             raise BadInput(
                 f"{dependency.file}: include: {dependency.name} {label} has no file that matches {glob}",
                 "Choose a version that ships those files, or change `include`.",
@@ -64,10 +76,17 @@ def refuse_lfs(folder: Path, names: Iterable[str], what: str) -> None:
 
 
 def refuse_stray_links(folder: Path, names: Iterable[str], what: str) -> None:
-    """A link out of the tree would make the pin stand for files that it does not cover."""
     for name in sorted(names):
-        path = folder / name
-        if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(folder):
+        if is_stray_link(folder, name):
             raise BadInput(
                 f"{what} holds the link {name}, which leads outside it", "Leave it out with `include`."
             )
+
+
+def is_stray_link(folder: Path, name: str) -> bool:
+    """A link out of the tree would make the pin stand for files that it does not cover."""
+    if not (path := folder / name).is_symlink():
+        return False
+    # One that goes out and back in by the folder's present name would stray once it is copied.
+    written = os.path.normpath(Path(name).parent / path.readlink())
+    return written.split("/")[0] in ("", "..") or not Path(os.path.realpath(path)).is_relative_to(folder)

@@ -1,5 +1,6 @@
 """Archives at an address that holds `{version}`."""
 
+import functools
 import hashlib
 import re
 from urllib.parse import quote, unquote
@@ -26,26 +27,38 @@ class _Archive(Struct):
     modified: float | None
 
 
+@functools.cache
+def _downloaded() -> set[tuple[str, tuple[str, ...]]]:
+    """The archives that this run has seen upstream."""
+    return set()
+
+
 class UrlUpstream(Upstream):
     def address(self, pin: Pin) -> str:
         return self.manifest.source.address.replace("{version}", quote(pin.label, safe="+/"))
 
     def releases(self) -> list[Pin]:
-        template = self.manifest.source.address
+        if "{version}" not in (template := self.manifest.source.address):
+            raise self._fixed()
         if forge := _FORGE.fullmatch(template):
             shape, names = forge["tag"], list(history.refs(forge["repository"]).tags)
         else:
-            folder, _, lead = template.partition("{version}")[0].rpartition("/")
+            folder = template.partition("{version}")[0].rpartition("/")[0]
             shape = template[len(folder) + 1 :].partition("/")[0]
-            names = self._listing(folder + "/") if lead != shape else []
+            names = self._listing(folder + "/")
         first, *rest = map(re.escape, shape.split("{version}"))
-        pattern = re.compile(first + r"([\w.+-]+)" + r"\1".join(rest))
+        pattern = re.compile(first + r"(?P<v>[\w.+-]+)" + "(?P=v)".join(rest))
         found = {match[1] for name in names if (match := pattern.fullmatch(name))}
         if not found:
             raise BadInput(
                 f"{self.dependency.file}: source.url: its server lists no versions", "Name one with --to."
             )
         return [Pin(version=version) for version in found]
+
+    def _fixed(self) -> BadInput:
+        return BadInput(
+            f"{self.dependency.file}: source.url: has no place for a version", "Write {version} in it."
+        )
 
     def _listing(self, folder: str) -> list[str]:
         if local := download.local_path(folder):
@@ -59,18 +72,20 @@ class UrlUpstream(Upstream):
 
     def resolve(self, ref: str) -> Pin:
         if "{version}" not in self.manifest.source.address and ref != self.manifest.pin.version:
-            raise BadInput(
-                f"{self.dependency.file}: source.url: has no place for a version", "Write {version} in it."
-            )
+            raise self._fixed()
         if "v{version}" in self.manifest.source.address:
             ref = ref.removeprefix("v")
         pin = Pin(version=ref)
-        if not network.offline:
-            self._download(pin)  # the archive may have been made anew since it was cached
+        self._refresh(pin)
         return self.with_digest(pin, self.fetch(pin))
 
     def _record(self, pin: Pin) -> _Archive | None:
         return cache.load(cache.note("archive", self.address(pin), self.manifest.include), _Archive)
+
+    def _refresh(self, pin: Pin) -> None:
+        """The archive may have been made anew since an earlier run cached it."""
+        if not network.offline and (self.address(pin), self.manifest.include) not in _downloaded():
+            self._download(pin)
 
     def _download(self, pin: Pin) -> tuple[trees.Tree, _Archive]:
         url = self.address(pin)
@@ -81,9 +96,12 @@ class UrlUpstream(Upstream):
                 hashes[algorithm] = hashlib.file_digest(file, algorithm).hexdigest()
         folder = archives.without_top_folder(archives.unpack(archive.path, url))
         archive.path.unlink()
+        if not next(trees.walk(folder), None):
+            raise BadInput(f"{url} holds no files", "Check the version and the address.")
         tree = selection.adopt(self.dependency, folder, pin.label)
         record = _Archive(tree.name, hashes, archive.modified)
         cache.store(cache.note("archive", url, self.manifest.include), record)
+        _downloaded().add((url, self.manifest.include))
         return tree, record
 
     def cached(self, pin: Pin) -> trees.Tree | None:
@@ -93,14 +111,22 @@ class UrlUpstream(Upstream):
     def fetch(self, pin: Pin) -> trees.Tree:
         return self.cached(pin) or self.verified(pin, self._download(pin)[0])
 
+    def _is_stated(self, hashes: dict[str, str]) -> bool:
+        paths = (self.project.root / other.file for other in self.manifest.also_pinned_in)
+        texts = [path.read_bytes().lower() for path in paths if path.is_file()]
+        return any(value.encode() in text for value in hashes.values() for text in texts)
+
     def archive_hashes(self, pin: Pin) -> dict[str, str]:
+        # A hash that the project does not state yet may be written to it, so it must be today's.
+        if (record := self._record(pin)) and not self._is_stated(record.hashes):
+            self._refresh(pin)
         self.fetch(pin)
         return (self._record(pin) or self._download(pin)[1]).hashes
 
     def published_before(self, pin: Pin, moment: float) -> bool:
         if forge := _FORGE.fullmatch(self.manifest.source.address):
             tag = forge["tag"].replace("{version}", pin.label)
-            return history.History(forge["repository"]).date(f"refs/tags/{tag}") <= moment
+            return history.History(forge["repository"]).tag_dates(tag).published <= moment
         modified = (self._record(pin) or self._download(pin)[1]).modified
         if modified is None:
             raise BadInput(

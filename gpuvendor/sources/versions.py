@@ -3,73 +3,92 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
+from gpuvendor.config.patterns import Pattern
+
 _DOTTED = re.compile(r"\d+(?:\.\d+)+")
-_NUMBER = re.compile(r"\d+(?:_\d+)*")
+_NUMBER = re.compile(r"\d+(?:[._]\d+)*")
+_DATE = re.compile(r"^(\d{4})-(\d\d)-(\d\d)")
+_UNFINISHED = re.compile(r"(?i)alpha|beta|rc|pre|dev|test|nightly|snapshot")
 _LENGTH_LIMIT = 200
 
 
 def split(tag: str) -> tuple[str, str]:
     """The text before a tag's number, and the rest."""
-    number = _DOTTED.search(tag) or _NUMBER.search(tag)
+    number = (_DOTTED.search(tag) or _NUMBER.search(tag)) if len(tag) < _LENGTH_LIMIT else None
     return (tag[: number.start()], tag[number.start() :]) if number else (tag, "")
 
 
-def _parse(text: str) -> Version | None:
+def _dotted(text: str) -> str:
+    """1_84_0 and 2024-07-02 are numbers of three parts."""
+    return re.sub(r"(?<=\d)_(?=\d)", ".", _DATE.sub(r"\1.\2.\3", text))
+
+
+def parse(text: str) -> Version | None:
     try:
-        return Version(re.sub(r"(?<=\d)_(?=\d)", ".", text)) if len(text) < _LENGTH_LIMIT else None
+        return Version(_dotted(text)) if len(text) < _LENGTH_LIMIT else None
     except InvalidVersion:
         return None
 
 
-def _is_rebuild(text: str) -> bool:
+def is_rebuild(text: str) -> bool:
     """As in NCCL's v2.30.7-1. Where the pin has no such suffix, it means a prerelease."""
-    return re.search(r"\d-\d+$", text) is not None
+    return re.search(r"\d-\d+$", _dotted(text)) is not None
 
 
-class Scheme(NamedTuple):
-    prefix: str = ""
-    example: str = ""  # the rest of a tag of this scheme
-    pattern: re.Pattern[str] | None = None  # the project's own, which overrules the two above
+class Scheme:
+    """Tags like an example. The project's own pattern, if there is one, overrules the example's form."""
+
+    def __init__(self, tag: str, pattern: Pattern | None) -> None:
+        self.prefix, self.example = split(tag)
+        self._pattern = pattern
+        suffix = "" if parse(self.example) else _NUMBER.sub("", _dotted(self.example), count=1)
+        self._flavour = "" if _UNFINISHED.search(suffix) else suffix  # as in v1.2-cuda12
+        self._example = parse(self.example.removesuffix(self._flavour))
 
     def _text(self, tag: str) -> str:
-        if self.pattern:
-            return (match["version"] or "") if (match := self.pattern.fullmatch(tag)) else ""
+        if self._pattern:
+            return (match["version"] or "") if (match := self._pattern.whole(tag)) else ""
         prefix, rest = split(tag)
-        return rest if prefix == self.prefix else ""
+        return rest.removesuffix(self._flavour) if prefix == self.prefix else ""
+
+    def matches(self, tag: str) -> bool:
+        return bool(self._text(tag))
 
     def rank(self, tag: str) -> Version | None:
         """The place of any tag of the scheme. An unknown suffix comes before the release of its number."""
-        text = self._text(tag) or (split(tag)[1] if self.pattern else "")
-        number = re.match(r"\d+(?:[._]\d+)*", text)
-        return _parse(text) or (number and _parse(number[0] + ".dev0")) or None
+        text = self._text(tag) or (split(tag)[1].removesuffix(self._flavour) if self._pattern else "")
+        number = _NUMBER.match(_dotted(text))
+        return parse(text) or (number and parse(number[0] + ".dev0")) or None
 
     def release(self, tag: str) -> Version | None:
         """The place of a tag, if it is one that a bump may choose."""
-        text, example = self._text(tag), _parse(self.example)
-        version = _parse(text)
+        text, example = self._text(tag), self._example
+        version = parse(text)
         if version and version.is_prerelease:
             goes_on = example and example.is_prerelease and example.release == version.release
             return version if goes_on else None
-        if not version or self.pattern:
+        if not version or self._pattern:
             return version
-        dotted = re.match(r"\d+[._]\d", self.example)
-        if (dotted and len(version.release) == 1) or (_is_rebuild(text) and not _is_rebuild(self.example)):
+        lone_number = len(version.release) == 1 and _DOTTED.match(_dotted(self.example))
+        stray_date = _DATE.match(text) and not _DATE.match(self.example)
+        if lone_number or stray_date or (is_rebuild(text) and not is_rebuild(self.example)):
             return None
         return version if version.local == (example and example.local) else None
 
 
-def learn(pinned: str | None, pattern: str | None, tags: Iterable[str] = ()) -> Scheme:
+def _typical(tags: Iterable[str]) -> str:
+    """The newest release of the form that most of them have."""
+    releases = {tag: rank for tag in tags if (rank := parse(split(tag)[1])) and not rank.is_prerelease}
+    dotted = [tag for tag in releases if _DOTTED.search(tag)]
+    forms = {tag: (split(tag)[0], is_rebuild(tag), releases[tag].local) for tag in dotted or releases}
+    counts = Counter(forms.values())
+    return max(forms, key=lambda tag: (counts[forms[tag]], releases[tag], tag), default="")
+
+
+def learn(pinned: str | None, pattern: str | None, tags: Iterable[str] = (), file: str = "") -> Scheme:
     """The scheme of the pinned tag or, for a pin between tags, the one that most of these tags have."""
-    if pinned is None:
-        parts = [split(tag) for tag in sorted(tags)]
-        parts = [
-            (prefix, rest) for prefix, rest in parts if (found := _parse(rest)) and not found.is_prerelease
-        ]
-        parts = [part for part in parts if _DOTTED.match(part[1])] or parts
-        shapes = Counter((prefix, _is_rebuild(rest)) for prefix, rest in parts)
-        pinned = "".join(max(parts, key=lambda part: shapes[part[0], _is_rebuild(part[1])], default=()))
-    return Scheme(*split(pinned), re.compile(pattern) if pattern else None)
+    pinned = _typical(tags) if pinned is None else pinned
+    return Scheme(pinned, Pattern(pattern, f"{file}: policy.tags".lstrip(": ")) if pattern else None)

@@ -1,9 +1,11 @@
 """Wheels, through pip, so that its index, mirror and credential settings all apply."""
 
+import functools
 import importlib.metadata
 import json
 import re
 import sys
+import threading
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,23 +15,55 @@ from gpuvendor.system import cache, console, network, process
 TRANSFER_SECONDS = 3600
 # Headers are the same in each Python's wheel, and a new Python has no wheels of old releases.
 _COMMON_PYTHON = "3.12"
-_UNREACHABLE = re.compile(r"Could not fetch URL \S+ (?!404 )(.*?)(?: - skipping)?$", re.MULTILINE)
+_UNREACHABLE = re.compile(r"Could not fetch URL (\S+): (?!404 )(.*?)(?: - skipping)?$", re.MULTILINE)
 _ABSENT = re.compile(r"No matching distribution found|Invalid requirement")
+# Nothing is installed, and what pip prints is read.
+_SETTINGS = {"PIP_QUIET": "0", "PIP_VERBOSE": "0", "PIP_REQUIRE_VIRTUALENV": "0", "PIP_NO_COLOR": "1"}
+_at_once = threading.Semaphore(16)  # each pip takes some 50 MB
 
 
-def _pip(*args: str | Path, what: str) -> str:
-    """What pip printed. It takes an index that it cannot reach for an empty one; this does not."""
-    log = cache.temporary() / "pip.log"
-    limits = ["--timeout", str(network.patience()), "--retries", str(network.ATTEMPTS - 1)]
-    quiet = ["--no-input", "--disable-pip-version-check", "--log", str(log)]
-    argv = [sys.executable, "-m", "pip", *args, "--only-binary", ":all:", *limits, *quiet]
-    local = {"PIP_NO_INDEX": "1"} if network.offline else {}
-    result = process.capture(argv, cwd=log.parent, env=local, timeout=TRANSFER_SECONDS)
-    unreachable = _UNREACHABLE.search(log.read_text(errors="replace")) if log.exists() else None
-    if unreachable and (result.code or args[0] == "index"):
-        cause = unreachable[1].rpartition(">: ")[2].strip("'\")")
+def _run(*args: str | Path, env: process.Env, timeout: float) -> process.Finished:
+    with _at_once:  # -P: a pip.py in the project must not stand in for pip
+        argv = [sys.executable, "-Pm", "pip", *args, "--no-input", "--disable-pip-version-check"]
+        return process.capture(argv, env={**_SETTINGS, **env}, timeout=timeout)
+
+
+@functools.cache
+def _only_folders() -> dict[str, str]:
+    """The settings for --offline. pip's --no-index would still visit a find-links page."""
+    listed = _run("config", "list", env={}, timeout=TRANSFER_SECONDS).out
+    places = " ".join(re.findall(r"(?m)^\S+\.find-links='(.*)'$", listed)).replace("\\n", " ").split()
+    local = [place for place in places if not re.match("(?i)https?:", place)]
+    return {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": " ".join(local) or str(cache.temporary())}
+
+
+def _ask(*args: str | Path) -> tuple[process.Finished, dict[str, str]]:
+    """With the indexes that failed, and why. pip itself takes those for empty ones."""
+    log, patience = cache.temporary() / "pip.log", network.patience()
+    result = _run(
+        *args,
+        *("--only-binary", ":all:", "--log", log),
+        *("--timeout", str(patience), "--retries", str(network.ATTEMPTS - 1)),
+        env=_only_folders() if network.offline else {},
+        timeout=10 * patience if args[0] == "index" else TRANSFER_SECONDS,
+    )
+    failed = dict(_UNREACHABLE.findall(log.read_text(errors="replace") if log.exists() else ""))
+    if result.code:
+        return result, failed
+    # A list must be whole, but an extra index in object storage answers 403 for a name that it lacks.
+    return result, {url: why for url, why in failed.items() if args[0] == "index" and why[:4] != "403 "}
+
+
+def _pip(*args: str | Path, what: str) -> process.Finished:
+    for _ in network.attempts():
+        result, failed = _ask(*args)
+        if not any(why.startswith(("429 ", "504 ")) for why in failed.values()):  # pip retries the others
+            break
+    for url, why in failed.items():
+        raise EnvironmentFault(f"cannot ask {url} for {what}: {network.cause(why)}", network.REMEDY)
+    if result.code and "(constraint)" in result.out + result.err:
         raise EnvironmentFault(
-            f"cannot ask pip's index for {what}: {console.one_line(cause)}", network.REMEDY
+            f"pip's constraints rule out {what}", "Change the file that pip's `constraint` setting names."
         )
     if result.code and _ABSENT.search(result.err):
         network.require(what)
@@ -39,30 +73,40 @@ def _pip(*args: str | Path, what: str) -> str:
         )
     if result.code:
         lines = result.err.strip().splitlines() or [result.ending]
-        cause = next((line for line in lines if line.lower().startswith("error")), lines[-1])
+        errors = re.findall(r"(?m)^(?:ERROR: (?!Exception)|\N{MULTIPLICATION SIGN} )(.*)", result.err)
+        cause = errors[0] if errors else lines[-1]
         raise EnvironmentFault(f"pip could not get {what}: {console.one_line(cause)}", network.REMEDY)
-    return result.out
+    return result
 
 
-def _for_any_python(*args: str | Path, what: str) -> str:
+def _for_any_python(*args: str | Path, what: str) -> process.Finished:
     try:
         return _pip(*args, what=what)
     except NotUpstream:
         return _pip(*args, "--python-version", _COMMON_PYTHON, what=what)
 
 
+@functools.cache
 def versions(name: str, before: float | None = None) -> list[str]:
-    """The versions that are not yanked."""
+    """The versions that are not yanked. Offline, those of the last run that asked."""
+    record = cache.note("versions", name, before is None)
+    if network.offline and (known := cache.load(record, list[str])):
+        return known
     dated = ["--uploaded-prior-to", datetime.fromtimestamp(before, UTC).isoformat()] if before else []
-    answer = _for_any_python("index", "versions", name, "--pre", "--json", *dated, what=name)
+    answer = _for_any_python("index", "versions", name, "--pre", "--json", *dated, what=name).out
     found: list[str] = json.loads(answer.strip().rpartition("\n")[2])["versions"]
+    if not network.offline:
+        cache.store(record, found)
     return found
 
 
 def download(name: str, version: str) -> Path:
-    folder = cache.temporary()
-    with console.step(f"Fetching {name} {version}"):
-        _for_any_python("download", f"{name}=={version}", "--no-deps", "-d", folder, what=f"{name} {version}")
+    folder, what = cache.temporary(), f"{name} {version}"
+    with console.step(f"Fetching {what}"):
+        # Without the brackets, pip would build a file that is named like the requirement.
+        result = _for_any_python("download", f"{name}(=={version})", "--no-deps", "-d", folder, what=what)
+    if yanked := re.search(r"Reason for being yanked: (.*)", result.err):
+        console.note(f"{what} was yanked: {console.one_line(yanked[1])}")
     return next(folder.glob("*.whl"))
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from gpuvendor.errors import BadInput, EnvironmentFault
 
 ATTEMPTS = 3
+PAUSE_SECONDS = 1  # before the second attempt, and twice that before the third
 TRANSIENT = re.compile(
     r"(?i)\b(429|50[0-4])\b|timed out|too slow|connection (reset|broken|aborted)|early EOF|hung up|RPC failed"
 )
@@ -32,7 +33,12 @@ def require(what: str) -> None:
         )
 
 
+def cause(message: str) -> str:
+    """The innermost of the errors that urllib3 nests in its message."""
+    return re.split(r">: |>, |\w+Error\((?=['\"])|port=\d+\): ", message)[-1].strip("'\")")
+
+
 def attempts() -> Iterator[int]:
     for attempt in range(ATTEMPTS):
-        time.sleep(attempt)
+        time.sleep(attempt * PAUSE_SECONDS)
         yield attempt

@@ -1,0 +1,7 @@
+format: 1
+source: {git: ../branch.git}
+vendor: copy
+path: third_party/branch
+pin: {commit: abcdefabcdefabcdefabcdefabcdefabcdefabcd}
+policy: {branch: develop}
+include: ["include/**"]
