@@ -58,6 +58,14 @@ def failure(order: Order, run: process.Finished) -> Built:
     return Built(Result("failed", detail, log))
 
 
+def work_seconds(build_dir: Path) -> float:
+    """What all of a Ninja build's steps took when they last ran, so an incremental build counts in full."""
+    log = build_dir / ".ninja_log"
+    rows = (line.split("\t") for line in log.read_text(errors="replace").splitlines()) if log.exists() else ()
+    latest = {row[3]: (row[0], row[1], row[4]) for row in rows if len(row) == 5}
+    return sum(int(end) - int(start) for start, end, _ in set(latest.values())) / 1000
+
+
 def examine(
     order: Order, run: process.Finished, outputs: Sequence[Path], roots: Mapping[str, Path]
 ) -> Artifacts:

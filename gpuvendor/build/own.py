@@ -190,7 +190,8 @@ class Scratch:
                 logs.append(run.out)
                 if run.code:
                     break
-        return run._replace(out="".join(logs), seconds=time.monotonic() - started)
+        in_steps = base.work_seconds(builders.build_dir(self.root)) if build.cmake and not run.code else 0
+        return run._replace(out="".join(logs), seconds=in_steps or time.monotonic() - started)
 
     def _products(self, outputs: list[str]) -> list[Path]:
         """What the build made, without CMake's probes and the packages that it only installed."""

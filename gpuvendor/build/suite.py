@@ -163,7 +163,7 @@ def _compile(
         argv = [sys.executable, "-P", "-c", _BUILD_WHEEL, str(out), json.dumps(settings)]
         run = process.execute(argv, cwd=slot.work / "source", env=env, timeout=TIMEOUT, step=step)
         slot.save(slots.Record(wish, "built", outputs=slot.outputs()))
-        return run
+        return run if run.code else run._replace(seconds=base.work_seconds(slot.work / "build"))
 
 
 def _built(order: Order, tree: trees.Tree, artifacts: Artifacts, consumed: Mapping[str, Material]) -> Built:

@@ -88,8 +88,8 @@ def run(job: Job) -> Checked:
         for task in job.tasks:
             task = replace(task, sides=tuple(_with_runtime(job, side) for side in task.sides))
             for gate in task.gates:
-                hurry = any(finding.status in BLOCKING for finding in findings)
-                findings += _gate(job, task, gate, gpus, hurry)
+                is_unsafe = any(finding.status in BLOCKING for finding in findings)
+                findings += _gate(job, task, gate, gpus, is_unsafe)
                 notes += cuda.throttled(nvidia) if nvidia and gate == "perf" else []
     name = f"{gpus[0].name} ({gpus[0].arch})" if gpus else ""
     driver = cuda.driver(nvidia) if nvidia else gpus[0].driver if gpus else ""
@@ -103,7 +103,7 @@ def _with_runtime(job: Job, side: Side) -> Side:
     return replace(side, runtime=tuple(dict.fromkeys([*side.runtime, *map(str, folders)])))
 
 
-def _gate(job: Job, task: Task, gate: GateName, gpus: list[Gpu], hurry: bool) -> Iterator[Finding]:
+def _gate(job: Job, task: Task, gate: GateName, gpus: list[Gpu], is_unsafe: bool) -> Iterator[Finding]:
     with console.step(f"Running {gate} of {task.name} in {job.name}") as step:
         given = task.target, task.sides, job.cases, step
         runner = Suite(*given, gpus[0].memory) if task.target.suite else Commands(*given)
@@ -112,7 +112,7 @@ def _gate(job: Job, task: Task, gate: GateName, gpus: list[Gpu], hurry: bool) ->
         elif len(task.sides) == 1:
             judged = list(perf.measure(runner.sample))
         else:
-            judged = perf.compare(runner.sample, job.gate, hurry=hurry)
+            judged = perf.compare(runner.sample, job.gate, is_unsafe=is_unsafe)
     doubts = [f"{cause} {name}" for side in task.sides for name, cause in side.edited()]
     doubts += [
         text

@@ -56,11 +56,13 @@ class _Series:
             self.status = "improved" if whole.high < 1 / self.limit else "passed"
         elif self.suspected_at is None:
             self.suspected_at = len(self.old) if whole.low > self.limit else None
-        elif (
-            len(self.old) >= self.suspected_at + BATCH
-            and self.interval(count, self.suspected_at).low > self.limit
-        ):
-            self.status = "regressed"
+        elif len(self.old) >= self.suspected_at + BATCH:
+            fresh = self.interval(1, self.suspected_at)  # this case was chosen beforehand, so it stands alone
+            self.status = "regressed" if min(whole.low, fresh.low) > self.limit else "undecided"
+
+    @property
+    def looks_slow(self) -> bool:
+        return self.interval(1).ratio > self.limit
 
     def judged(self, case: str, count: int, stopped: str) -> Judged:
         ratio, low, high = self.interval(count)
@@ -75,7 +77,7 @@ class _Series:
 
 
 class _Samples:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Gate, is_unsafe: bool) -> None:
         allowed = {
             "time": gate.slowdown,
             "host": gate.host_slowdown,
@@ -83,7 +85,7 @@ class _Samples:
             "workspace": gate.memory,
         }
         self.limits = {metric: 1 + values.fraction(percent) for metric, percent in allowed.items()}
-        self.gate = gate
+        self.gate, self.is_unsafe = gate, is_unsafe
         self.series: dict[tuple[str, Metric], _Series] = {}
         self.rounds: list[tuple[Round, list[str] | None]] = []
         self.wanted: list[str] | None = None
@@ -103,30 +105,35 @@ class _Samples:
     def look(self) -> bool:
         """Settle what can be settled, and say whether a new suspicion waits to be confirmed.
 
-        A case that has stopped giving times is not asked for again.
+        A case that has stopped giving times is not asked for again. Once the bump is known to be unsafe,
+        only those are that may be further regressions.
         """
         for key in self.grown:
             self.series[key].look(len(self.series))
+        live = {key: each for key, each in self.series.items() if key in self.grown}
+        live = {key: each for key, each in live.items() if not self.gate.excuse(key[0])}
+        self.is_unsafe |= any(series.status == "regressed" for series in live.values())
         unsettled = {
             key: series
-            for key, series in self.series.items()
-            if key in self.grown and series.status == "undecided" and not self.gate.excuse(key[0])
+            for key, series in live.items()
+            if series.status == "undecided" and (series.looks_slow or not self.is_unsafe)
         }
         self.wanted, self.grown = list(dict.fromkeys(case for case, _ in unsettled)), set()
         return any(series.suspected_at == len(series.old) for series in unsettled.values())
 
 
-def compare(sample: Sampler, gate: Gate, *, hurry: bool = False) -> list[Judged]:
-    """The first batch and a confirmation always run. With `hurry`, nothing more does."""
-    deadline = time.monotonic() + (0 if hurry else values.seconds(gate.time_budget))
-    samples, owed = _Samples(gate), True
+def compare(sample: Sampler, gate: Gate, *, is_unsafe: bool = False) -> list[Judged]:
+    """The first batch and a confirmation always run, whatever the time budget."""
+    deadline = time.monotonic() + values.seconds(gate.time_budget)
+    samples, owed = _Samples(gate, is_unsafe), True
     while owed or (samples.wanted and time.monotonic() < deadline and len(samples.rounds) < MOST_PAIRS):
         for sides in sample(samples.wanted, BATCH):
             samples.add(*sides)
             if not owed and time.monotonic() >= deadline:
                 break
         owed = samples.look()
-    stopped = "the verdict was known already" if hurry else "use a quieter machine, or raise gate.time_budget"
+    stopped = "use a quieter machine, or raise gate.time_budget"
+    stopped = "the verdict was known already" if samples.is_unsafe else stopped
     judged = (
         series.judged(case, len(samples.series), stopped) for (case, _), series in samples.series.items()
     )

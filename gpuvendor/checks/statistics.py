@@ -7,10 +7,8 @@ McLaughlin's interval), so that a disturbed pair neither moves the estimate nor 
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
-
-import numpy as np
-from scipy.special import stdtrit
 
 TRIM = 0.2
 TRIM_FROM = 10
@@ -26,7 +24,16 @@ class Interval(NamedTuple):
     high: float
 
 
+def middle_mean(times: Sequence[float]) -> float:
+    """Without the outer tenths. A small kernel's times alternate between two values, so a median jumps."""
+    cut = len(times) // 10
+    return fmean(sorted(times)[cut : len(times) - cut])
+
+
 def interval(log_ratios: Sequence[float], cases: int) -> Interval:
+    import numpy as np  # here, since these take longer to import than most commands take to run
+    from scipy.special import stdtrit
+
     ordered, count = np.sort(log_ratios), len(log_ratios)
     cut = int(TRIM * count) if count >= TRIM_FROM else 0
     kept = ordered[cut : count - cut]

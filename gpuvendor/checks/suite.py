@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from gpuvendor.checks import workers
 from gpuvendor.checks.perf import Round, Timings
 from gpuvendor.checks.side import Side
+from gpuvendor.checks.statistics import middle_mean
 from gpuvendor.checks.workers import Reply, Worker
 from gpuvendor.config.settings import Target, matches
 from gpuvendor.errors import EnvironmentFault
@@ -124,7 +125,7 @@ def _metrics(replies: list[Reply]) -> dict[Metric, float] | Result:
     if replies[-1].get("status") != "passed":
         return workers.result(replies[-1])
     return {
-        "time": statistics.median(seconds for reply in replies for seconds in reply.get("time", ())),
+        "time": middle_mean([seconds for reply in replies for seconds in reply.get("time", ())]),
         "host": statistics.median(seconds for reply in replies for seconds in reply.get("host", ())),
         "plan": statistics.median_low(reply["plan"] for reply in replies[1:] if "plan" in reply),
         "workspace": max(reply.get("workspace", 0) for reply in replies),

@@ -37,7 +37,8 @@ class Worker:
         # The tool's own folder goes last, since a wheel of the kernels may be installed beside it.
         env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], _HOME])
         argv = [sys.executable, "-P", "-m", "gpuvendor.kernels.suite.worker"]
-        return process.spawn(argv, cwd=self.traces, env=env, stdin=subprocess.PIPE, stderr=self.log)
+        # The same folder from run to run, or NVRTC's cache of cuDNN's kernels would miss.
+        return process.spawn(argv, cwd=Path(self.side.cwd), env=env, stdin=subprocess.PIPE, stderr=self.log)
 
     def ask(self, op: str, patience: float = CASE_SECONDS, **fields: object) -> Reply:
         child = self.child = self.child or self._start()

@@ -81,10 +81,7 @@ def summary(report: Report) -> list[str]:
 
 def findings(report: Report) -> list[Section]:
     """All that did not simply pass, the gravest first, then what was left out."""
-    sections = [
-        Section(title, kind, [_finding(finding) for finding in _with_status(report, status)])
-        for status, (title, kind) in _HEADINGS.items()
-    ]
+    sections = [Section(title, kind, _entries(report, status)) for status, (title, kind) in _HEADINGS.items()]
     tried = [entry(f"{step.name} {step.pin.label}: {step.verdict}", step.reason) for step in report.tried]
     notes = [*report.notes, *(f"{cell.name}: {note}" for cell in report.cells for note in cell.notes)]
     sections += [
@@ -93,6 +90,22 @@ def findings(report: Report) -> list[Section]:
         Section("Notes", "plain", [entry(note) for note in notes]),
     ]
     return [section for section in sections if section.entries]
+
+
+def _entries(report: Report, status: Status) -> list[Entry]:
+    """An unsafe bump is not timed to the end. The timings that this leaves open are only counted."""
+    listed = _with_status(report, status)
+    if (report.verdict, status) != ("unsafe", "undecided"):
+        return [_finding(finding) for finding in listed]
+    entries = [_finding(finding) for finding in listed if not _looks_fine(finding)]
+    if count := len(listed) - len(entries):
+        entries.append(entry(f"timings that look within the gate, but were not sampled to the end: {count}"))
+    return entries
+
+
+def _looks_fine(finding: Finding) -> bool:
+    measure = finding.measure
+    return bool(measure and measure.ratio and measure.limit and measure.ratio <= measure.limit)
 
 
 def _with_status(report: Report, status: Status) -> list[Finding]:
@@ -207,7 +220,7 @@ def machines(report: Report) -> Section:
 
 
 def _machine(cell: CellReport) -> Entry:
-    gpu = (cell.gpu or "no GPU") + (f", driver {cell.driver}" if cell.driver else "")
+    gpu = (cell.gpu or "no GPU was used") + (f", driver {cell.driver}" if cell.driver else "")
     tools = ", ".join(f"{tool} {version}" for tool, version in cell.toolchain.items())
     held = ", ".join(f"{name} {pin}" for name, pin in cell.pins.items())
     return entry(cell.name, gpu, tools, f"with {held}" if held else "")

@@ -9,7 +9,6 @@ from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.config.settings import GATES
 from gpuvendor.errors import BadInput
-from gpuvendor.sources import versions
 from gpuvendor.sources.git import GitUpstream
 from gpuvendor.system import cache, console
 from gpuvendor.trials import changes, checkout, comparison, trial
@@ -22,7 +21,7 @@ from gpuvendor.verdict.results import COMMAND
 def _between(project: Project, dependency: Dependency, good: Pin, bad: Pin, by_commit: bool) -> list[Pin]:
     """From the good end to the bad, without the ends."""
     upstream = sources.upstream(project, dependency)
-    scheme = versions.learn(good.version, dependency.manifest.policy.tags)
+    scheme = upstream.scheme(good.version)
     low, high = (scheme.rank(pin.version or "") for pin in (good, bad))
     if low and high and low > high:
         raise BadInput(
@@ -122,6 +121,7 @@ def bisect(
         record.unlink(missing_ok=True)
         why = "the ends do not differ" if report.verdict == "safe" else "the ends are not shown to differ"
         return replace(report, verdict="inconclusive", reason=f"{why}: {report.reason}", tried=tuple(tried))
+    is_partial = report.partial  # by the user's wish, and not by the narrowing below
     narrow, low, high, mute = _narrowed(scope, report), 0, len(line) - 1, set[int]()
     while untried := [number for number in range(low + 1, high) if number not in mute]:
         middle = untried[len(untried) // 2]
@@ -140,7 +140,9 @@ def bisect(
         f"the first bad {'release' if first.version else 'commit'} of {name} is {first.label}, "
         f"after {line[low].label}: {report.reason}"
     )
-    report = replace(report, reason=reason, tried=tuple(tried), first_bad=changes.state(first))
+    report = replace(
+        report, reason=reason, tried=tuple(tried), first_bad=changes.state(first), partial=is_partial
+    )
     if unjudged := ", ".join(pin.label for pin in line[low + 1 : high]):
         reason = (
             f"{first.label} is bad and {line[low].label} is good, "

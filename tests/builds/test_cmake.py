@@ -30,10 +30,11 @@ def objects(home):
 
 
 def test_ctest_gives_cases_and_the_next_pin_builds_incrementally(cmake_app, own_machine):
-    project = cmake_app()
+    project = cmake_app('set_property(TARGET apart PROPERTY RULE_LAUNCH_COMPILE "sleep 0.5 &&")\n')
     project.run("compare", "lib", "v1.0", "v1.1")
     before = objects(own_machine)
     run = project.run("bump", "lib", "--json", code=1)
+    assert run.json["cells"][0]["builds"][0]["new_seconds"] >= 0.5, "a reused object's time still counts"
     assert (run.cases("regressed"), run.cases("passed", "smoke")) == (["answer"], ["apart"])
     assert [path.name for path, time in objects(own_machine).items() if before.get(path) != time] == [
         "main.c.o"

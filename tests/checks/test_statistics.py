@@ -39,6 +39,31 @@ def test_in_simulation_the_gate_is_neither_jumpy_nor_asleep():
         assert [case for case, status in simulated(seed, 1.05) if status == "regressed"] == ["0"]
 
 
+def test_once_it_is_unsafe_only_what_looks_slow_is_sampled_on():
+    noise, asked = itertools.cycle([0.95, 1.05]), []
+
+    def sample(wanted, count):
+        asked.append(wanted)
+        for wobble in itertools.islice(noise, count):
+            ratios = {"clear": 1.5, "noisy": wobble**4, "noisy and slow": 1.1 * wobble}
+            new = {case: {"time": ratios[case]} for case in wanted or ratios}
+            yield {case: {"time": 1.0} for case in new}, new
+
+    judged = {each.case: each.status for each in perf.compare(sample, Gate())}
+    assert judged == {"clear": "regressed", "noisy": "undecided", "noisy and slow": "regressed"}
+    assert asked[2] == asked[-1] == ["noisy and slow"]
+
+
+def test_an_ignored_regression_does_not_end_the_sampling_of_others():
+    noise = itertools.cycle([0.97, 1.03])
+
+    def sample(wanted, count):
+        for wobble in itertools.islice(noise, count):
+            yield {"a": {"time": 1.0}, "b": {"time": 1.0}}, {"a": {"time": 2.0}, "b": {"time": wobble}}
+
+    assert perf.compare(sample, Gate(ignore={"a": "unused"}))[1].status == "passed"
+
+
 def test_a_slow_spell_is_not_confirmed():
     assert statuses([1.1] * 6 + [1.0] * 200) == {"passed"}
 

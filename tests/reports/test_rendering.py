@@ -228,3 +228,14 @@ def test_a_bad_destination_is_refused(tmp_path, name):
     (tmp_path / "file").touch()
     with pytest.raises(BadInput, match=name):
         files.save(Report(verdict="safe"), tmp_path / name)
+
+
+def test_timings_left_open_crowd_no_unsafe_verdict():
+    report = replace(unsafe(), findings=(timed("fine", "undecided", 1.01), timed("slow", "undecided", 1.05)))
+    text = screen(report)
+    assert ("perf fine" in text, "perf slow" in text, "not sampled to the end: 1" in text) == (
+        False,
+        True,
+        True,
+    )
+    assert "perf fine" in screen(replace(report, verdict="inconclusive"))
