@@ -11,6 +11,13 @@ from gpuvendor.errors import BadInput
 SIZE_LIMIT = 1 << 20
 DEPTH_LIMIT = 32
 NODE_LIMIT = 100_000  # counted with aliases expanded
+_HINTS = {
+    "\t": "Indent with spaces, not tabs.",
+    "\xa0": "Retype the no-break space on or above that line as a plain one.",
+    "```": "Remove the Markdown fence.",
+    "<<<<<<<": "Resolve the merge conflict.",
+    ": >=": 'Quote a range, as in ">=4,<5".',
+}
 
 
 @dataclass
@@ -58,10 +65,11 @@ def parse(text: str, file: str) -> Node:
         line = mark.line + 1 if mark else 1
         first = error.context_mark.line + 1 if error.context_mark else line
         opened = f", {error.context} from line {first}" if first != line else ""
-        tabbed = "\t" in "".join(text.splitlines()[line - 1 : line])
+        nearby = "".join(text.splitlines()[max(0, line - 2) : line])
+        hints = (hint for sign, hint in _HINTS.items() if sign in nearby)
         raise BadInput(
             f"{file}:{line}: not valid YAML: {error.problem}{opened}",
-            "Indent with spaces, not tabs." if tabbed else "Check the quotes and the indentation there.",
+            next(hints, "Check the quotes and the indentation there."),
         ) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
