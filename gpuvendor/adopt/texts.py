@@ -31,8 +31,11 @@ class Text:
     def place(self, offset: int) -> str:
         return f"{self.file}:{self.line(offset)}"
 
+    def line_before(self, offset: int) -> str:
+        return self.content[self.line_starts[self.line(offset) - 1] : offset]
+
     def is_commented(self, offset: int) -> bool:
-        return self.content.find("#", self.line_starts[self.line(offset) - 1], offset) >= 0
+        return "#" in self.line_before(offset)
 
 
 class Texts:

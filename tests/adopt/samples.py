@@ -87,6 +87,7 @@ REQUIREMENT = {
         "# nvidia-cudnn-frontend==0.9\nNVIDIA-cuDNN-Frontend[extra]==<number> ; os_name == 'posix'  # 1.0.0\n"
     ),
     ".github/workflows/build.yml": "steps:\n  - run: pip install nvidia-cudnn-frontend==<number> ninja\n",
+    "ci/install.sh": "uv add nvidia-cudnn-frontend==<number> || pip install nvidia-cudnn-frontend==<number>",
     "docs/history.md": "We began with nvidia-cudnn-frontend==1.0.0.\n",
 }
 

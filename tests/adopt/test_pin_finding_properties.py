@@ -75,9 +75,8 @@ def test_cmake_in_any_layout_has_only_its_tag_moved(data):
         f'"{word}"' if word in ("lib", "<tag>") and data.draw(st.booleans()) else word for word in words
     ]
     before = data.draw(st.sampled_from(["", "\ufeff", "if(A)\n  ", "#[[ a ]]\n", "set(A v1.0)\n"]))
-    text = (
-        f"{before}FetchContent_Declare({''.join(data.draw(GAPS) + word for word in quoted)}{data.draw(GAPS)})"
-    )
+    arguments = "".join(data.draw(GAPS) + word for word in [*quoted, ")"])
+    text = f"{before}FetchContent_Declare({arguments}"
     old, new = (text.replace("<tag>", tag).encode() for tag in ("v1.0", "v1.10.2"))
     [(_, dependency)] = pins_in("CMakeLists.txt", old)
     moved = dependency.changed(pin=Pin(version="v1.10.2", commit="e" * 40))

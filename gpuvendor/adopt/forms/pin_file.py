@@ -65,7 +65,7 @@ def _library(name: str) -> str:
 def _clones(texts: Texts) -> Clones:
     """The repositories that the project's scripts fetch."""
     found = Clones()
-    for text in texts.matching(_SCRIPTS, _CLONED.pattern):
+    for text in texts.matching(_SCRIPTS, "://"):
         for match in _CLONED.finditer(text.content):
             if not text.is_commented(match.start()):
                 namesakes = found.setdefault(_library(addresses.name(url := match["url"])), {})

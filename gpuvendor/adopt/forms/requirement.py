@@ -88,7 +88,10 @@ def _requirements(text: Text) -> Iterator[_Stated]:
 def _sighting(stated: _Stated, place: str, *, is_floor: bool) -> Sighting:
     name, text, match = stated.name, stated.text, stated.match
     extras = _EXTRAS * ("[" in match[0])
-    lead = rf"^[^#\n]*?(?<![\w.-]){traced.escape(match['name'])}{extras}\s*{match['operator']}\s*"
+    mention = rf"[^#\n]*?(?<![\w.-]){traced.escape(match['name'])}"
+    earlier = len(re.findall(rf"(?<![\w.-]){traced.escape(match['name'])}", text.line_before(match.start())))
+    passed = f"(?>{mention}){{{earlier}}}" if earlier else ""
+    lead = rf"^{passed}{mention}{extras}\s*{match['operator']}\s*"
     version = traced.typed(text.file, match.start("version"), match["version"], lead)
     return Sighting(
         name,
