@@ -87,7 +87,7 @@ def read(path: Path) -> tuple[Contents, dict[str, Path]]:
         raise BadInput(f"{path} is not a bundle, or is cut short", AGAIN)
     try:
         folder = archives.unpack(path, str(path))
-    except (EnvironmentFault, NotImplementedError, RuntimeError, UnicodeError) as error:
+    except EnvironmentFault as error:
         raise BadInput(f"{path} is damaged: {error}", AGAIN) from None
     try:
         plain = json.loads(files.read(folder / CONTENTS, CONTENTS_LIMIT, f"{path}: {CONTENTS}"))
