@@ -1,6 +1,8 @@
 """Releases that are published as wheels."""
 
+import re
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,6 +14,8 @@ from gpuvendor.errors import BadInput, EnvironmentFault, NotUpstream
 from gpuvendor.sources import archives, selection, wheels
 from gpuvendor.sources.base import Upstream
 from gpuvendor.system import cache, files, trees
+
+_FOR_ONE_PYTHON = re.compile(r"\.cpython-\d[^/]*\.so$")
 
 
 def _place(member: str) -> str | None:
@@ -72,6 +76,11 @@ class PypiUpstream(Upstream):
             tree = self.cached(pin) or self._installed(pin) or self._download(pin)
             return self.verified(pin, trees.remember(tree, *self._subject(pin)))
 
+    def _chosen(self, names: Iterable[str], pin: Pin) -> list[str]:
+        """A module that is built for one Python would tie the digest to it, so only `include` takes one."""
+        offered = (name for name in names if self.manifest.include or not _FOR_ONE_PYTHON.search(name))
+        return selection.chosen(self.dependency, offered, pin.label)
+
     def _installed(self, pin: Pin) -> trees.Tree | None:
         """An installed copy may have been edited, so it serves only if the pin's digest vouches for it."""
         found = wheels.installed(self.manifest.source.address)
@@ -85,7 +94,7 @@ class PypiUpstream(Upstream):
             name: Path(str(file.locate())) for file in found.files or () if (name := _place(str(file)))
         }
         try:
-            names = selection.chosen(self.dependency, members, pin.label)
+            names = self._chosen(members, pin)
         except BadInput:  # an editable install, or one that a packager has trimmed
             return None
         folder = cache.temporary()
@@ -103,7 +112,7 @@ class PypiUpstream(Upstream):
             raise EnvironmentFault(f"{wheel.name} is damaged", "Get it again; see `pip cache purge`.")
         with zipfile.ZipFile(wheel) as zipped:
             names = filter(None, map(_place, zipped.namelist()))
-            kept = set(selection.chosen(self.dependency, names, pin.label))
+            kept = set(self._chosen(names, pin))
         folder = archives.unpack(
             wheel, wheel.name, lambda name: _place(name) if _place(name) in kept else None
         )

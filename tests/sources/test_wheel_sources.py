@@ -132,6 +132,14 @@ def test_machine_code_has_a_digest_for_each_platform(project, plain_index, folde
     assert list(project.pin()["digest"]) == [this_platform()]
 
 
+@pytest.mark.parametrize("include", [None, ["lib"]])
+def test_a_module_for_one_python_is_taken_only_by_include(project, plain_index, folder, include):
+    module = "lib/_native.cpython-311-x86_64-linux-gnu.so"
+    wheel(folder, "gv-test-lib", "3.0", {module: b"\x7fELF", "lib/lib.h": ""})
+    project.vendored(SOURCE, {"version": "3.0"}, "cache", include=include)
+    assert project.files() == [module] * bool(include) + ["lib/lib.h", "licenses/LICENSE"]
+
+
 def test_neither_an_sdist_nor_the_project_s_own_python_is_run(project, plain_index, folder, tmp_path):
     code = f"open({str(tmp_path / 'ran')!r}, 'w')".encode()
     with tarfile.open(folder / "gv_test_lib-5.0.tar.gz", "w:gz") as sdist:
