@@ -77,8 +77,8 @@ class Texts:
             self.unread[name] = Skipped(name.rpartition("/")[2], name, reason, remedy)
 
     def matching(self, pattern: str, holding: str = "") -> Iterator[Text]:
-        """The files whose names end as the pattern says, and that hold a match of the other."""
-        named, wanted = re.compile(f"(?:^|/)(?:{pattern})$"), re.compile(holding)
+        """The files whose names end as the pattern says, in any case, and that hold a match of the other."""
+        named, wanted = re.compile(f"(?i)(?:^|/)(?:{pattern})$"), re.compile(holding)
         for name in filter(named.search, self.names):
             if (text := self.get(name)) and wanted.search(text.content):
                 self._kept[name] = text

@@ -186,6 +186,7 @@ SPELLINGS = {
     },
     "file with comments": {"cutlass_commit.txt": "# Not v1.0.0\n\n  <commit>  # good\n\n"},
     "row of a commit": {"deps.txt": "cutlass;<archives>/<commit>.tar.gz;<commit_sha256>\n"},
+    "row with tabs": {"DEPS.TXT": "cutlass\t<archives>/refs/tags/v<number>.zip\t<sha256>  # 1.0.0\n"},
     "quoted row": {"deps.csv": '"cutlass", "<archives>/refs/tags/v<number>.zip", "<SHA1>"\n'},
     "rapids tag": _rapids("<number>", "v${version}"),
     "rapids repeated": _rapids("<number>", "v<number>"),

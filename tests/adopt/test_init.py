@@ -32,6 +32,7 @@ UNFIT = [
     ("a.bzl", 'http_archive(name = "x", urls = [', "not valid Starlark"),
     ("a.json", '{"packages": {"x": {"git_tag": "v1",}}}', "not valid JSON"),
     ("a.json", '{"packages": {"x": {"git_url": "<repository>", "git_tag": "${b}"}}}', "only the build"),
+    ("deps.txt", "<sha1>;cutlass;<archives>/refs/tags/v1.0.0.zip", "no name;url;hash row"),
     ("ci_commit_pins/vision.txt", "<commit>", "gives no address"),
     ("requirements.txt", "nvidia-cudnn-frontend==1.*", "no one version"),
     ("requirements.txt", "nvidia-cudnn-frontend==1.0.0 \\\n  --hash=sha256:00", "--hash"),

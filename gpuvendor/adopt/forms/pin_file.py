@@ -32,7 +32,7 @@ _IN_PIN_FOLDER = r"(?:[^/]*[-_.])?pins?/[^/]+"
 _SUFFIX = r"[-_.](commit|hash|pin|sha|rev|revision|ref|tag|version)"
 _LEAD = r"\A(?:\s|#.*\n)*"
 _CONTENT = re.compile(rf"{_LEAD}({sightings.ANY_REF})(?:\s|#.*+)*+")
-_SCRIPTS = r"(?i:[^/]*dockerfile[^/]*|Makefile|CMakeLists\.txt|[^/]*\.(sh|py|ya?ml|cmake|mk))"
+_SCRIPTS = r"[^/]*dockerfile[^/]*|Makefile|CMakeLists\.txt|[^/]*\.(sh|py|ya?ml|cmake|mk)"
 _CLONED = re.compile(
     r"""(?:\bgit\+|\bGIT_REPOSITORY\s+"?|\b(?:clone|remote add)\b[^\n;&|#]{0,200}?[\s"'])"""
     r"(?P<url>(?:https?|ssh|file)://[\w.:/~%+-]++)(?![$\{])"
@@ -43,7 +43,7 @@ Clones = dict[str, dict[str, tuple[str, str]]]  # by name and identity: an addre
 
 def find(texts: Texts) -> Iterator[Found]:
     clones = cache(partial(_clones, texts))
-    named = texts.matching(rf"(?i:{_IN_PIN_FOLDER}|[^/]+{_SUFFIX}(\.txt)?)")
+    named = texts.matching(rf"{_IN_PIN_FOLDER}|[^/]+{_SUFFIX}(\.txt)?")
     for text in sorted(named, key=lambda text: not _is_in_pin_folder(text)):  # the first gets the plain name
         if not (line := _CONTENT.fullmatch(text.content)):
             continue

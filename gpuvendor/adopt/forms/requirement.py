@@ -20,9 +20,9 @@ KNOWN = re.compile(
 )
 
 _FILES = (
-    r"(?i:([^/]*(requirements|constraints)[^/]*/)+[^/]+\.(txt|in)|[^/]*(requirements|constraints)[^/]*\.(txt|in)"
+    r"([^/]*(requirements|constraints)[^/]*/)+[^/]+\.(txt|in)|[^/]*(requirements|constraints)[^/]*\.(txt|in)"
     r"|pyproject\.toml|setup\.cfg|[^/]*(setup|build)[^/]*(/[^/]+)?\.py|[^/]*dockerfile[^/]*|Makefile"
-    r"|CMakeLists\.txt|[^/]*\.(sh|ya?ml|cmake))"
+    r"|CMakeLists\.txt|[^/]*\.(sh|ya?ml|cmake)"
 )
 _HINT = r"(?i)nvidia[-_.]|cuda[-_.]|cupy|cutensor|triton|tensorrt|flash|xformers|transformer|rocm[-_.]|aiter"
 _EXTRAS = r"(?:\[[\w, -]*\])?"

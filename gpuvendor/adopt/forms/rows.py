@@ -4,23 +4,30 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from gpuvendor.adopt import sightings, traced
-from gpuvendor.adopt.sightings import Found, Sighting
+from gpuvendor.adopt import addresses, sightings, traced
+from gpuvendor.adopt.sightings import Found, Sighting, Skipped
 from gpuvendor.adopt.texts import Text, Texts
 
+_FILES = r"[^/]*(dep|third|external|archive|version|package)[^/]*\.(txt|csv|tsv)"
+_SEPARATOR = r'"?(?:[ \t]*[;,][ \t]*|[ \t]+)"?'
 _ROW = re.compile(
-    r'(?m)^[ \t]*(?P<row>"?(?P<name>\w[\w.+-]*)"?[ \t]*[;,][ \t]*"?(?P<url>\w+://[^;,"\s]+)"?[ \t]*[;,][ \t]*'
-    r'"?(?P<hash>[0-9a-fA-F]{32,}))\b'
+    rf'[ \t]*(?P<row>"?(?P<name>\w[\w.+-]*){_SEPARATOR}(?P<url>\w+://[^;,"\s]+){_SEPARATOR}'
+    r"(?P<hash>[0-9a-fA-F]{32,}))\b"
 )
+_ADDRESS = re.compile(r'(?<!\w)\w+://[^;,"\s]+')
+_HASH = re.compile(r'(?<![^;,"\s])[0-9a-fA-F]{32,}(?![^;,"\s])')
 _ALGORITHMS = {32: "MD5", 40: "SHA1", 64: "SHA256", 128: "SHA512"}
 
 
 def find(texts: Texts) -> Iterator[Found]:
-    for text in texts.matching(
-        r"(?i:[^/]*(dep|third|external|archive|version|package)[^/]*\.(txt|csv))", "://"
-    ):
-        for row in _ROW.finditer(text.content):
-            yield from sightings.tried(row["name"], text.place(row.start()), partial(_read, text, row))
+    for text in texts.matching(_FILES, "://"):
+        for line in re.finditer(r"(?m)^[^#\n]+", text.content):
+            place = text.place(line.start())
+            if row := _ROW.match(text.content, *line.span()):
+                yield from sightings.tried(row["name"], place, partial(_read, text, row))
+            elif (url := _ADDRESS.search(line[0])) and _HASH.search(line[0]):
+                reason = "the line has an address and a hash, but is no name;url;hash row"
+                yield Skipped(addresses.name(url[0]), place, reason, "Write its manifest by hand.")
 
 
 def _read(text: Text, row: re.Match[str]) -> Iterator[Sighting]:
