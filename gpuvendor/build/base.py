@@ -45,6 +45,7 @@ class Built(NamedTuple):
     doubts: tuple[Doubt, ...] = ()
     cached: bool = False
     wheel: Path | None = None
+    unread: tuple[str, ...] = ()  # the dependencies of which it is known to have read no file
 
 
 def failure(order: Order, run: process.Finished) -> Built:

@@ -42,7 +42,8 @@ def commands(order: Order, work: Path, root: Path, *, pins_changed: bool) -> Ite
 def _cmake(order: Order, build: Build, root: Path, pins_changed: bool) -> Iterator[process.Argv]:
     folder = build_dir(root)
     rules = folder / "CMakeFiles/rules.ninja"
-    if pins_changed and rules.exists():
+    is_inherited = pins_changed and rules.exists()
+    if is_inherited:
         # Ninja knows what each object was compiled from. It does not know what a configure check or a
         # custom command read, so those run again.
         (folder / "CMakeCache.txt").unlink(missing_ok=True)
@@ -70,4 +71,6 @@ def _cmake(order: Order, build: Build, root: Path, pins_changed: bool) -> Iterat
         "--no-warn-unused-cli",
         *(f"-D{name}={value}" for name, value in defines.items()),
     ]
-    yield [environment.CMAKE, "--build", folder]
+    # Ninja settles what is stale before it starts, so it misses a header that a custom target then rewrites.
+    for _ in range(2 if is_inherited else 1):
+        yield [environment.CMAKE, "--build", folder]

@@ -13,7 +13,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from gpuvendor.build import base, builders, environment, proof, slots
+from gpuvendor.build import base, builders, environment, inputs, proof, slots
 from gpuvendor.build.base import Built, Doubt, Order
 from gpuvendor.checks.side import Side, Watched
 from gpuvendor.config import values
@@ -82,10 +82,11 @@ class Scratch:
         self.pins_changed = not before or before.wish.pins != wish.pins or before.state == "building"
         if self.is_built:
             return
+        use = before.use if before else inputs.Use()  # kept, in case this build does not finish
         if not is_whole or not self._keeps_outputs():
             slot.wipe_outputs()
             present = trees.scan(self.top, present)
-        slot.save(slots.Record(wish, "building", self._names({*was_staged, *layout.index})))
+        slot.save(slots.Record(wish, "building", self._names({*was_staged, *layout.index}), use=use))
         layout.write(self.top, present)
         self.root.mkdir(parents=True, exist_ok=True)
         if self.pins_changed and layout.index.keys() - present.keys():
@@ -103,11 +104,9 @@ class Scratch:
         if not before or not build or before.wish.setup != self.wish.setup:
             return False
         cut_short = before.state == "building" and not build.cmake  # Ninja alone knows a half-written object
-        return (
-            not cut_short
-            and not before.doubts
-            and (before.wish.pins == self.wish.pins or _is_portable(self.order))
-        )
+        if cut_short or before.doubts:
+            return False
+        return before.wish.pins == self.wish.pins or (_is_portable(self.order) and not before.use.untracked)
 
     def _renew_dependencies(self) -> None:
         """A new header may shadow one that an object was compiled from, which no build tool notices."""
@@ -146,7 +145,9 @@ class Scratch:
         assert record
         if self.is_built:
             self.slot.save(record)  # marks it as used
-            return Built(Result("passed"), side, record.artifacts, record.doubts, cached=True)
+            return Built(
+                Result("passed"), side, record.artifacts, record.doubts, cached=True, unread=record.use.unread
+            )
         stamps = proof.stamps(side.watched)
         run = self._run(side, jobs)
         edited = [Doubt(*pair) for pair in side.edited()]
@@ -162,15 +163,16 @@ class Scratch:
         roots = {each.name: Path(each.root) for each in side.watched} | proof.download_roots(
             self.order.used, self.slot.work, outputs
         )
-        record.artifacts, record.state = (
-            base.examine(self.order, run, self._products(outputs), roots),
-            "built",
-        )
+        if (build := self.order.target.build) and build.cmake:
+            placed = [replace(each, root=str(roots[each.name])) for each in side.watched]
+            record.use = inputs.trace(builders.build_dir(self.root), placed)
+        record.artifacts = base.examine(self.order, run, self._products(outputs), roots)
+        record.state = "built"
         if self.before and not self.pins_changed:  # what was not compiled again gave no warning again
             warnings = tuple(sorted({*self.before.artifacts.warnings, *record.artifacts.warnings}))
             record.artifacts = replace(record.artifacts, warnings=warnings)
         self.slot.save(record)
-        return Built(Result("passed"), side, record.artifacts, record.doubts)
+        return Built(Result("passed"), side, record.artifacts, record.doubts, unread=record.use.unread)
 
     def _run(self, side: Side, jobs: int) -> process.Finished:
         build, logs, started = self.order.target.build, [], time.monotonic()

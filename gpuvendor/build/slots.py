@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from gpuvendor.build.base import Doubt
+from gpuvendor.build.inputs import Use
 from gpuvendor.system import cache, files, trees
 from gpuvendor.verdict.results import Artifacts
 
@@ -29,6 +30,7 @@ class Record(Struct):
     outputs: dict[bytes, tuple[int, int]] = {}
     artifacts: Artifacts = Artifacts()
     doubts: tuple[Doubt, ...] = ()
+    use: Use = Use()
 
 
 class Slot:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from gpuvendor.build.base import Built, Order
+from gpuvendor.build.base import Built, Doubt, Order
 from gpuvendor.checks.job import Task
 from gpuvendor.config.settings import Gate, GateName
 from gpuvendor.system import trees
@@ -12,12 +12,22 @@ from gpuvendor.vendor import survey
 from gpuvendor.verdict import cases, static
 from gpuvendor.verdict.model import BuildChange, CellReport, Finding, Status
 
+_UNREAD = "no compiler read a file of"
+
 
 class Evidence:
     def __init__(
         self, orders: Sequence[Order], sides: Sequence[Built], gates: tuple[GateName, ...], gate: Gate
     ) -> None:
         self.orders, self.sides, self.gates, self.gate = orders, sides, gates, gate
+        first, last = orders[0].used, orders[-1].used
+        self.on_trial = [name for name in last if first[name] is not last[name] or last[name].swapped]
+        # Perhaps this cell has no use for it, and another is built against it.
+        self.bypassed = [
+            name
+            for name in self.on_trial
+            if not last[name].swapped and all(name in built.unread for built in sides)
+        ]
         self.doubts = list(dict.fromkeys(self._doubts()))
         self.whole = all(built.side for built in sides) and not self.doubts
 
@@ -28,10 +38,11 @@ class Evidence:
 
     def _doubts(self) -> Iterator[str]:
         for order, built in zip(self.orders, self.sides, strict=True):
-            for name, cause, files, unused in built.doubts:
-                first, last = (each.used[name] for each in (self.orders[0], self.orders[-1]))
-                if unused and first is last and not last.swapped:
+            unread = [Doubt(name, _UNREAD, unused=True) for name in built.unread if name not in self.bypassed]
+            for name, cause, files, unused in (*built.doubts, *unread):
+                if unused and name not in self.on_trial:
                     continue
+                first, last = (each.used[name] for each in (self.orders[0], self.orders[-1]))
                 telling = sorted(set(files) & set(trees.differences(first.tree.files, last.tree.files)))
                 if telling or not files:
                     which = f": {survey.few(telling)}" if files else ""
@@ -60,7 +71,7 @@ class Evidence:
             change, new_warnings=tuple(text for text in change.new_warnings if text.startswith(moved))
         )
 
-    def added_to(self, cell: CellReport) -> CellReport:
+    def added_to(self, cell: CellReport, moved: Sequence[str]) -> CellReport:
         old, new = self.orders[0], self.orders[-1]
         held = {
             name: "a local folder" if material.swapped else material.dependency.pin.label
@@ -68,13 +79,19 @@ class Evidence:
             if material is old.used[name]
         }
         builds = (*cell.builds, change) if (change := self.change) else cell.builds
-        return replace(cell, toolchain=new.toolchain.versions, pins=cell.pins | held, builds=builds)
+        covers = tuple(dict.fromkeys([*cell.covers, *(name for name in moved if name not in self.bypassed)]))
+        return replace(
+            cell, toolchain=new.toolchain.versions, pins=cell.pins | held, builds=builds, covers=covers
+        )
 
     def findings(self) -> Iterator[Finding]:
         results = [built.result for built in self.sides]
         status, detail = cases.judge(*results) if len(results) > 1 else cases.judge_alone(*results)
         for doubt in self.doubts:
             yield self._finding("build", "undecided", f"the pin was not what was built: {doubt}")
+        for name in self.bypassed:
+            detail = f"{_UNREAD} {name} at either pin, so this target is no evidence; check its include paths"
+            yield self._finding("build", "warning", detail, name)
         if "build" in self.gates and not self.doubts:
             yield self._finding("build", status, detail, log=results[-1].log or results[0].log)
         for gate in self.orders[0].target.gates:

@@ -1,7 +1,7 @@
 """From trials to a report. Two trials are judged against each other; one is judged alone."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from gpuvendor.build.base import Built, Order
 from gpuvendor.checks import job as jobs
 from gpuvendor.checks.job import Checked, Job
 from gpuvendor.config.project import Project
-from gpuvendor.config.settings import GATES
+from gpuvendor.config.settings import GATES, Settings
 from gpuvendor.toolchains import Missing
 from gpuvendor.trials import building, changes, checkout
 from gpuvendor.trials import scope as scopes
@@ -21,7 +21,7 @@ from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Trial
 from gpuvendor.vendor import survey
 from gpuvendor.verdict import decide
-from gpuvendor.verdict.model import BLOCKING, CellReport, Finding, Report
+from gpuvendor.verdict.model import BLOCKING, CellReport, Finding, Report, Status
 from gpuvendor.verdict.results import COMMAND
 
 
@@ -45,50 +45,36 @@ def prepare(
     findings = [
         finding for change in described for finding in changes.licence_findings(change, settings.gate)
     ]
-    cells, units = {}, []
-    for name, targets in chosen.cells.items():
-        cell = settings.cells[name]
-        required = {target: scope.gates(cell, settings.targets[target]) for target in targets}
-        covers = dict.fromkeys(moved for target in targets if required[target] for moved in targets[target])
-        waived = {target: scope.waived(cell, settings.targets[target]) for target in targets}
-        cells[name] = CellReport(
-            name,
-            cell.backend,
-            dict(required),
-            tuple(covers),
-            waived={target: gates for target, gates in waived.items() if gates},
-        )
+    cells = {name: _blank(settings, scope, name, targets) for name, targets in chosen.cells.items()}
+    units: list[building.Unit] = []
+    for name, cell in cells.items():
         try:
-            toolchain = toolchains.find(cell) if any(required.values()) else None
+            toolchain = toolchains.find(settings.cells[name]) if any(cell.required.values()) else None
         except Missing as missing:
-            why = f"{missing.cause}. {missing.remedy}"
-            findings += [
-                Finding(name, target, gate, "", "not-run", why)
-                for target in targets
-                for gate in required[target]
-            ]
+            findings += _left_out(name, cell.required, "not-run", f"{missing.cause}. {missing.remedy}")
+            would_cover = dict.fromkeys(each for moved in chosen.cells[name].values() for each in moved)
+            cells[name] = replace(cell, covers=tuple(would_cover))  # so that the toolchain is the one gap
             continue
-        for target in targets:
-            if toolchain and required[target]:
-                units.append(building.stage(stack, project, trials, name, toolchain, target))
-            else:
-                findings += [
-                    Finding(name, target, gate, "", "not-required", "not asked for")
-                    for gate in settings.targets[target].gates
-                ]
-    findings += _unconfigured(scope, project, list(cells.values()))
+        idle = {
+            target: settings.targets[target].gates for target, gates in cell.required.items() if not gates
+        }
+        findings += _left_out(name, idle, "not-required", "not asked for")
+        busy = (target for target in cell.required if target not in idle)
+        units += [building.stage(stack, project, trials, name, toolchain, each) for each in busy if toolchain]
+    findings += _unconfigured(scope, settings, list(cells.values()))
     built = building.build(units, building.jobs(scope))
     pending: dict[str, Job] = {}
     for unit, sides in zip(units, built, strict=True):
         order = unit.orders[-1]
+        name = order.cell_name
         evidence = Evidence(unit.orders, sides, scope.gates(order.cell, order.target), settings.gate)
         findings += evidence.findings()
-        cells[order.cell_name] = evidence.added_to(cells[order.cell_name])
+        cells[name] = evidence.added_to(cells[name], chosen.cells[name][order.target_name])
         if task := evidence.task:
-            job = pending.get(order.cell_name) or Job(
-                order.cell_name, order.cell, order.toolchain.arch, settings.gate, (), scope.cases
+            job = pending.get(name) or Job(
+                name, order.cell, order.toolchain.arch, settings.gate, (), scope.cases
             )
-            pending[order.cell_name] = replace(job, tasks=(*job.tasks, task))
+            pending[name] = replace(job, tasks=(*job.tasks, task))
     report = Report(
         verdict="inconclusive",
         changes=described,
@@ -108,31 +94,31 @@ def prepare(
     )
 
 
-def _unconfigured(scope: Scope, project: Project, cells: list[CellReport]) -> list[Finding]:
+def _blank(settings: Settings, scope: Scope, name: str, targets: Collection[str]) -> CellReport:
+    cell = settings.cells[name]
+    waived = {target: scope.waived(cell, settings.targets[target]) for target in targets}
+    return CellReport(
+        name,
+        cell.backend,
+        required={target: scope.gates(cell, settings.targets[target]) for target in targets},
+        waived={target: gates for target, gates in waived.items() if gates},
+    )
+
+
+def _left_out(cell: str, gates: Mapping[str, Sequence[str]], status: Status, why: str) -> list[Finding]:
+    return [Finding(cell, target, gate, "", status, why) for target in gates for gate in gates[target]]
+
+
+def _unconfigured(scope: Scope, settings: Settings, cells: list[CellReport]) -> list[Finding]:
     """To require a gate that no target has is to ask for evidence that cannot come."""
     offered = {gate for cell in cells for gates in cell.required.values() for gate in gates}
-    capped = all(
-        GATES.index(project.settings.cells[cell.name].require or "perf")
-        < GATES.index(scope.require or "build")
-        for cell in cells
-    )
-    if (
-        not scope.require
-        or scope.require in offered
-        or not any(cell.required for cell in cells)
-        or (capped and scope.cells)
-    ):
+    if not scope.require or scope.require in offered or not any(cell.required for cell in cells):
         return []
-    return [
-        Finding(
-            "",
-            "",
-            scope.require,
-            "",
-            "not-run",
-            f"no target that ran has a {scope.require} gate; add one to gpuvendor.yaml",
-        )
-    ]
+    limits = (settings.cells[cell.name].require or GATES[-1] for cell in cells)
+    if scope.cells and all(GATES.index(limit) < GATES.index(scope.require) for limit in limits):
+        return []  # the named cells are meant to stop earlier
+    why = f"no target that ran has a {scope.require} gate; add one to gpuvendor.yaml"
+    return [Finding("", "", scope.require, "", "not-run", why)]
 
 
 def _edit_notes(project: Project, trial: Trial, orders: list[Order]) -> tuple[str, ...]:

@@ -55,9 +55,11 @@ def _gaps(report: Report) -> Iterator[Finding]:
     covered = {name for cell in report.cells if any(cell.required.values()) for name in cell.covers}
     for change in () if explained else report.changes:
         if change.name not in covered:
-            remedy = (
-                "see the cells that are not covered" if report.not_covered else "name it in a target's `uses`"
-            )
+            remedy = "name it in a target's `uses`"
+            if any((each.status, each.case) == ("warning", change.name) for each in report.findings):
+                remedy = "no compiler read its files"
+            elif report.not_covered:
+                remedy = "see the cells that are not covered"
             detail = f"{_UNCOVERED} {change.name}; {remedy}"
             yield Finding("", "", "build", change.name, "not-run", detail)
     if not report.changes and not explained and not any(any(cell.required.values()) for cell in report.cells):

@@ -75,6 +75,52 @@ def test_what_ninja_does_not_track_is_done_again(cmake_app, upstream, more, file
     assert project.run("bump", "lib", "--json", code=1).cases("regressed") == ["apart"]
 
 
+def test_a_build_that_reads_another_copy_of_the_headers_is_no_evidence(cmake_app):
+    shadowed = "target_include_directories(app BEFORE PRIVATE system)\n"
+    project = cmake_app(shadowed, **{"system/lib.h": "#define ANSWER 42\n"})
+    for _ in ("built", "reused"):
+        run = project.run("bump", "lib", "--json", code=3)
+        assert run.json["reason"] == "no target was built against lib; no compiler read its files"
+
+
+def test_a_release_that_moves_its_headers_out_of_the_include_path(cmake_app, upstream):
+    upstream.release("v2.0", {"lib.h": None, "include/lib.h": "#define ANSWER 0\n"})
+    project = cmake_app(**{"fallback/lib.h": "#define ANSWER 42\n"})
+    assert (
+        "no compiler read a file of lib v2.0" in project.run("bump", "lib", "--json", code=3).json["reason"]
+    )
+
+
+@pytest.mark.parametrize(
+    "copying",
+    [
+        "file(COPY third_party/lib/lib.h DESTINATION copied)\n",
+        "add_custom_target(get COMMAND install -D ${CMAKE_SOURCE_DIR}/third_party/lib/lib.h copied/lib.h)\n"
+        "add_dependencies(app get)\n",
+        "add_custom_target(get COMMAND install -D ../third_party/lib/lib.h copied/lib.h)\n"
+        "add_dependencies(app get)\n",
+    ],
+)
+def test_headers_that_the_build_copies_count_as_read(cmake_app, copying):
+    project = cmake_app(
+        copying + "target_include_directories(app BEFORE PRIVATE ${CMAKE_BINARY_DIR}/copied)\n"
+    )
+    project.run("compare", "lib", "v1.0", "v1.1")
+    project.run("compare", "lib", "v1.0", "v1.2", code=1)
+
+
+def test_a_header_that_a_custom_target_derives_from_the_dependency(cmake_app):
+    derive = (
+        "add_custom_target(derive COMMAND sed s/ANSWER/DERIVED/ ../third_party/lib/lib.h > derived.h)\n"
+        "add_dependencies(apart derive)\ninclude_directories(${CMAKE_BINARY_DIR})\n"
+    )
+    project = cmake_app(
+        derive, **{"apart.c": '#include "derived.h"\nint main(void) { return DERIVED != 42; }'}
+    )
+    project.run("compare", "lib", "v1.0", "v1.1")
+    assert project.run("bump", "lib", "--json", code=1).cases("regressed") == ["answer", "apart"]
+
+
 def test_a_preset_and_options(cmake_app):
     presets = {"version": 3, "configurePresets": [{"name": "ci", "cacheVariables": {"FROM_PRESET": "ON"}}]}
     check = 'if(NOT FROM_PRESET OR NOT MINE STREQUAL "a b")\nmessage(FATAL_ERROR unset)\nendif()\n'

@@ -1,0 +1,57 @@
+"""How a CMake build used each dependency, from what Ninja recorded."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from gpuvendor.build import environment
+from gpuvendor.checks.side import Watched
+from gpuvendor.system import process, trees
+
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh")
+
+
+class Use(Struct, frozen=True):
+    # No file of these was read, as when a copy in the toolkit shadows the pinned headers.
+    unread: tuple[str, ...] = ()
+    # These were copied, or given to a custom command, and Ninja cannot follow what came of that.
+    untracked: tuple[str, ...] = ()
+
+
+def trace(build_dir: Path, dependencies: Sequence[Watched]) -> Use:
+    read = _read_files(build_dir)
+    rules = (build_dir / "build.ninja").read_text(errors="replace").splitlines()
+    commands = "\n".join(line for line in rules if line.startswith("  COMMAND = "))
+    made = [path for path in read if path.is_relative_to(build_dir.resolve())]
+    unread, untracked = [], []
+    for each in dependencies:
+        root = Path(each.root).resolve()
+        if each.root in commands or _has_copy(each, [path for path in made if not path.is_relative_to(root)]):
+            untracked.append(each.name)
+        elif _leaves_traces(each) and not any(path.is_relative_to(root) for path in read):
+            unread.append(each.name)
+    return Use(tuple(unread), tuple(untracked))
+
+
+def _read_files(build_dir: Path) -> set[Path]:
+    """The headers and the sources. A large project lists each header thousands of times, hence the sort."""
+    ninja = shlex.quote(environment.NINJA)
+    headers, sources = f"{ninja} -t deps | sed -n 's/^    //p'", f"{ninja} -t inputs --no-shell-escape all"
+    listing = process.shell(f"({headers}; {sources}) | sort -u")
+    names = process.capture(listing, cwd=build_dir, env={"LC_ALL": "C"}).out.splitlines()
+    return {Path(os.path.realpath(build_dir / name)) for name in names}
+
+
+def _has_copy(dependency: Watched, paths: Sequence[Path]) -> bool:
+    contents = {(Path(name).name, file.sha256) for name, file in dependency.files.items()}
+    names = {name for name, _ in contents}
+    namesakes = ((path.name, trees.identify(path)) for path in paths if path.name in names)
+    return any(file and (name, file.sha256) in contents for name, file in namesakes)
+
+
+def _leaves_traces(dependency: Watched) -> bool:
+    """A shared library or a script may be used only when the checks run."""
+    return any(name.endswith(_HEADERS) for name in dependency.files) and not dependency.libraries()
