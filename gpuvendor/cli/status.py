@@ -10,16 +10,23 @@ from gpuvendor.cli import options
 @options.as_json
 @options.offline
 def command(names: tuple[str, ...], as_json: bool) -> int:
-    """Say whether the tree matches the pins. Exits 1 if it does not."""
+    """Say whether the tree matches the pins. Exits 1 if it does not, and 4 if it cannot tell."""
+    from gpuvendor.config.project import Dependency
+    from gpuvendor.errors import EnvironmentFault
     from gpuvendor.system import console, process
     from gpuvendor.vendor import survey, workspace
 
     project = workspace.for_reading()
     chosen = project.select(names or project.dependencies)
     gitlinks = project.repository.gitlinks() if project.repository else {}
-    found = process.in_parallel(
-        lambda each: survey.problems(project, each, gitlinks), chosen, 2 * process.cores()
-    )
+
+    def examine(dependency: Dependency) -> list[survey.Problem]:
+        try:
+            return survey.problems(project, dependency, gitlinks)
+        except EnvironmentFault as fault:
+            return [survey.Problem("unknown", f"{fault.cause}. {fault.remedy}")]
+
+    found = process.in_parallel(examine, chosen, 2 * process.cores())
     rows = [
         (each, problems[0].state if problems else "ok", problems)
         for each, problems in zip(chosen, found, strict=True)
@@ -42,6 +49,8 @@ def command(names: tuple[str, ...], as_json: bool) -> int:
                 for each, state, problems in rows
             ]
         )
+    if any(state == "unknown" for _, state, _ in rows):
+        return EnvironmentFault.exit_code
     if any(found):
         console.note(
             "`gpuvendor sync` makes the tree match the manifests; `gpuvendor patch NAME` keeps edits."

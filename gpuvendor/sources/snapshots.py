@@ -12,6 +12,8 @@ _NOT_THERE = ("not our ref", "unadvertised object", "couldn't find remote ref", 
 _ONE_PACK = ("-c", "fetch.unpackLimit=1", "-c", "core.fsync=none", "-c", "fetch.writeCommitGraph=false")
 # A pack that crosses no network is not worth the search for deltas, which is most of a shallow fetch.
 _LOCAL_SERVER = "--upload-pack=git -c pack.window=0 -c pack.compression=1 upload-pack"
+# For a fetch from a repository of the tool's choosing. Protocol 0 serves no commit that has no name.
+LOCALLY = {"GIT_ALLOW_PROTOCOL": "file", "GIT_CONFIG_PARAMETERS": "'protocol.version=2'"}
 # Files as upstream committed them, whatever this user's git would make of them.
 _AS_COMMITTED = (
     *("-c", "core.autocrlf=false", "-c", "core.symlinks=true", "-c", "core.sparseCheckout=false"),
@@ -30,9 +32,7 @@ def _fetch(folder: Path, url: str, *wanted: str, env: process.Env | None = None)
 
 
 def _copy(folder: Path, repository: Path, commit: str) -> bool:
-    local = {"GIT_ALLOW_PROTOCOL": "file", "GIT_PROTOCOL_FROM_USER": "1"}
-    settings = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "protocol.version", "GIT_CONFIG_VALUE_0": "2"}
-    return not _fetch(folder, str(repository), commit, env=local | settings).code
+    return not _fetch(folder, str(repository), commit, env=LOCALLY).code
 
 
 def _seal(repository: Path) -> str:
@@ -107,7 +107,7 @@ def nested(git_dir: Path, url: str, commit: str) -> Iterator[tuple[str, git.Subm
     entries = git.submodules("--blob", f"{commit}:.gitmodules", cwd=git_dir, git_dir=git_dir)
     if not entries:
         return
-    for line in git.names("--git-dir=.", "ls-tree", "-rz", commit, cwd=git_dir):
+    for line in git.names("--git-dir=.", "--work-tree=.", "ls-tree", "-rz", commit, cwd=git_dir):
         fields, _, path = line.partition("\t")
         entry = entries.get(path)
         if fields.startswith(git.GITLINK) and entry and entry.update != "none":

@@ -18,6 +18,7 @@ from typing import TypeVar
 
 import msgspec
 
+from gpuvendor.errors import EnvironmentFault
 from gpuvendor.system import files
 
 T = TypeVar("T")
@@ -63,7 +64,13 @@ def _new_lease(home: Path) -> tuple[Path, int]:
 
 def _lease() -> tuple[Path, int]:
     with _leasing:
-        return _new_lease(root())
+        try:
+            return _new_lease(root())
+        except OSError as error:
+            raise EnvironmentFault(
+                f"cannot write to the cache: {error}",
+                "Mend that, or name another folder in GPUVENDOR_CACHE_DIR.",
+            ) from None
 
 
 def release() -> None:

@@ -12,6 +12,8 @@ from gpuvendor.system import console, network, process
 GITLINK = "160000"
 TRANSFER_SECONDS = 3600
 _ENV = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0"}
+# In a vendored folder, a user's relative path to a hook would name one of upstream's files.
+_NO_HOOKS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 
 
 def attempt(
@@ -20,9 +22,11 @@ def attempt(
     env: process.Env | None = None,
     feed: str = "",
     timeout: float | None = None,
+    hooks: bool = False,
 ) -> process.Finished:
     full = {**_ENV, **(env or {})}
-    return process.capture(["git", *args], cwd=cwd, env=full, feed=os.fsencode(feed), timeout=timeout)
+    argv = ["git", *(() if hooks else _NO_HOOKS), *args]
+    return process.capture(argv, cwd=cwd, env=full, feed=os.fsencode(feed), timeout=timeout)
 
 
 def complaint(result: process.Finished) -> str:
@@ -103,10 +107,12 @@ class Submodule(NamedTuple):
 def submodules(*source: str | Path, cwd: Path, git_dir: Path | None = None) -> dict[str, Submodule]:
     """The entries of a .gitmodules (`--file PATH` or `--blob ID`), by path."""
     sections: dict[str, dict[str, str]] = {}
-    env = {"GIT_DIR": str(git_dir)} if git_dir else {}
+    env = {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": "."} if git_dir else {}  # its own may not be there yet
     result = attempt("config", "-z", "--no-includes", "--list", *source, cwd=cwd, env=env)
     if "bad config line" in result.err:
         raise BadInput(f"cannot read .gitmodules in {cwd}: {complaint(result)}", "Mend that line.")
+    if result.code and git_dir:
+        raise EnvironmentFault(f"git cannot read {git_dir}: {complaint(result)}", "Check it with `git fsck`.")
     for entry in result.out.split("\0"):
         full, _, value = entry.partition("\n")
         if full.startswith("submodule."):

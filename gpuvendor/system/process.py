@@ -1,6 +1,7 @@
 """The one place that runs subprocesses."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
 from gpuvendor.errors import EnvironmentFault
-from gpuvendor.system import console, reaper
+from gpuvendor.system import cache, console, reaper
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -126,6 +127,8 @@ def capture(
         return Finished(-1, "", f"timed out after {expired.timeout:.0f} s", True, expired.timeout)
     if _stopping.is_set():
         raise KeyboardInterrupt
+    if child.returncode and re.search(rb"space|writ|creat", err):  # git does not always say why it cannot
+        _refuse_full_disk(cwd)
     return Finished(child.returncode, os.fsdecode(out), os.fsdecode(err))
 
 
@@ -150,7 +153,7 @@ def execute(argv: Argv, *, cwd: Path, env: Env, timeout: float, step: console.St
         stop(child)
         _tell_reaper(f"-{child.pid}")
         if finished != 0:
-            _refuse_full_disk(cwd, tempfile.gettempdir())
+            _refuse_full_disk(cwd)
         size = os.fstat(log.fileno()).st_size
         head = os.pread(log.fileno(), OUTPUT_KEPT, 0).decode(errors="replace")
         gap = "\n[output cut]\n" if size > 2 * OUTPUT_KEPT else ""
@@ -161,9 +164,9 @@ def execute(argv: Argv, *, cwd: Path, env: Env, timeout: float, step: console.St
     return Finished(code, console.plain(text), "", timed_out, seconds)
 
 
-def _refuse_full_disk(*folders: str | Path) -> None:
+def _refuse_full_disk(cwd: Path | None) -> None:
     """A command that ran out of space may have had no room to say so, and would pass for a broken one."""
-    for folder in folders:
+    for folder in (cwd or ".", cache.root(), tempfile.gettempdir()):
         if Path(folder).exists() and shutil.disk_usage(folder).free < FULL_BELOW:
             raise EnvironmentFault(
                 f"a command failed while the disk of {folder} was full",
