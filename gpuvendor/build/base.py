@@ -32,7 +32,7 @@ class Order(NamedTuple):
 class Doubt(NamedTuple):
     """Signs that a build did not use a dependency as it was staged."""
 
-    name: str
+    name: str  # empty if it is about what the checks would run, whichever the dependency
     cause: str
     files: tuple[str, ...] = ()  # if given, it counts only when the pins differ in one of these
     unused: bool = False  # no trace of it was found, which counts only if it is the one on trial

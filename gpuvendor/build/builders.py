@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gpuvendor.build import environment, pep517, proof
 from gpuvendor.build.base import Order
+from gpuvendor.build.reuse import Keep
 from gpuvendor.config.settings import Build
 from gpuvendor.system import process
 
@@ -19,12 +20,12 @@ def python_dir(work: Path) -> Path:
     return work / "python"
 
 
-def commands(order: Order, work: Path, root: Path, *, pins_changed: bool) -> Iterator[process.Argv]:
+def commands(order: Order, work: Path, root: Path, keep: Keep) -> Iterator[process.Argv]:
     build = order.target.build
     if build and build.run:
         yield process.shell(build.run)
     elif build and build.cmake:
-        yield from _cmake(order, build, root, pins_changed)
+        yield from _cmake(order, build, root, keep)
     elif build and build.wheel:
         settings = [f"{name}={value}" for name, value in build.options.items()]
         yield [
@@ -39,15 +40,15 @@ def commands(order: Order, work: Path, root: Path, *, pins_changed: bool) -> Ite
         ]
 
 
-def _cmake(order: Order, build: Build, root: Path, pins_changed: bool) -> Iterator[process.Argv]:
+def _cmake(order: Order, build: Build, root: Path, keep: Keep) -> Iterator[process.Argv]:
     folder = build_dir(root)
     rules = folder / "CMakeFiles/rules.ninja"
-    is_inherited = pins_changed and rules.exists()
+    is_inherited = keep is Keep.OBJECTS
     if is_inherited:
         # Ninja knows what each object was compiled from. It does not know what a configure check or a
         # custom command read, so those run again.
         (folder / "CMakeCache.txt").unlink(missing_ok=True)
-        if re.search(r"(?m)^rule CUSTOM_COMMAND$", rules.read_text(errors="replace")):
+        if rules.exists() and re.search(r"(?m)^rule CUSTOM_COMMAND$", rules.read_text(errors="replace")):
             yield [environment.NINJA, "-C", folder, "-t", "clean", "-r", "CUSTOM_COMMAND"]
     defines = {
         **({} if build.preset else {"CMAKE_BUILD_TYPE": "Release"}),

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
@@ -13,20 +13,23 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from gpuvendor.build import base, builders, environment, inputs, proof, slots
+from gpuvendor.build import base, builders, environment, inputs, proof, reuse, slots
 from gpuvendor.build.base import Built, Doubt, Order
-from gpuvendor.checks.side import Side, Watched
+from gpuvendor.build.reuse import Keep
+from gpuvendor.checks.side import COPY, Side, Watched
 from gpuvendor.config import values
 from gpuvendor.system import console, files, process, trees
 from gpuvendor.verdict.results import Result
 
-_COPY = "source"
 _PROBE = re.compile(r"/CMakeFiles/(?![^/]+\.dir/)")
+_SHARED = re.compile(r"\.so(\.\d+)*$")
 
 
 class Layout(Protocol):
     """The files of a scratch copy, by their paths from the top of the repository."""
 
+    @property
+    def original(self) -> Path: ...
     @property
     def prefix(self) -> str: ...
     @property
@@ -40,23 +43,19 @@ def _wish(order: Order, layout: Layout) -> slots.Wish:
     how = order.target.build, order.cell.flags, order.cell.options, order.toolchain.identity, tools
     setup = files.key(how, environment.inputs(every=False))
     pins = files.key({name: (each.dependency.pin.label, each.tree.name) for name, each in order.used.items()})
-    return slots.Wish(
-        files.key(setup, pins, trees.name_of(layout.index), environment.inputs(every=True)), pins, setup
-    )
-
-
-def _is_portable(order: Order) -> bool:
-    """Whether outputs may outlast a pin. A Makefile that forgets a header would test the old code."""
-    build = order.target.build
-    tracked = build is not None and (build.cmake is not None or build.incremental)
-    return tracked and not any(map(proof.is_downloaded, order.used.values()))
+    variables, staged = files.key(environment.inputs(every=True)), trees.name_of(layout.index)
+    return slots.Wish(files.key(setup, pins, variables, staged), pins, setup, variables, staged)
 
 
 def stage(stack: ExitStack, project_root: Path, sides: Sequence[tuple[Order, Layout]]) -> list["Scratch"]:
     order, wishes = sides[0][0], [_wish(*side) for side in sides]
     group = files.key(project_root, order.cell_name, order.target_name)
-    taken = slots.take(stack, group, wishes, portable=_is_portable(order))
+    taken = slots.take(stack, group, wishes, portable=reuse.is_portable(order))
     return [Scratch(*side, wish, slot) for side, wish, slot in zip(sides, wishes, taken, strict=True)]
+
+
+def _in_slot(names: Iterable[str]) -> tuple[bytes, ...]:
+    return tuple(os.fsencode(f"{COPY}/{name}") for name in names)
 
 
 class Scratch:
@@ -64,55 +63,44 @@ class Scratch:
 
     def __init__(self, order: Order, layout: Layout, wish: slots.Wish, slot: slots.Slot) -> None:
         self.order, self.layout, self.wish, self.slot = order, layout, wish, slot
-        self.top = slot.work / _COPY
+        self.top = slot.work / COPY
         self.root = self.top / layout.prefix
-        self.before = before = slot.record
-        was_staged = [
-            os.fsdecode(name).removeprefix(f"{_COPY}/") for name in (before.staged if before else ())
-        ]
+        slot.wipe_leftovers()
+        self.before = before = slot.record if slot.is_intact() else None
+        staged = slot.record.staged if slot.record else ()
+        was_staged = {os.fsdecode(name).removeprefix(f"{COPY}/") for name in staged}
         present = trees.scan(self.top, {*was_staged, *layout.index})
-        is_whole = before is not None and slot.is_intact()
         self.is_built = bool(
-            is_whole
-            and before
-            and before.state == "built"
-            and before.wish == wish
-            and present == layout.index
+            before and (before.state, before.wish) == ("built", wish) and present == layout.index
         )
-        self.pins_changed = not before or before.wish.pins != wish.pins or before.state == "building"
-        if self.is_built:
-            return
-        use = before.use if before else inputs.Use()  # kept, in case this build does not finish
-        if not is_whole or not self._keeps_outputs():
+        self.keep = reuse.keep(order, before, wish, present, layout.index) if before else Keep.NOTHING
+        if not self.is_built:
+            self._stage(was_staged, present)
+
+    def _stage(self, was_staged: set[str], present: trees.Index) -> None:
+        slot, layout = self.slot, self.layout
+        if self.keep is Keep.NOTHING:
             slot.wipe_outputs()
             present = trees.scan(self.top, present)
-        slot.save(slots.Record(wish, "building", self._names({*was_staged, *layout.index}), use=use))
+        slot.save(slots.Record(self.wish, "building", _in_slot({*was_staged, *layout.index})))
         layout.write(self.top, present)
         self.root.mkdir(parents=True, exist_ok=True)
-        if self.pins_changed and layout.index.keys() - present.keys():
+        if self._may_seem_up_to_date(present):
             self._renew_dependencies()
         layout.make_repository(self.top)
-        assert slot.record
-        slot.record.staged = self._names(set(layout.index))
-        slot.save(slot.record)
+        slot.save(slots.Record(self.wish, "building", _in_slot(layout.index)))
 
-    def _names(self, names: set[str]) -> tuple[bytes, ...]:
-        return tuple(os.fsencode(f"{_COPY}/{name}") for name in names)
-
-    def _keeps_outputs(self) -> bool:
-        before, build = self.before, self.order.target.build
-        if not before or not build or before.wish.setup != self.wish.setup:
-            return False
-        cut_short = before.state == "building" and not build.cmake  # Ninja alone knows a half-written object
-        if cut_short or before.doubts:
-            return False
-        return before.wish.pins == self.wish.pins or (_is_portable(self.order) and not before.use.untracked)
+    def _may_seem_up_to_date(self, present: trees.Index) -> bool:
+        """A generated file that the project commits is copied too, and a new header may shadow an old one."""
+        if self.keep is Keep.NOTHING or not self.before or trees.name_of(present) != self.before.wish.files:
+            return True
+        return self.before.wish.pins != self.wish.pins and not self.layout.index.keys() <= present.keys()
 
     def _renew_dependencies(self) -> None:
-        """A new header may shadow one that an object was compiled from, which no build tool notices."""
+        now = time.time_ns()  # finer than the kernel's stamps, so that these are the newest files
         for watched in self.side.watched:
             for name in watched.files if Path(watched.root).is_relative_to(self.top) else ():
-                os.utime(Path(watched.root, name), follow_symlinks=False)
+                os.utime(Path(watched.root, name), ns=(now, now), follow_symlinks=False)
 
     @property
     def side(self) -> Side:
@@ -137,42 +125,53 @@ class Scratch:
             else ()
         )
         return Side(
-            str(self.root), order.toolchain.env | env, paths, str(self.slot.work), tuple(watched), runtime
+            *(str(self.root), order.toolchain.env | env, paths, str(self.slot.work), tuple(watched), runtime),
+            original=str(self.layout.original),
         )
 
     def build(self, jobs: int) -> Built:
         record, side = self.slot.record, self.side
         assert record
-        if self.is_built:
-            self.slot.save(record)  # marks it as used
-            return Built(
-                Result("passed"), side, record.artifacts, record.doubts, cached=True, unread=record.use.unread
-            )
-        stamps = proof.stamps(side.watched)
-        run = self._run(side, jobs)
-        edited = [Doubt(*pair) for pair in side.edited()]
-        if run.code:
-            failed = base.failure(self.order, run)
-            record.state, record.doubts = "building" if run.timed_out else "failed", tuple(edited)
-            self.slot.save(record)
-            return failed._replace(doubts=record.doubts)
-        record.outputs = self.slot.outputs()
-        outputs = [os.fsdecode(name) for name in record.outputs]
-        rewritten = proof.rewritten(stamps, proof.stamps(side.watched))
-        record.doubts = (*edited, *rewritten, *proof.downloads(self.order.used, self.slot.work, outputs))
-        roots = {each.name: Path(each.root) for each in side.watched} | proof.download_roots(
-            self.order.used, self.slot.work, outputs
+        if not self.is_built:
+            stamps = proof.stamps(side.watched)
+            run = self._run(side, jobs)
+            record.doubts = tuple(Doubt(*pair) for pair in side.edited())
+            if run.code:
+                failed = base.failure(self.order, run)
+                record.state = "building" if run.timed_out else "failed"
+                self.slot.save(record)
+                return failed._replace(doubts=record.doubts)
+            record.doubts += tuple(proof.rewritten(stamps, proof.stamps(side.watched)))
+            self._examine(record, side, run)
+        self.slot.save(record)  # which also marks it as used
+        libraries = (path for path in self._products(record) if _SHARED.search(path.name))
+        side = replace(side, made=tuple(os.path.relpath(path, self.slot.work) for path in libraries))
+        return Built(
+            Result("passed"), side, record.artifacts, record.doubts, self.is_built, unread=record.use.unread
         )
-        if (build := self.order.target.build) and build.cmake:
+
+    def _examine(self, record: slots.Record, side: Side, run: process.Finished) -> None:
+        """Complete the record of a build that has succeeded."""
+        build, used, work = self.order.target.build, self.order.used, self.slot.work
+        record.state, record.outputs, record.folders = "built", self.slot.outputs(), self.slot.folders()
+        outputs = [os.fsdecode(name) for name in record.outputs]
+        record.doubts += tuple(proof.downloads(used, work, outputs))
+        if (
+            build
+            and build.run
+            and any(name.endswith(("setup.py", "pyproject.toml")) for name in self.layout.index)
+        ):
+            record.doubts += tuple(proof.shared_installs(work))
+        roots = {each.name: Path(each.root) for each in side.watched}
+        roots |= proof.download_roots(used, work, outputs)
+        if build and build.cmake:
             placed = [replace(each, root=str(roots[each.name])) for each in side.watched]
             record.use = inputs.trace(builders.build_dir(self.root), placed)
-        record.artifacts = base.examine(self.order, run, self._products(outputs), roots)
-        record.state = "built"
-        if self.before and not self.pins_changed:  # what was not compiled again gave no warning again
+        record.artifacts = base.examine(self.order, run, self._products(record), roots)
+        if self.before and self.before.wish.pins == self.wish.pins:
+            # What was not compiled again gave no warning again.
             warnings = tuple(sorted({*self.before.artifacts.warnings, *record.artifacts.warnings}))
             record.artifacts = replace(record.artifacts, warnings=warnings)
-        self.slot.save(record)
-        return Built(Result("passed"), side, record.artifacts, record.doubts, unread=record.use.unread)
 
     def _run(self, side: Side, jobs: int) -> process.Finished:
         build, logs, started = self.order.target.build, [], time.monotonic()
@@ -180,13 +179,10 @@ class Scratch:
         if not build:
             return run
         env = environment.for_build(self.order, self.slot.work, jobs, tracks_headers=build.cmake is not None)
-        env |= side.env | {"CPM_SOURCE_CACHE": str(self.slot.work / "cpm")}
-        env |= environment.constraints(self.order)
-        env["LD_LIBRARY_PATH"] = side.environment()["LD_LIBRARY_PATH"]
+        env |= {name: value for name, value in side.environment().items() if name != "PATH"}
+        env |= {"CPM_SOURCE_CACHE": str(self.slot.work / "cpm")} | environment.constraints(self.order)
         with console.step(f"Building {self.order.title}") as step:
-            for argv in builders.commands(
-                self.order, self.slot.work, self.root, pins_changed=self.pins_changed
-            ):
+            for argv in builders.commands(self.order, self.slot.work, self.root, self.keep):
                 left = max(1.0, values.seconds(build.timeout) - (time.monotonic() - started))
                 run = process.execute(argv, cwd=self.root, env=env, timeout=left, step=step)
                 logs.append(run.out)
@@ -195,21 +191,18 @@ class Scratch:
         in_steps = base.work_seconds(builders.build_dir(self.root)) if build.cmake and not run.code else 0
         return run._replace(out="".join(logs), seconds=in_steps or time.monotonic() - started)
 
-    def _products(self, outputs: list[str]) -> list[Path]:
+    def _products(self, record: slots.Record) -> list[Path]:
         """What the build made, without CMake's probes and the packages that it only installed."""
         python = builders.python_dir(self.slot.work)
+        outputs = (os.fsdecode(name) for name in record.outputs)
         made = [
             self.slot.work / name
             for name in outputs
-            if name.startswith(f"{_COPY}/") and not _PROBE.search(name)
+            if name.startswith(f"{COPY}/") and not _PROBE.search(name)
         ]
-        records = (
-            marker.with_name("RECORD")
-            for marker in python.glob("lib/*/site-packages/*.dist-info/direct_url.json")
-        )
         installed = [
-            record.parent.parent / row[0]
-            for record in records
-            for row in csv.reader(record.read_text().splitlines())
+            marker.parent.parent / row[0]
+            for marker in python.glob("lib/*/site-packages/*.dist-info/direct_url.json")
+            for row in csv.reader(marker.with_name("RECORD").read_text().splitlines())
         ]
         return installed or made

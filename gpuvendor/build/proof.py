@@ -1,15 +1,21 @@
 """Showing that a build used the pins that it was given."""
 
+import json
 import os
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gpuvendor.build.base import Doubt
 from gpuvendor.checks.side import Watched
-from gpuvendor.system import trees
+from gpuvendor.system import process, trees
 from gpuvendor.vendor.materials import Material
 
 _LANDMARKS = 20
+_LIST_INSTALLS = """
+import importlib.metadata as m, json
+print(json.dumps([(each.metadata["Name"], each.read_text("direct_url.json")) for each in m.distributions()]))
+"""
 
 Stamps = dict[tuple[str, str], int]
 
@@ -34,6 +40,17 @@ def rewritten(before: Stamps, after: Stamps) -> Iterator[Doubt]:
             touched.setdefault(owner, []).append(name)
     for owner, names in touched.items():
         yield Doubt(owner, "the build rewrote files of", tuple(names))
+
+
+def shared_installs(work: Path) -> Iterator[Doubt]:
+    """After `pip install .` in the user's own environment, both trials would run what was built last."""
+    if not (python := shutil.which("python") or shutil.which("python3")):
+        return
+    listing = process.capture([python, "-c", _LIST_INSTALLS], cwd=work, timeout=60)
+    for name, source in () if listing.code else json.loads(listing.out):
+        if f"/{work.parent.name}/{work.name}/" in (source or ""):
+            shared = f"the build installed {name} for {python}, which both pins share"
+            yield Doubt("", f"{shared}; use `build: {{wheel: DIR}}`")
 
 
 def downloads(used: Mapping[str, Material], work: Path, outputs: Sequence[str]) -> Iterator[Doubt]:

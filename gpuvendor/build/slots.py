@@ -21,6 +21,8 @@ class Wish(NamedTuple):
     inputs: str  # everything that a build depends on
     pins: str
     setup: str  # the toolchain and the settings, which no build tool tracks
+    variables: str = ""
+    files: str = ""  # all that is staged
 
 
 class Record(Struct):
@@ -28,9 +30,15 @@ class Record(Struct):
     state: str  # building, failed or built
     staged: tuple[bytes, ...] = ()
     outputs: dict[bytes, tuple[int, int]] = {}
+    folders: tuple[bytes, ...] = ()  # all that there were after the build, since a test may need an empty one
     artifacts: Artifacts = Artifacts()
     doubts: tuple[Doubt, ...] = ()
     use: Use = Use()
+
+    @property
+    def is_tracked(self) -> bool:
+        """Whether the build tool will redo all that came of the pins. Only a finished build shows that."""
+        return self.state == "built" and not self.doubts and not self.use.untracked
 
 
 class Slot:
@@ -53,16 +61,34 @@ class Slot:
     def is_intact(self) -> bool:
         return self.record is not None and self.record.outputs.items() <= self.outputs().items()
 
+    def folders(self) -> tuple[bytes, ...]:
+        found: list[bytes] = []
+        for parent, inner, _ in os.walk(bytes(self.work)):
+            inner[:] = (name for name in inner if name not in (b".git", b"__pycache__"))
+            found.append(os.path.relpath(parent, bytes(self.work)))
+        return tuple(found)
+
     def wipe_outputs(self) -> None:
-        staged = {os.fsdecode(name) for name in (self.record.staged if self.record else ())}
-        folders = {str(parent) for name in staged for parent in Path(name).parents}
-        for folder in filter(
-            lambda at: (self.work / at).is_dir() and not (self.work / at).is_symlink(),
-            sorted(folders | {"."}),
-        ):
-            for path in list((self.work / folder).iterdir()):
-                if (name := str(path.relative_to(self.work))) not in staged and name not in folders:
-                    files.remove(path)
+        staged = {Path(os.fsdecode(name)) for name in (self.record.staged if self.record else ())}
+        self._remove_all_but(staged, {parent for name in staged for parent in name.parents})
+
+    def wipe_leftovers(self) -> None:
+        """What checks wrote, such as results and compiled kernels, must not reach a later trial."""
+        if (record := self.record) and record.state == "built":
+            folders = {Path(os.fsdecode(name)) for name in record.folders}
+            kept = {Path(os.fsdecode(name)) for name in (*record.staged, *record.outputs)}
+            self._remove_all_but(kept | {folder / ".git" for folder in folders}, folders)
+
+    def _remove_all_but(self, kept: set[Path], folders: set[Path]) -> None:
+        pending = [Path()] if self.work.is_dir() else []
+        while pending:
+            folder = pending.pop()
+            for entry in list(os.scandir(self.work / folder)):
+                name = folder / entry.name
+                if name in folders and entry.is_dir(follow_symlinks=False):
+                    pending.append(name)
+                elif name not in kept:
+                    files.remove(self.work / name)
 
 
 def take(stack: ExitStack, group: str, wishes: Sequence[Wish], *, portable: bool) -> list[Slot]:
@@ -78,9 +104,9 @@ def take(stack: ExitStack, group: str, wishes: Sequence[Wish], *, portable: bool
         if not (record := slot.record):
             return 1, 0
         age = -(slot.folder / "record").stat().st_mtime
-        if record.wish[1:] == wish[1:]:
+        if (record.wish.pins, record.wish.setup) == (wish.pins, wish.setup):
             return 3 + (record.wish == wish and record.state == "built"), age
-        return 2 if portable and record.wish.setup == wish.setup else 0, age
+        return 2 if portable and record.is_tracked and record.wish.setup == wish.setup else 0, age
 
     chosen: dict[int, Slot] = {}
     for _ in wishes:

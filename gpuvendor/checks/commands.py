@@ -21,6 +21,18 @@ T = TypeVar("T")
 GIVE_UP_AFTER = 3  # rounds in which a side gave no time at all
 _FULL_BELOW = 256 << 20
 _HINT_LIMIT = 100_000  # the kernel's limit on one variable is 128 KiB
+# By default these are under $HOME, where one pin would find the kernels that the other compiled or tuned.
+_JIT_CACHES = (
+    "CUPY_CACHE_DIR",
+    "CUTE_DSL_CACHE_DIR",
+    "DG_JIT_CACHE_DIR",
+    "FLASHINFER_WORKSPACE_BASE",
+    "MIOPEN_CUSTOM_CACHE_DIR",
+    "NUMBA_CACHE_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TORCH_EXTENSIONS_DIR",
+    "TRITON_CACHE_DIR",
+)
 
 
 class Commands:
@@ -35,6 +47,7 @@ class Commands:
         side, result = self.sides[number], cache.temporary() / f"result{suffix}"
         hint = "\n".join(self.only)
         env = side.environment() | side.tracing(self.traces[number])
+        env |= {name: f"{side.folder}/jit/{name.lower()}" for name in _JIT_CACHES}
         env |= {"GPUVENDOR_RESULT": str(result), "GPUVENDOR_CASES": hint if len(hint) < _HINT_LIMIT else ""}
         argv = process.shell(check.run) if check.run else _ctest(check, side, result, self.only)
         run = process.execute(argv, cwd=Path(side.cwd), env=env, timeout=values.seconds(check.timeout))

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuvendor import toolchains
-from gpuvendor.checks import perf, smoke
+from gpuvendor.checks import loaded, perf, smoke
 from gpuvendor.checks.commands import Commands
 from gpuvendor.checks.side import Side
 from gpuvendor.checks.suite import Suite
@@ -114,11 +114,8 @@ def _gate(job: Job, task: Task, gate: GateName, gpus: list[Gpu], is_unsafe: bool
         else:
             judged = perf.compare(runner.sample, job.gate, is_unsafe=is_unsafe)
     doubts = [f"{cause} {name}" for side in task.sides for name, cause in side.edited()]
-    doubts += [
-        text
-        for side, traces in zip(task.sides, runner.traces, strict=True)
-        for text in side.impostors(traces)
-    ]
+    for side, traces in zip(task.sides, runner.traces, strict=True):
+        doubts += loaded.impostors(side, traces)
     for doubt in dict.fromkeys(doubts):
         yield Finding(job.name, task.name, gate, "", "not-run", f"the pin was not what ran: {doubt}")
     for case, status, detail, log, measure in judged:

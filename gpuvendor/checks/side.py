@@ -8,7 +8,9 @@ from msgspec import Struct
 
 from gpuvendor.system import process, trees
 
+COPY = "source"  # in a side's folder: the scratch copy of the repository
 _LIBRARY = re.compile(r"(lib[^/.]+)\.so(\.\d+)*")
+_SEARCHED = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")
 
 
 class Watched(Struct, frozen=True):
@@ -31,11 +33,38 @@ class Side(Struct, frozen=True):
     watched: tuple[Watched, ...] = ()
     runtime: tuple[str, ...] = ()  # folders of libraries that no pin supplies
     cudnn_for: str = ""  # the major CUDA release, if the suite was built against cuDNN
+    original: str = ""  # the top of the working tree, if the folder has a copy of it
+    made: tuple[str, ...] = ()  # in the folder: the shared libraries that the build made
+
+    @property
+    def copy(self) -> Path:
+        return Path(self.folder, COPY)
 
     def environment(self) -> dict[str, str]:
+        """The variables to set. Those of the user's that lead into the working tree lead to the copy."""
         pinned = (str(each.root / path.parent) for each in self.watched for path in each.libraries())
         paths = self.paths | {"LD_LIBRARY_PATH": (*dict.fromkeys(pinned), *self.runtime)}
-        return self.env | {name: process.search_path(name, *folders) for name, folders in paths.items()}
+        for name in _SEARCHED:
+            if copies := self._copies(os.environ.get(name, "").split(os.pathsep)):
+                paths[name] = (*paths.get(name, ()), *copies)
+        env = self.env | {name: process.search_path(name, *folders) for name, folders in paths.items()}
+        return env | self._redirected({**os.environ, **env})
+
+    def _copies(self, folders: list[str]) -> list[str]:
+        real = (Path(os.path.realpath(folder)) for folder in folders if folder.startswith("/"))
+        inside = (path for path in real if self.original and path.is_relative_to(self.original))
+        copies = (self.copy / path.relative_to(self.original) for path in inside)
+        return [str(copy) for copy in copies if copy.exists()]
+
+    def _redirected(self, env: dict[str, str]) -> dict[str, str]:
+        """The variables, such as CUTLASS_DIR, that name a dependency's folder in the working tree."""
+        roots = (Path(each.root) for each in self.watched if Path(each.root).is_relative_to(self.copy))
+        places = "|".join(re.escape(str(root.relative_to(self.copy))) for root in roots)
+        if not places:
+            return {}
+        top = re.compile(rf"{re.escape(self.original)}(?=/({places})(?![\w.-]))")
+        naming = {name: value for name, value in env.items() if top.search(value)}
+        return {name: top.sub(lambda _: str(self.copy), value) for name, value in naming.items()}
 
     def edited(self) -> list[tuple[str, str]]:
         """Each dependency whose files are no longer the pin's, and the start of a sentence that says so."""
@@ -45,26 +74,11 @@ class Side(Struct, frozen=True):
         )
         return [(each.name, f"the trial changed {names[0]} of") for each, names in found if names]
 
-    def tracing(self, folder: Path) -> dict[str, str]:
-        """Variables that make the loader write down each library that it loads, if any is pinned."""
-        pinned = any(each.libraries() for each in self.watched)
-        return {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "loaded")} if pinned else {}
-
-    def impostors(self, folder: Path) -> list[str]:
-        """The traced libraries that have the name of a pinned one, or of a part of one, and other bytes."""
-        pinned = [(each, path) for each in self.watched for path in each.libraries()]
-        stems = {path.name.partition(".")[0]: each.name for each, path in pinned}
-        genuine = {str(each.root / path) for each, path in pinned}
-        contents = {each.files[str(path)].sha256 for each, path in pinned}
-        traces = "".join(os.fsdecode(trace.read_bytes()) for trace in folder.glob("loaded.*"))
-        found = []
-        for loaded in sorted(set(re.findall(r"calling init: (.+)", traces))):
-            path, stem = Path(self.cwd, loaded).resolve(), Path(loaded).name.partition(".")[0]
-            owner = stems.get(stem) or stems.get(stem.partition("_")[0])
-            if (
-                owner
-                and str(path) not in genuine
-                and not ((file := trees.identify(path)) and file.sha256 in contents)
-            ):
-                found.append(f"{loaded} was loaded, which is not the pinned {owner}")
-        return found
+    def tracing(self, traces: Path) -> dict[str, str]:
+        """The variables that make a check write down, in that folder, what it loads."""
+        env: dict[str, str] = {}
+        if self.made or any(each.libraries() for each in self.watched):
+            env |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(traces / "loaded")}
+        if self.original:  # Python then writes a file for each module, under the path of its source
+            env |= {"PYTHONPYCACHEPREFIX": str(traces / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
+        return env

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from gpuvendor.system import cache, files, git, trees
 from gpuvendor.verdict.model import Origin
 
 _COMPILED = (b"\x7fELF", b"!<ar")
-_CMAKE_CACHE = "/CMakeCache.txt"
+_MADE_FOLDER = re.compile(r"(.+)/(CMakeCache\.txt|pyvenv\.cfg|conda-meta/history)")
 
 Files = dict[str, tuple[Path, trees.File]]  # by path from the top of the repository: the folder that has each
 
@@ -42,11 +43,14 @@ class Checkout:
         names = git.working_files(top, left_out) if repository else list(trees.walk(top))
         untracked = set(git.names("ls-files", "-zo", "--exclude-standard", cwd=top) if repository else names)
         # A stray build output could pass for up to date, and both sides would then run the same binary.
-        left_out |= {name.removesuffix(_CMAKE_CACHE) for name in untracked if name.endswith(_CMAKE_CACHE)}
+        made = {found[1] for name in untracked if (found := _MADE_FOLDER.fullmatch(name))}
         names = [name for name in names if not _is_below(name, left_out) and "__pycache__/" not in name]
-        index = trees.scan(
-            top, [name for name in names if name not in untracked or not _is_compiled(top / name)]
-        )
+        strays = {
+            name
+            for name in untracked.intersection(names)
+            if _is_below(name, made) or _is_compiled(top / name)
+        }
+        index = trees.scan(top, [name for name in names if name not in strays])
         return {name: _rooted(top, name, file) for name, file in index.items()}
 
 

@@ -39,14 +39,22 @@ class Evidence:
     def _doubts(self) -> Iterator[str]:
         for order, built in zip(self.orders, self.sides, strict=True):
             unread = [Doubt(name, _UNREAD, unused=True) for name in built.unread if name not in self.bypassed]
-            for name, cause, files, unused in (*built.doubts, *unread):
-                if unused and name not in self.on_trial:
-                    continue
-                first, last = (each.used[name] for each in (self.orders[0], self.orders[-1]))
-                telling = sorted(set(files) & set(trees.differences(first.tree.files, last.tree.files)))
-                if telling or not files:
-                    which = f": {survey.few(telling)}" if files else ""
-                    yield f"{cause} {name} {order.used[name].dependency.pin.label}{which}"
+            for doubt in (*built.doubts, *unread):
+                if text := self._stated(doubt, order):
+                    yield text
+
+    def _stated(self, doubt: Doubt, order: Order) -> str:
+        """Nothing, if it does not bear on this run."""
+        if not doubt.name:
+            return doubt.cause if self.gates != ("build",) else ""
+        if doubt.unused and doubt.name not in self.on_trial:
+            return ""
+        text = f"{doubt.cause} {doubt.name} {order.used[doubt.name].dependency.pin.label}"
+        if not doubt.files:
+            return text
+        old, new = (each.used[doubt.name].tree.files for each in (self.orders[0], self.orders[-1]))
+        telling = sorted(set(doubt.files) & set(trees.differences(old, new)))
+        return f"{text}: {survey.few(telling)}" if telling else ""
 
     @property
     def task(self) -> Task | None:

@@ -15,7 +15,7 @@ class Layout:
     def __init__(self, trial: Trial, cell: Cell, target: Target) -> None:
         self.checkout, self.project = trial.checkout, trial.checkout.project
         project = self.project
-        self.prefix = project.from_top(".")
+        self.original, self.prefix = project.top, project.from_top(".")
         placed = [each.name for each in project.select([]) if each.manifest.path]
         names = dict.fromkeys([*placed, *target.uses, *trial.moved])
         self.materials = [trial.material(name, cell) for name in names]

@@ -103,3 +103,9 @@ def test_a_check_that_edits_the_candidate(compare):
 
 def test_a_run_that_no_longer_crashes(compare):
     assert compare("kill -SEGV $$", junit(a="pass"), 0) == {"(command)": "fixed", "a": "added"}
+
+
+@pytest.mark.parametrize("later", [junit(a="fail", b="fail"), "kill -SEGV $$"])
+def test_a_failure_that_shows_only_in_a_rerun(compare, later):
+    steady = junit(a="pass", b="fail")
+    assert "undecided" in compare(steady, f"if mkdir once; then {steady}; else {later}; fi", 3).values()
