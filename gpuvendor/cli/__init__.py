@@ -130,12 +130,15 @@ def main() -> NoReturn:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    code = _run()
+    try:
+        code = _run()
+    except OSError:  # no room even for the message; Python's own exit code would read as unsafe
+        code = EnvironmentFault.exit_code
     if process := sys.modules.get("gpuvendor.system.process"):
         process.finish(interrupted=code == INTERRUPTED)
     if cache := sys.modules.get("gpuvendor.system.cache"):
         cache.release()
-    if code == INTERRUPTED:
-        os._exit(code)  # a thread may still be waiting for a server or a lock
+    if code in (INTERRUPTED, EnvironmentFault.exit_code):
+        os._exit(code)  # Python would wait for a thread on a silent server, or fail to flush a full stream
     gc.freeze()  # spares the collections at exit, a tenth of a short run
     sys.exit(code)

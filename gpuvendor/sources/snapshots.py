@@ -14,6 +14,8 @@ _ONE_PACK = ("-c", "fetch.unpackLimit=1", "-c", "core.fsync=none", "-c", "fetch.
 _LOCAL_SERVER = "--upload-pack=git -c pack.window=0 -c pack.compression=1 upload-pack"
 # For a fetch from a repository of the tool's choosing. Protocol 0 serves no commit that has no name.
 LOCALLY = {"GIT_ALLOW_PROTOCOL": "file", "GIT_CONFIG_PARAMETERS": "'protocol.version=2'"}
+# Upstream chose a nested submodule's URL, so git's rules for addresses that the user did not type apply.
+NOT_TYPED = {"GIT_PROTOCOL_FROM_USER": "0"}
 # Files as upstream committed them, whatever this user's git would make of them.
 _AS_COMMITTED = (
     *("-c", "core.autocrlf=false", "-c", "core.symlinks=true", "-c", "core.sparseCheckout=false"),
@@ -54,8 +56,7 @@ def get(url: str, commit: str, nearby: Sequence[Path] = (), *, nested: bool = Fa
         if (folder / ".git").exists() or (folder / "HEAD").is_file()
     ):
         network.require(f"commit {commit[:12]} of {url}")
-        # Upstream chose a nested URL, so git's rules for addresses that the user did not type apply.
-        _download(made, url, commit, {"GIT_PROTOCOL_FROM_USER": "0"} if nested else {})
+        _download(made, url, commit, NOT_TYPED if nested else {})
     cache.store(made / "seal", _seal(made))
     cache.publish(made, entry)
     return entry

@@ -4,11 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.faults import scene
-from tests.support import Project
+from tests.support import TOOL, Project
 
 PAGE = 4096
 INSIDE = "GPUVENDOR_TEST_DISK"
@@ -122,3 +123,10 @@ def test_a_check_that_fills_the_disk_and_says_nothing(project, upstream, tmp_pat
     greedy = "test ! -e third_party/lib/new.h || cat /dev/zero > big 2> /dev/null"
     project.with_library(upstream, target={"smoke": {"run": greedy}})
     assert "was full" in project.run("bump", "lib", "--to", "v1.1", code=4).err
+
+
+def test_output_that_cannot_be_written_is_no_verdict(app):
+    with Path("/dev/full").open("w") as full:
+        for stream in ("stdout", "stderr"):
+            run = subprocess.run([*TOOL, "compare", "lib", "v1.0", "v1.1"], cwd=app.root, **{stream: full})
+            assert run.returncode == 4

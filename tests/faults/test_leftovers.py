@@ -71,3 +71,17 @@ def test_ctrl_c_does_not_wait_for_a_silent_server(project, start, tmp_path, monk
             assert run.wait(60) == 130
         finally:
             over.set()
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_fetch_that_left_part_of_a_commit(app, upstream, whole):
+    inner = support.Project(app.root / "third_party/lib", init=False)
+    commit = upstream.release("v2.0", {"lib.h": "#define ANSWER 0x2a\n"})
+    if whole:
+        inner.git("fetch", "-q", "--unshallow", "--no-tags", "origin", "v1.0")
+    for name in (commit, upstream.git("rev-parse", f"{commit}^{{tree}}")):
+        loose = f"objects/{name[:2]}/{name[2:]}"
+        app.write({f".git/modules/third_party/lib/{loose}": (upstream.root / ".git" / loose).read_bytes()})
+    app.run("bump", "lib", "--to", "v2.0")
+    inner.git("fsck", "--full")
+    assert inner.git("show", "HEAD:lib.h") == "#define ANSWER 0x2a"
