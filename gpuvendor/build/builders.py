@@ -8,8 +8,11 @@ from pathlib import Path
 from gpuvendor.build import environment, pep517, proof
 from gpuvendor.build.base import Order
 from gpuvendor.build.reuse import Keep
+from gpuvendor.checks.commands import shell
 from gpuvendor.config.settings import Build
 from gpuvendor.system import process
+
+_BLIND_RULE = re.compile(r"(?m)^rule (CUSTOM_COMMAND|\S+_LINKER_\S+)$")
 
 
 def build_dir(root: Path) -> Path:
@@ -23,7 +26,7 @@ def python_dir(work: Path) -> Path:
 def commands(order: Order, work: Path, root: Path, keep: Keep) -> Iterator[process.Argv]:
     build = order.target.build
     if build and build.run:
-        yield process.shell(build.run)
+        yield shell(build.run)
     elif build and build.cmake:
         yield from _cmake(order, build, root, keep)
     elif build and build.wheel:
@@ -45,11 +48,11 @@ def _cmake(order: Order, build: Build, root: Path, keep: Keep) -> Iterator[proce
     rules = folder / "CMakeFiles/rules.ninja"
     is_inherited = keep is Keep.OBJECTS
     if is_inherited:
-        # Ninja knows what each object was compiled from. It does not know what a configure check or a
-        # custom command read, so those run again.
+        # Ninja knows what each object was compiled from. It does not know what a configure check, a
+        # custom command or a linker's -l read, so those run again.
         (folder / "CMakeCache.txt").unlink(missing_ok=True)
-        if rules.exists() and re.search(r"(?m)^rule CUSTOM_COMMAND$", rules.read_text(errors="replace")):
-            yield [environment.NINJA, "-C", folder, "-t", "clean", "-r", "CUSTOM_COMMAND"]
+        if blind := _BLIND_RULE.findall(rules.read_text(errors="replace") if rules.exists() else ""):
+            yield [environment.NINJA, "-C", folder, "-t", "clean", "-r", *blind]
     defines = {
         **({} if build.preset else {"CMAKE_BUILD_TYPE": "Release"}),
         "CMAKE_MAKE_PROGRAM": environment.NINJA,

@@ -49,7 +49,7 @@ class Commands:
         env = side.environment() | side.tracing(self.traces[number])
         env |= {name: f"{side.folder}/jit/{name.lower()}" for name in _JIT_CACHES}
         env |= {"GPUVENDOR_RESULT": str(result), "GPUVENDOR_CASES": hint if len(hint) < _HINT_LIMIT else ""}
-        argv = process.shell(check.run) if check.run else _ctest(check, side, result, self.only)
+        argv = shell(check.run) if check.run else _ctest(check, side, result, self.only)
         run = process.execute(argv, cwd=Path(side.cwd), env=env, timeout=values.seconds(check.timeout))
         folders = (side.cwd, tempfile.gettempdir())
         if (
@@ -119,6 +119,11 @@ class Commands:
             for case, each in read.items()
         }
         return timings | ending
+
+
+def shell(command: str) -> process.Argv:
+    """A script of several lines stops at the first that fails, which would otherwise go unseen."""
+    return process.shell(f"set -e; {command}" if "\n" in command.strip() else command)
 
 
 def _failure(run: process.Finished) -> Result:

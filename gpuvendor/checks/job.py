@@ -18,6 +18,7 @@ from gpuvendor.config.settings import Cell, Gate, GateName, Target
 from gpuvendor.system import console, files
 from gpuvendor.toolchains import Gpu, Missing, cuda, rocm
 from gpuvendor.verdict.model import BLOCKING, OPEN, Finding
+from gpuvendor.verdict.results import COMMAND
 
 # Not the user's TMPDIR or cache: every run on the machine must find the same lock.
 _MACHINE = Path("/dev/shm") if Path("/dev/shm").is_dir() else Path(tempfile.gettempdir())
@@ -119,6 +120,7 @@ def _gate(job: Job, task: Task, gate: GateName, gpus: list[Gpu], is_unsafe: bool
     for doubt in dict.fromkeys(doubts):
         yield Finding(job.name, task.name, gate, "", "not-run", f"the pin was not what ran: {doubt}")
     for case, status, detail, log, measure in judged:
-        if status in (*BLOCKING, *OPEN) and (excuse := job.gate.excuse(case)):
+        is_crash = (case, status) == (COMMAND, "regressed")  # it stands for every case that it cut off
+        if status in (*BLOCKING, *OPEN) and not is_crash and (excuse := job.gate.excuse(case)):
             status, detail = "ignored", f"{excuse} ({detail})"
         yield Finding(job.name, task.name, gate, case, status, detail, log=log, measure=measure)

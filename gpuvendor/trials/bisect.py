@@ -1,6 +1,7 @@
 """Finding the first release or commit that has a regression."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -10,8 +11,8 @@ from gpuvendor.config.project import Dependency, Project
 from gpuvendor.config.settings import GATES
 from gpuvendor.errors import BadInput
 from gpuvendor.sources.git import GitUpstream
-from gpuvendor.system import cache, console
-from gpuvendor.trials import changes, checkout, comparison, trial
+from gpuvendor.system import cache, console, trees
+from gpuvendor.trials import changes, comparison, trial
 from gpuvendor.trials.comparison import Comparison
 from gpuvendor.trials.scope import Scope
 from gpuvendor.verdict.model import Report, Tried
@@ -79,6 +80,13 @@ def _is_bad(report: Report, scope: Scope) -> bool | None:
     return False if report.verdict == "safe" else None
 
 
+def _progress(compared: Comparison, *question: object) -> Path:
+    """Where an interrupted search keeps its verdicts, which hold only until the project changes."""
+    own = {name: file for name, (_, file) in compared.checkout.files.items()}
+    swapped = {name: material.tree.name for name, material in compared.pins.swapped.items()}
+    return cache.note("bisect", compared.project.root, trees.name_of(own), swapped, *question)
+
+
 def bisect(
     project: Project, name: str, ends: tuple[str, str], scope: Scope, swaps: Sequence[str], *, by_commit: bool
 ) -> Report:
@@ -90,17 +98,7 @@ def bisect(
         ref.lower() in (pin.commit or "") for ref, pin in zip(ends, (good, bad), strict=True) if len(ref) >= 7
     )
     line = [good, *_between(project, dependency, good, bad, by_commit or typed_commit), bad]
-    record = cache.note(
-        "bisect",
-        project.root,
-        checkout.origin(project),
-        project.settings,
-        dependency,
-        good,
-        bad,
-        scope,
-        swaps,
-    )
+    record = _progress(compared, good, bad, name, scope)
     known = cache.load(record, dict[str, Report]) or {}
     tried: list[Tried] = []
 

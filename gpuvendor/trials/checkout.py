@@ -99,6 +99,15 @@ class Committed(Checkout):
         }
 
 
+def ignored_in(project: Project, errors: str) -> list[str]:
+    """The files that git ignores, and so no trial has, whose names are in a build's errors."""
+    if not errors or not project.repository:
+        return []
+    words = set(re.findall(r"[\w+-]+(?:\.[\w+-]+)+", errors))
+    ignored = git.names("ls-files", "-zoi", "--exclude-standard", "--directory", cwd=project.top)
+    return [name for name in ignored if name.rpartition("/")[2] in words]
+
+
 def origin(project: Project, cells: tuple[str, ...] = ()) -> Origin:
     if not project.repository or not (commit := project.repository.head()):
         return Origin(cells=cells)

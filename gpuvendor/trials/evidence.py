@@ -49,7 +49,9 @@ class Evidence:
             return doubt.cause if self.gates != ("build",) else ""
         if doubt.unused and doubt.name not in self.on_trial:
             return ""
-        text = f"{doubt.cause} {doubt.name} {order.used[doubt.name].dependency.pin.label}"
+        material = order.used[doubt.name]
+        which = "as --with gives it" if material.swapped else material.dependency.pin.label
+        text = f"{doubt.cause} {doubt.name} {which}"
         if not doubt.files:
             return text
         old, new = (each.used[doubt.name].tree.files for each in (self.orders[0], self.orders[-1]))

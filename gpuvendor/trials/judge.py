@@ -81,7 +81,10 @@ def prepare(
         findings=tuple(findings),
         cells=tuple(cells.values()),
         not_covered=chosen.left_out,
-        notes=_edit_notes(project, new, [unit.orders[-1] for unit in units]),
+        notes=(
+            *_edit_notes(project, new, [unit.orders[-1] for unit in units]),
+            *_ignored_notes(project, built),
+        ),
         partial=bool(scope.targets or scope.cases or new.pins.swapped),
         project=checkout.origin(project, chosen.relevant),
     )
@@ -135,6 +138,14 @@ def _edit_notes(project: Project, trial: Trial, orders: list[Order]) -> tuple[st
         if path and survey.edits(project, dependency, [material.tree.files], deletions=False):
             notes.append(f"{path} differs from its pin, which was used; to use it, give --with {name}={path}")
     return tuple(notes)
+
+
+def _ignored_notes(project: Project, built: list[list[Built]]) -> list[str]:
+    errors = " ".join(sides[-1].result.detail for sides in built if not any(each.side for each in sides))
+    return [
+        f"git ignores {name}, so no trial has it; add it to git, or have the build make it"
+        for name in checkout.ignored_in(project, errors)
+    ]
 
 
 def run_job(job: Job) -> Checked:

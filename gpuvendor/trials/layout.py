@@ -62,6 +62,14 @@ class Layout:
 
     def make_repository(self, top: Path) -> None:
         """Builds ask git for a version, and run `git submodule update`. Here that keeps the candidate."""
+        try:
+            self._update_repository(top)
+        except EnvironmentFault:  # it is damaged, or a run that was killed left it locked
+            for git_dir in list(top.rglob(".git")):
+                files.remove(git_dir)
+            self._update_repository(top)
+
+    def _update_repository(self, top: Path) -> None:
         repository, commit = self.project.repository, self.checkout.commit
         if not repository:
             return

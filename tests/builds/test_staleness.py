@@ -1,5 +1,7 @@
 """Nothing that an earlier build or check left in a scratch copy decides a later verdict."""
 
+import subprocess
+
 import pytest
 
 from tests.builds.test_cmake import CMAKE, LISTS
@@ -121,3 +123,27 @@ def test_a_build_in_a_source_folder_does_not_hide_that_folder(project, upstream)
     project.with_library(upstream, target={"build": {"run": f"{CC} -include src/own.h"}})
     project.write({"src/CMakeCache.txt": ""})
     project.run("build")
+
+
+def test_a_static_library_that_is_linked_by_name(project, upstream):
+    upstream.git("checkout", "-q", "v1.1")
+    for tag, answer in (("v2.0", 42), ("v2.1", 42), ("v2.2", 41)):
+        upstream.write({"answer.c": f"int answer(void) {{ return {answer}; }}\n"})
+        subprocess.run(
+            "cc -c answer.c && ar r libanswer.a answer.o", shell=True, cwd=upstream.root, check=True
+        )
+        upstream.release(tag)
+    linking = "target_link_directories(apart PRIVATE third_party/lib)\ntarget_link_libraries(apart answer)\n"
+    use = "int answer(void); int main(void) { return answer() != 42; }\n"
+    project.write({"CMakeLists.txt": LISTS + linking, "apart.c": use})
+    project.with_library(upstream, target=CMAKE, tag="v2.0")
+    project.run("compare", "lib", "v2.0", "v2.1")
+    assert "apart" in project.run("bump", "lib", "--json", code=1).cases("regressed")
+
+
+def test_a_scratch_repository_that_was_left_locked(app, own_machine):
+    app.run("build")
+    [git_dir] = own_machine.glob("cache/slots/*/work/source/.git")
+    (git_dir / "index.lock").touch()
+    app.write({"main.c": app.read("main.c") + "\n"})
+    app.run("test")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpuvendor.checks import formats
 from tests.support import Upstream
 
 BODIES = {"pass": "", "fail": '<failure message="wrong"/>', "skip": "<skipped/>"}
@@ -109,3 +110,16 @@ def test_a_run_that_no_longer_crashes(compare):
 def test_a_failure_that_shows_only_in_a_rerun(compare, later):
     steady = junit(a="pass", b="fail")
     assert "undecided" in compare(steady, f"if mkdir once; then {steady}; else {later}; fi", 3).values()
+
+
+def test_ctest_shows_the_assertion_that_googletest_failed(tmp_path):
+    output = "[ RUN ] A.B\n/src/t.cc:3: Failure\nValue of: ok()\n  Actual: false\n[ FAILED ] A.B"
+    case = f'<testcase name="A.B" status="fail"><failure/><system-out>{output}</system-out></testcase>'
+    (tmp_path / "result.xml").write_text(f"<testsuite>{case}</testsuite>")
+    [result] = formats.read_tests(tmp_path / "result.xml").values()
+    assert result.detail == "t.cc:3: Failure Value of: ok() Actual: false"
+
+
+def test_a_crash_that_cut_cases_off_cannot_be_ignored(compare):
+    old, new = junit(a="pass", b="pass"), junit(a="pass") + "; kill -SEGV $$"
+    assert compare(old, new, 1, ignore={"(*": "it crashes on exit"})["(command)"] == "regressed"

@@ -151,3 +151,16 @@ def test_a_bad_call_changes_nothing(app, arguments):
     before = app.snapshot()
     assert "error" in app.run("bump", *arguments, code=2).err.lower()
     assert app.snapshot() == before
+
+
+def test_a_line_that_fails_in_the_middle_of_a_script(project, upstream):
+    project.with_library(upstream, target={"smoke": {"run": "./app\necho done\n"}})
+    assert project.run("bump", "lib", "--json", code=1).cases("regressed") == ["(command)"]
+
+
+def test_a_file_that_the_build_needs_and_git_ignores(app):
+    app.write(
+        {".gitignore": "local.h\n*.log\n", "local.h": "", "a.log": "", "main.c": '#include "local.h"\n'}
+    )
+    [note] = app.run("bump", "lib", "--json", code=3).json["notes"]
+    assert note.startswith("git ignores local.h, so no trial has it")

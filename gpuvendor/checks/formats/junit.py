@@ -1,6 +1,7 @@
 """JUnit XML, as pytest, CTest and GoogleTest write it."""
 
 import io
+import itertools
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, ParseError
 
@@ -62,14 +63,23 @@ def _message(element: Element) -> str:
     return console.one_line(element.get("message") or element.text or "")
 
 
+def _gist(output: str) -> str:
+    """GoogleTest's first failed assertion, or else the last lines."""
+    lines = output.strip().splitlines()
+    for number, line in enumerate(lines):
+        if line.endswith(": Failure"):
+            told = itertools.takewhile(lambda each: not each.startswith("["), lines[number + 1 : number + 6])
+            return console.one_line(" ".join([line.rpartition("/")[2], *told]))
+    return console.one_line(" ".join(lines[-3:]))
+
+
 def _result(case: Element) -> Result:
     status = case.get("status", "").lower()
     faults = [child for child in case if child.tag in _FAULTS]
     if faults or status in ("fail", "failed", "failure", "error"):
         message = _message(faults[0]) if faults else ""
         if status == "fail":  # CTest, whose message is only the kind of ending
-            output = (case.findtext("system-out") or "").strip().splitlines()
-            message = ": ".join(filter(None, (message, console.one_line(" ".join(output[-3:])))))
+            message = ": ".join(filter(None, (message, _gist(case.findtext("system-out") or ""))))
         return Result("failed", message or "failed")
     if (skip := case.find("skipped")) is not None:
         return Result("failed" if _message(skip) in _COULD_NOT_START else "skipped", _message(skip))
