@@ -178,7 +178,8 @@ class Scratch:
         run = process.Finished(0, "")
         if not build:
             return run
-        env = environment.for_build(self.order, self.slot.work, jobs, tracks_headers=build.cmake is not None)
+        is_tracked = bool(build.cmake) and reuse.tracks_headers(self.order)
+        env = environment.for_build(self.order, self.slot.work, jobs, tracks_headers=is_tracked)
         env |= {name: value for name, value in side.environment().items() if name != "PATH"}
         env |= {"CPM_SOURCE_CACHE": str(self.slot.work / "cpm")} | environment.constraints(self.order)
         with console.step(f"Building {self.order.title}") as step:

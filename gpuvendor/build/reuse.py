@@ -21,13 +21,19 @@ class Keep(Enum):
     EVERYTHING = "everything"
 
 
+def tracks_headers(order: Order) -> bool:
+    """A Makefile may forget a header. Clang lists only those that HIP's host code includes."""
+    build = order.target.build
+    return build is not None and bool(build.cmake or build.incremental) and order.cell.backend != "rocm"
+
+
 def is_portable(order: Order) -> bool:
-    """Whether outputs may outlast a pin. A Makefile that forgets a header would test the old code."""
+    """Whether outputs may outlast a pin."""
     build, used = order.target.build, order.used.values()
-    if not build or any(map(proof.is_downloaded, used)):
+    if not build or not tracks_headers(order) or any(map(proof.is_downloaded, used)):
         return False
     # A dependency with no path has another folder at each pin, and make overlooks a changed include path.
-    return bool(build.cmake) or (build.incremental and all(each.dependency.manifest.path for each in used))
+    return bool(build.cmake) or all(each.dependency.manifest.path for each in used)
 
 
 def keep(order: Order, before: Record, wish: Wish, present: trees.Index, wanted: trees.Index) -> Keep:
@@ -37,6 +43,8 @@ def keep(order: Order, before: Record, wish: Wish, present: trees.Index, wanted:
     if not is_same_pin and not (is_portable(order) and before.is_tracked):
         return Keep.NOTHING
     changed = trees.differences(present, wanted)
+    if not tracks_headers(order) and any(map(_HEADER.search, changed)):
+        return Keep.NOTHING
     is_untracked_change = (
         before.state == "building"  # it was cut short, and may have left half a file
         or before.wish.variables != wish.variables
@@ -44,5 +52,4 @@ def keep(order: Order, before: Record, wish: Wish, present: trees.Index, wanted:
     )
     if build.cmake:
         return Keep.OBJECTS if is_untracked_change or not is_same_pin else Keep.EVERYTHING
-    may_miss_header = not build.incremental and any(map(_HEADER.search, changed))
-    return Keep.NOTHING if is_untracked_change or may_miss_header else Keep.EVERYTHING
+    return Keep.NOTHING if is_untracked_change else Keep.EVERYTHING

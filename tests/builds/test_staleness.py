@@ -1,5 +1,6 @@
 """Nothing that an earlier build or check left in a scratch copy decides a later verdict."""
 
+import os
 import subprocess
 
 import pytest
@@ -147,3 +148,18 @@ def test_a_scratch_repository_that_was_left_locked(app, own_machine):
     (git_dir / "index.lock").touch()
     app.write({"main.c": app.read("main.c") + "\n"})
     app.run("test")
+
+
+@pytest.mark.skipif(not os.environ.get("ROCM_PATH"), reason="needs ROCm")
+def test_a_header_that_only_hips_device_code_includes(project, upstream, tmp_path, monkeypatch):
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
+    upstream.write({"lib.h": '#ifdef __gfx942__\n#include "device.h"\n#endif\n'})
+    for tag, text in (("v2.0", ""), ("v2.1", "\n"), ("v2.2", "#error\n")):
+        upstream.release(tag, {"device.h": text})
+    lists = "cmake_minimum_required(VERSION 3.28)\nproject(k CXX)\nadd_library(k OBJECT k.cc)\n"
+    lists += "target_compile_options(k PRIVATE -xhip --offload-arch=gfx942 -nogpuinc -nogpulib)\n"
+    project.write({"CMakeLists.txt": lists, "k.cc": '#include "third_party/lib/lib.h"\n'})
+    project.with_library(upstream, tag="v2.0")
+    project.settings({"k": {"uses": ["lib"], "build": {"cmake": "."}}}, matrix={"amd": {"backend": "rocm"}})
+    project.run("compare", "lib", "v2.0", "v2.1")
+    assert project.run("bump", "lib", "--json", code=1).cases("regressed") == [""]
