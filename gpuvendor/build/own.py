@@ -97,7 +97,8 @@ class Scratch:
         return self.before.wish.pins != self.wish.pins and not self.layout.index.keys() <= present.keys()
 
     def _renew_dependencies(self) -> None:
-        now = time.time_ns()  # finer than the kernel's stamps, so that these are the newest files
+        os.utime(self.top)  # by the file system's clock, which may not be this machine's
+        now = self.top.stat().st_mtime_ns + 1  # later even than what was copied in the same tick
         for watched in self.side.watched:
             for name in watched.files if Path(watched.root).is_relative_to(self.top) else ():
                 os.utime(Path(watched.root, name), ns=(now, now), follow_symlinks=False)
@@ -156,11 +157,8 @@ class Scratch:
         record.state, record.outputs, record.folders = "built", self.slot.outputs(), self.slot.folders()
         outputs = [os.fsdecode(name) for name in record.outputs]
         record.doubts += tuple(proof.downloads(used, work, outputs))
-        if (
-            build
-            and build.run
-            and any(name.endswith(("setup.py", "pyproject.toml")) for name in self.layout.index)
-        ):
+        is_python = any(name.endswith(("setup.py", "pyproject.toml")) for name in self.layout.index)
+        if build and build.run and is_python:
             record.doubts += tuple(proof.shared_installs(work))
         roots = {each.name: Path(each.root) for each in side.watched}
         roots |= proof.download_roots(used, work, outputs)
