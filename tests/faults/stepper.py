@@ -34,7 +34,8 @@ def changes_something(event, args):
         path = args[0]
     else:
         return False
-    return not {"runs", "guard", "locks", "null", "__pycache__"} & set(Path(os.fsdecode(path)).parts)
+    path = Path(os.fsdecode(path))  # a relative one is of a folder that is being removed
+    return path.is_absolute() and not {"runs", "guard", "locks", "null", "__pycache__"} & set(path.parts)
 
 
 def stack():

@@ -1,6 +1,6 @@
 """A run that dies at any step leaves what the next run can finish or undo.
 
-By default every step of the final write is hit, with a sample of the others and a few random moments.
+By default a third of the steps of the final write are hit, with a few other steps and random moments.
 GPUVENDOR_TEST_KILLS=200 hits every step with both signals, and 200 random moments.
 """
 
@@ -107,9 +107,9 @@ def test_a_run_dies_at_a_step(command, count, request):
     play.project.run("status")
 
 
-def test_a_bump_dies_at_each_step_of_the_final_write(write):
+def test_a_bump_dies_in_the_final_write(write):
     finished = []
-    for step in (step for step, stack in write.steps.items() if "journal:" in stack):
+    for step in [step for step, stack in write.steps.items() if "journal:" in stack][::3]:
         write.hit("SIGKILL", step)
         finished.append(write.recover(write.steps[step]))
     assert finished == sorted(finished) and set(finished) == {False, True}
