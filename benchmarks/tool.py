@@ -48,13 +48,17 @@ class Bench:
     def project(self) -> Path:
         return workloads.project(self.fresh(), self.pins)
 
+    def served_from(self, url: str) -> Path:
+        pins = {name: pin._replace(url=f"{url}/{name}") for name, pin in self.pins.items()}
+        return workloads.project(self.fresh(), pins)
+
     def clone(self, project: Path) -> Path:
         workloads.git(folder := self.fresh(), "clone", "-q", project, ".")
         return folder
 
-    def fill(self, *argv: str | Path, cache: Path | None = None) -> Cost:
+    def fill(self, *argv: str | Path, cache: Path | None = None, project: Path | None = None) -> Cost:
         """One command that fills a new clone, with an empty cache unless one is given."""
-        folder, held = self.clone(self.project), cache or self.fresh()
+        folder, held = self.clone(project or self.project), cache or self.fresh()
         os.sync()  # so that no command pays for the writes of the one before it
         cost = run(*argv, cwd=folder, env={"GPUVENDOR_CACHE_DIR": held, "PERU_CACHE_DIR": held})
         assert len(list(folder.glob("third_party/*/include/*/*.h"))) == 100 * DEPENDENCIES
@@ -77,6 +81,14 @@ class Bench:
             warm: lambda: self.fill(TOOL, "sync", cache=ours),
         }
         timing.against("Sync", timing.in_turn(rivals, 5), {cold: 1, warm: 1 / 3})
+        with workloads.git_daemon(self.scratch / "upstreams") as url:
+            fill = functools.partial(self.fill, project=self.served_from(url))
+            rivals = {
+                f"`{' '.join(update)}`": lambda: fill(*update),
+                "the same with `--depth 1`": lambda: fill(*update, "--depth", "1"),
+                cold: lambda: fill(TOOL, "sync"),
+            }
+            timing.against("Sync from a server", timing.in_turn(rivals, 3), {cold: 1})
 
     def status(self) -> None:
         run(TOOL, "sync", cwd=(folder := self.clone(self.project)))
@@ -99,8 +111,7 @@ class Bench:
     def outdated(self) -> None:
         pins = self.pins
         with workloads.serving(self.scratch / "upstreams", DELAY) as url:
-            served = {name: pin._replace(url=f"{url}/{name}") for name, pin in pins.items()}
-            folder = workloads.project(self.fresh(), served)
+            folder = self.served_from(url)
             rivals = {
                 "`gpuvendor outdated`, 1 upstream": lambda: run(TOOL, "outdated", "lib0", cwd=folder),
                 f"`gpuvendor outdated`, {len(pins)} upstreams": lambda: run(TOOL, "outdated", cwd=folder),
@@ -203,7 +214,7 @@ def main() -> None:
             "[user]\nname = benchmark\nemail = benchmark@example.invalid\n[init]\ndefaultBranch = main\n"
         )
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # pip compiles what it installs
-        os.environ |= {"GIT_CONFIG_GLOBAL": str(scratch / "gitconfig"), "GIT_ALLOW_PROTOCOL": "file:http"}
+        os.environ |= {"GIT_CONFIG_GLOBAL": str(scratch / "gitconfig"), "GIT_ALLOW_PROTOCOL": "file:git:http"}
         users_cache = os.environ.get("GPUVENDOR_CACHE_DIR", "")
         processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [
             platform.machine()

@@ -3,6 +3,7 @@
 import functools
 import http.server
 import random
+import socket
 import subprocess
 import threading
 import time
@@ -84,6 +85,27 @@ def project(folder: Path, pins: Mapping[str, Upstream], vendor: str = "submodule
     git(folder, "update-index", "--index-info", feed=links)
     git(folder, "commit", "-qm", "Pin the dependencies")
     return folder
+
+
+@contextmanager
+def git_daemon(folder: Path) -> Iterator[str]:
+    """The URL of git's own server for the repositories in a folder, on the loopback address."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = probe.getsockname()
+    program = Path(git(folder, "--exec-path"), "git-daemon")
+    options = ("--export-all", f"--base-path={folder}", f"--listen={address[0]}", f"--port={address[1]}")
+    with subprocess.Popen([program, "--log-destination=none", *options]) as daemon:
+        try:
+            while daemon.poll() is None and not _listens(address):
+                time.sleep(0.02)
+            yield f"git://{address[0]}:{address[1]}"
+        finally:
+            daemon.terminate()
+
+
+def _listens(address: tuple[str, int]) -> bool:
+    with socket.socket() as client:
+        return client.connect_ex(address) == 0
 
 
 class _Handler(http.server.SimpleHTTPRequestHandler):
