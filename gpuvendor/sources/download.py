@@ -69,7 +69,7 @@ def _stream(url: str, path: Path, limit: int) -> Download:
     ):
         response.raise_for_status()
         size, started = _number(response, "Content-Length"), time.monotonic()
-        while size <= limit and (block := response.raw.read1(1 << 20, decode_content=False)):
+        while size <= limit and (block := response.raw.read1(1 << 16, decode_content=False)):
             file.write(block)
             if time.monotonic() - started > patience + (size := file.tell()) / SLOWEST_RATE:
                 raise requests.Timeout
