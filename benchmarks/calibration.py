@@ -3,14 +3,13 @@
     python benchmarks/calibration.py simulate   # any machine; the statistics alone
     python benchmarks/calibration.py gpu        # from this repository's root; the built-in suite
 
-Each compares a pin with itself, and then with a 5% slowdown planted in one case.
+Each compares a pin with itself, and with a 5% slowdown planted in one case.
 """
 
 import argparse
-import json
+import itertools
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -66,20 +65,24 @@ def simulated(seed: int, slowdown: float) -> Outcome:
     return [(judged.case, judged.status) for judged in perf.compare(sample, Gate())]
 
 
-def tally(title: str, runs: int, culprit: str | None, compare: Callable[[int], Outcome]) -> dict[str, int]:
-    counts = Counter(dict.fromkeys(("safe", "unsafe", "inconclusive", "culprit named", "others named"), 0))
-    started = time.monotonic()
-    for number in range(runs):
-        outcome = compare(number)
-        named = {case for case, status in outcome if status == "regressed"}
-        is_open = not outcome or any(status in ("undecided", "not-run") for _, status in outcome)
-        counts["unsafe" if named else "inconclusive" if is_open else "safe"] += 1
-        counts["culprit named"] += culprit in named
-        counts["others named"] += bool(named - {culprit})
-    print(
-        f"{title}, {runs} comparisons in {time.monotonic() - started:.0f} s: {json.dumps(counts)}", flush=True
-    )
-    return counts
+def tally(runs: int, culprit: str, compare: Callable[[int, bool], Outcome]) -> None:
+    """The two kinds take turns, so a run that is interrupted still says something of both."""
+    columns = ("safe", "unsafe", "inconclusive", "culprit named", "others named", "seconds")
+    rows = {planted: dict.fromkeys(columns, 0.0) for planted in (False, True)}
+    try:
+        for number, planted in itertools.product(range(runs), rows):
+            started, row = time.monotonic(), rows[planted]
+            outcome = compare(number, planted)
+            named = {case for case, status in outcome if status == "regressed"}
+            is_open = not outcome or any(status in ("undecided", "not-run") for _, status in outcome)
+            row["unsafe" if named else "inconclusive" if is_open else "safe"] += 1
+            row["culprit named"] += planted and culprit in named
+            row["others named"] += bool(named - {culprit} if planted else named)
+            row["seconds"] += time.monotonic() - started
+    finally:
+        for planted, row in rows.items():
+            counts = ", ".join(f"{column} {count:.0f}" for column, count in row.items())
+            print(f"{'5% planted' if planted else 'a pin with itself'}: {counts}", flush=True)
 
 
 def on_gpu(runs: int, cell: str) -> None:
@@ -92,10 +95,10 @@ def on_gpu(runs: int, cell: str) -> None:
         (folder / "sitecustomize.py").write_text(PLANT)
         slow = replace(side, paths={"PYTHONPATH": (*side.paths["PYTHONPATH"], str(folder))})
 
-        def compare(planted: bool) -> Outcome:
+        def compare(number: int, planted: bool) -> Outcome:
             checked = jobs.run(replace(job, tasks=(replace(task, sides=(side, slow if planted else side)),)))
             print(
-                " ",
+                f"{number + 1} {'planted' if planted else 'itself'}",
                 checked.gpu,
                 *checked.notes,
                 *map(_describe, filter(_stands_out, checked.findings)),
@@ -104,8 +107,7 @@ def on_gpu(runs: int, cell: str) -> None:
             )
             return [(finding.case, finding.status) for finding in checked.findings]
 
-        tally("a pin with itself", runs, None, lambda _: compare(False))
-        tally("5% planted", runs, PLANTED, lambda _: compare(True))
+        tally(runs, PLANTED, compare)
 
 
 def _stands_out(finding: Finding) -> bool:
@@ -131,9 +133,7 @@ def main() -> None:
     if asked.mode == "gpu":
         return on_gpu(asked.runs or 20, asked.cell)
     runs = asked.runs or 5000
-    tally("a pin with itself", runs, None, lambda seed: simulated(seed, 1.0))
-    tally("5% planted", runs, "0", lambda seed: simulated(runs + seed, SLOWDOWN))
-    return None
+    return tally(runs, "0", lambda seed, planted: simulated(seed + runs * planted, SLOWDOWN**planted))
 
 
 if __name__ == "__main__":
