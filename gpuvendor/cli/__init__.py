@@ -130,6 +130,7 @@ def main() -> NoReturn:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(100_000)  # imports make many objects, and no garbage
     try:
         code = _run()
     except OSError:  # no room even for the message; Python's own exit code would read as unsafe
