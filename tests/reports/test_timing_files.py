@@ -59,8 +59,9 @@ def test_google_benchmark(tmp_path, run, google, flags, samples):
     }
 
 
-def test_pytest_benchmark(tmp_path, run):
+def test_pytest_benchmark(tmp_path, run, monkeypatch):
     pytest.importorskip("pytest_benchmark")
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would turn the benchmarks off
     (tmp_path / "test_it.py").write_text("""
 import itertools, pytest
 @pytest.mark.benchmark(timer=itertools.count(0, 0.25).__next__)
@@ -72,11 +73,8 @@ def test_sum(benchmark, n): benchmark.pedantic(sum, ([n],), rounds=3)
 
 
 def test_nvbench():
-    """Written on a GPU: `wait` spins for that many cycles, and `on_host` is a CPU-only benchmark."""
-    path = Path(__file__).parent / "data/nvbench.json"
-    if not path.exists():
-        pytest.skip("data/nvbench.json has not been recorded on a GPU")
-    cases = read_timings(path)
+    """Written by cuda-bench 0.3.0's nvbench on an H100. `wait` spins for that many cycles."""
+    cases = read_timings(Path(__file__).parent / "data/nvbench.json")
     assert len(cases) == 5
     for cycles in (100_000, 1_000_000):
         (seconds,) = cases[f"wait/Device=0 Cycles={cycles}"]
