@@ -1,5 +1,6 @@
 """Whatever happens to the cache, the verdict and the files are those of a sound one."""
 
+import itertools
 import random
 import shutil
 
@@ -30,19 +31,19 @@ def contents(cache, kind):
     return sorted(path for path in (cache / kind).rglob("*") if path.is_file())
 
 
-@pytest.mark.parametrize("harm", [flip, cut, lose])
-def test_damage_is_repaired(project, upstream, cache, tmp_path, harm):
+def test_damage_is_repaired(project, upstream, cache, tmp_path):
     scene.furnish(project, upstream).run(*scene.BUMP[:-1], "--dry-run")
-    saved, chance = scene.Saved(tmp_path / "saved", project.root, cache), random.Random(harm.__name__)
+    saved, chance = scene.Saved(tmp_path / "saved", project.root, cache), random.Random(0)
     project.run(*scene.BUMP)
     after = scene.state(project)
-    for kinds in (["commits", "histories"], ["trees", "slots"], ["notes"]):
+    groups = ["commits", "histories"], ["trees", "slots"], ["notes"]
+    for harm, kinds in itertools.product([flip, cut, lose], groups):
         saved.restore()
         for kind in kinds:
             for path in chance.sample(found := contents(cache, kind), len(found) // 2):
                 harm(path, chance)
         project.run(*scene.BUMP)
-        assert scene.state(project) == after, kinds
+        assert scene.state(project) == after, (harm, kinds)
         project.git("-C", "third_party/lib", "fsck", "--full")
 
 

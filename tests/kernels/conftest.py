@@ -26,7 +26,7 @@ def portable_build(nvcc, tmp_path_factory):
             result = build(
                 folder,
                 CMAKE_CUDA_COMPILER=nvcc,
-                CMAKE_CUDA_ARCHITECTURES="80",
+                CMAKE_CUDA_ARCHITECTURES="80-virtual",  # a GPU, if there is one, compiles the rest
                 GV_PORTABLE="ON",
                 GV_CXX_FLAGS="-Wall -Werror",
                 GV_PINS_FILE=folder / "pins.json",

@@ -1,7 +1,6 @@
 """The built-in kernels against real releases from pip's index. Each build takes about a minute."""
 
 import json
-import os
 import zipfile
 
 import pytest
@@ -29,15 +28,21 @@ def test_the_newest_release_builds_and_the_pin_moves(ours):
     ours.run("status")
 
 
-def test_1_16_is_never_safe(ours):
+@pytest.mark.skipif(has_gpu(), reason="this machine has a GPU")
+def test_without_a_gpu_no_release_is_safe(ours):
     before = ours.snapshot()
-    run = ours.run("bump", "cudnn-frontend", "--to", "1.16.0", *CELL, code=1 if has_gpu() else 3)
+    run = ours.run("bump", "cudnn-frontend", *CELL, code=3)
+    assert {finding["gate"] for finding in run.findings("not-run")} == {"smoke", "perf"}
     assert ours.snapshot() == before
-    if has_gpu():
-        assert "sdpa/bwd-bf16-neg/b2h4d64/s64" in run.cases("regressed")
-        assert "sdpa/bwd-bf16-neg/b2h4d64/q128k64" in run.cases("known")
-    else:
-        assert {finding["gate"] for finding in run.findings("not-run")} == {"smoke", "perf"}
+
+
+@pytest.mark.skipif(not has_gpu(), reason="no GPU")
+def test_1_16_is_unsafe(ours):
+    before = ours.snapshot()
+    run = ours.run("bump", "cudnn-frontend", "--to", "1.16.0", *CELL, code=1)
+    assert "sdpa/bwd-bf16-neg/b2h4d64/s64" in run.cases("regressed")
+    assert "sdpa/bwd-bf16-neg/b2h4d64/q128k64" in run.cases("known")
+    assert ours.snapshot() == before
 
 
 def test_without_the_nvrtc_header_a_new_release_does_not_build(ours):
@@ -45,7 +50,8 @@ def test_without_the_nvrtc_header_a_new_release_does_not_build(ours):
     if (toolkit / "include/nvrtc.h").exists():
         pytest.skip("this toolkit has nvrtc.h of its own")
     ours.write({"gpuvendor.yaml": ours.read("gpuvendor.yaml").replace(" nvrtc,", "")})
-    [finding] = ours.run("bump", "cudnn-frontend", "--require", "build", *CELL, code=1).findings("regressed")
+    ours.manifest("cudnn-frontend", {"pypi": "nvidia-cudnn-frontend"}, {"version": "1.23.0"}, "cache")
+    [finding] = ours.run("build", *CELL, code=1).findings("failed")
     assert "nvrtc.h" in finding["detail"]
 
 
@@ -55,9 +61,3 @@ def test_the_wheel_records_its_pins(ours, tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         pins = json.loads(archive.read("gpuvendor_kernels/pins.json"))
     assert pins["cudnn-frontend"].items() >= ours.pin("cudnn-frontend").items()
-
-
-@pytest.mark.skipif(not os.environ.get("ROCM_PATH"), reason="ROCM_PATH is not set")
-def test_the_rocm_cell_builds(ours):
-    report = ours.run("build", "--cell", "rocm", "--json").json
-    assert report["cells"][0]["toolchain"]["arch"] == "gfx90a gfx942 gfx1100"

@@ -1,0 +1,32 @@
+"""The `rocm` cell, as far as a compiler can show it."""
+
+import os
+import re
+import zipfile
+
+import pytest
+
+from gpuvendor.checks.machine_code import read_kernels
+
+AMD_TARGETS = {"gfx90a", "gfx942", "gfx1100"}
+
+
+@pytest.mark.skipif(not os.environ.get("ROCM_PATH"), reason="ROCM_PATH is not set; see .ci/install-rocm")
+def test_every_kernel_is_built_for_every_target_without_spills(ours, tmp_path):
+    strict = ours.read("gpuvendor.yaml").replace("-Werror=return-type", "-Wall, -Werror")
+    ours.write({"gpuvendor.yaml": strict})
+    ours.run("build", "--wheel", "--cell", "rocm")
+    [wheel] = ours.root.glob("dist/*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path)
+    library = tmp_path / "gpuvendor_kernels/_native.abi3.so"
+
+    kernels = read_kernels([library], "rocm", None)
+    names = {kernel.name for kernel in kernels}
+    assert {(each.name, each.arch) for each in kernels} == {(n, a) for n in names for a in AMD_TARGETS}
+    for part in ("multiply", "forward", "backward_queries", "backward_keys", "gather_rows", "sum_tiles"):
+        assert any(part in name for name in names), part
+    assert {kernel.spill for kernel in kernels} == {0}
+    # A register can also spill into another, which takes no scratch. The metadata is MessagePack.
+    counts = re.findall(rb"(?s)\.[sv]gpr_spill_count(.)", library.read_bytes())
+    assert len(counts) >= 2 * len(kernels) and set(counts) == {b"\0"}
