@@ -9,9 +9,9 @@ import timing
 from timing import Cost, run
 
 from gpuvendor import toolchains
-from gpuvendor.build import environment, suite
+from gpuvendor.build import suite
 from gpuvendor.config import project as projects
-from gpuvendor.system import cache, process
+from gpuvendor.system import cache, process, tools
 from gpuvendor.trials import trial
 from gpuvendor.vendor import materials
 
@@ -26,7 +26,7 @@ def by_hand(version: str | None, folder: Path) -> Cost:
     toolchain = toolchains.find(cell)
     defines = toolchain.defines | {
         "CMAKE_BUILD_TYPE": "Release",
-        "CMAKE_MAKE_PROGRAM": environment.NINJA,
+        "CMAKE_MAKE_PROGRAM": tools.NINJA,
         "Python_EXECUTABLE": sys.executable,
         "GV_CXX_FLAGS": shlex.join(cell.flags),
     }
@@ -34,9 +34,9 @@ def by_hand(version: str | None, folder: Path) -> Cost:
         if dependency.name == NAME and version:
             dependency = dependency.changed(pin=trial.resolve(project, dependency, version))
         defines |= suite.supplies(cell, target, materials.prepare(project, dependency))
-    configure = [environment.CMAKE, "-S", str(suite.SOURCE), "-B", ".", "-G", "Ninja"]
+    configure = [tools.CMAKE, "-S", str(suite.SOURCE), "-B", ".", "-G", "Ninja"]
     configure += [f"-D{name}={value}" for name, value in defines.items()]
-    build = [environment.CMAKE, "--build", ".", "--parallel", str(process.cores())]
+    build = [tools.CMAKE, "--build", ".", "--parallel", str(process.cores())]
     folder.mkdir()
     return run(
         *process.shell(f"{shlex.join(configure)} && {shlex.join(build)}"), cwd=folder, env=toolchain.env

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpuvendor.build import environment, pep517, proof
+from gpuvendor.build import pep517, proof
 from gpuvendor.build.base import Order
 from gpuvendor.build.reuse import Keep
 from gpuvendor.checks.commands import shell
 from gpuvendor.config.settings import Build
-from gpuvendor.system import process
+from gpuvendor.system import process, tools
 
 _BLIND_RULE = re.compile(r"(?m)^rule (CUSTOM_COMMAND|\S+_LINKER_\S+)$")
 
@@ -52,10 +52,10 @@ def _cmake(order: Order, build: Build, root: Path, keep: Keep) -> Iterator[proce
         # custom command or a linker's -l read, so those run again.
         (folder / "CMakeCache.txt").unlink(missing_ok=True)
         if blind := _BLIND_RULE.findall(rules.read_text(errors="replace") if rules.exists() else ""):
-            yield [environment.NINJA, "-C", folder, "-t", "clean", "-r", *blind]
+            yield [tools.NINJA, "-C", folder, "-t", "clean", "-r", *blind]
     defines = {
         **({} if build.preset else {"CMAKE_BUILD_TYPE": "Release"}),
-        "CMAKE_MAKE_PROGRAM": environment.NINJA,
+        "CMAKE_MAKE_PROGRAM": tools.NINJA,
         "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",  # so that a bundle runs wherever it is unpacked
         **order.toolchain.defines,
         **{
@@ -69,7 +69,7 @@ def _cmake(order: Order, build: Build, root: Path, keep: Keep) -> Iterator[proce
     preset = [f"--preset={build.preset}"] if build.preset else []
     where: list[str | Path] = ["-S", root / (build.cmake or "."), "-B", folder, "-G", "Ninja"]
     yield [
-        environment.CMAKE,
+        tools.CMAKE,
         *where,
         *preset,
         "--no-warn-unused-cli",
@@ -77,4 +77,4 @@ def _cmake(order: Order, build: Build, root: Path, keep: Keep) -> Iterator[proce
     ]
     # Ninja settles what is stale before it starts, so it misses a header that a custom target then rewrites.
     for _ in range(2 if is_inherited else 1):
-        yield [environment.CMAKE, "--build", folder]
+        yield [tools.CMAKE, "--build", folder]

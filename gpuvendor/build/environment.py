@@ -5,15 +5,9 @@ import re
 import shutil
 from pathlib import Path
 
-import cmake
-import ninja
-
 from gpuvendor.build import proof
 from gpuvendor.build.base import Order
-from gpuvendor.system import cache, files, process
-
-CMAKE = str(Path(cmake.CMAKE_BIN_DIR, "cmake"))
-NINJA = str(Path(ninja.BIN_DIR, "ninja"))
+from gpuvendor.system import cache, files, process, tools
 
 _COMPILING = re.compile(
     r"CC|CXX|AR|LD|\w*FLAGS|CPATH|\w*INCLUDE_PATH|(LD_)?LIBRARY_PATH|PKG_CONFIG\w*|COMPILER_PATH|GCC_\w+"
@@ -46,7 +40,7 @@ def for_build(order: Order, base: Path, jobs: int, *, tracks_headers: bool) -> d
         **describing(order),
         **dict.fromkeys(("GPUVENDOR_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"), str(jobs)),
         **_ccache(order, base, tracks_headers),
-        "PATH": os.pathsep.join([process.search_path("PATH", *first), cmake.CMAKE_BIN_DIR, ninja.BIN_DIR]),
+        "PATH": os.pathsep.join([process.search_path("PATH", *first), *tools.FOLDERS]),
         "LANGUAGE": "en",  # the log is searched for errors
     }
 

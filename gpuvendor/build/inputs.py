@@ -7,9 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from gpuvendor.build import environment
 from gpuvendor.checks.side import Watched
-from gpuvendor.system import process, trees
+from gpuvendor.system import process, tools, trees
 
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh")
 
@@ -42,7 +41,7 @@ def trace(build_dir: Path, dependencies: Sequence[Watched]) -> Use:
 
 def _read_files(build_dir: Path) -> set[Path]:
     """The headers and the sources. A large project lists each header thousands of times, hence the sort."""
-    ninja = shlex.quote(environment.NINJA)
+    ninja = shlex.quote(tools.NINJA)
     headers, sources = f"{ninja} -t deps | sed -n 's/^    //p'", f"{ninja} -t inputs --no-shell-escape all"
     listing = process.shell(f"({headers}; {sources}) | sort -u")
     names = process.capture(listing, cwd=build_dir, env={"LC_ALL": "C"}).out.splitlines()
@@ -51,7 +50,7 @@ def _read_files(build_dir: Path) -> set[Path]:
 
 def _scripts(build_dir: Path) -> set[Path]:
     """The files that CMake read while it configured."""
-    answer = process.capture([environment.NINJA, "-t", "query", "build.ninja"], cwd=build_dir).out
+    answer = process.capture([tools.NINJA, "-t", "query", "build.ninja"], cwd=build_dir).out
     names = (line.removeprefix("    | ") for line in answer.splitlines() if line.startswith("    | "))
     return {Path(os.path.realpath(build_dir / name)) for name in names}
 

@@ -18,7 +18,7 @@ from gpuvendor.build.base import Built, Order
 from gpuvendor.checks.side import Side, Watched
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.errors import BadInput
-from gpuvendor.system import cache, console, files, process, trees
+from gpuvendor.system import cache, console, files, process, tools, trees
 from gpuvendor.vendor.materials import Material
 from gpuvendor.verdict.results import Artifacts, Result
 
@@ -101,9 +101,17 @@ def _pins(consumed: Mapping[str, Material]) -> str:
 
 def build(order: Order, jobs: int) -> Built:
     defines, consumed = _defines(order)
-    tools = [version(name) for name in ("cmake", "scikit-build-core")], sys.version, sysconfig.get_platform()
+    versions = (
+        [version(name) for name in ("cmake", "scikit-build-core")],
+        sys.version,
+        sysconfig.get_platform(),
+    )
     setup = files.key(
-        order.toolchain.identity, order.cell.flags, order.cell.options, tools, environment.inputs(every=False)
+        order.toolchain.identity,
+        order.cell.flags,
+        order.cell.options,
+        versions,
+        environment.inputs(every=False),
     )
     inputs = files.key(setup, trees.scan(SOURCE), defines, _pins(consumed))
     with files.locked(cache.lock_file(f"suite-{inputs}"), "the same build"):
@@ -154,12 +162,12 @@ def _compile(
         trees.mirror(SOURCE, trees.scan(SOURCE), slot.work / "source", trees.scan(slot.work / "source"))
         defines = defines | {
             "GV_PINS_FILE": str(slot.work / "pins.json"),
-            "CMAKE_MAKE_PROGRAM": environment.NINJA,
+            "CMAKE_MAKE_PROGRAM": tools.NINJA,
         }
         settings = {f"cmake.define.{name}": value for name, value in defines.items()}
         settings["build-dir"] = str(slot.work / "build").replace("{", "{{").replace("}", "}}")
         env = environment.for_build(order, slot.work, jobs, tracks_headers=True)
-        env |= {"CMAKE_GENERATOR": "Ninja", "CMAKE_EXECUTABLE": environment.CMAKE}
+        env |= {"CMAKE_GENERATOR": "Ninja", "CMAKE_EXECUTABLE": tools.CMAKE}
         argv = [sys.executable, "-P", "-c", _BUILD_WHEEL, str(out), json.dumps(settings)]
         run = process.execute(argv, cwd=slot.work / "source", env=env, timeout=TIMEOUT, step=step)
         slot.save(slots.Record(wish, "built", outputs=slot.outputs()))

@@ -14,7 +14,7 @@ from gpuvendor.checks.side import Side
 from gpuvendor.config import values
 from gpuvendor.config.settings import Check, Target, matches
 from gpuvendor.errors import EnvironmentFault
-from gpuvendor.system import cache, console, process
+from gpuvendor.system import cache, console, process, tools
 from gpuvendor.verdict.results import COMMAND, Result, Results
 
 T = TypeVar("T")
@@ -132,13 +132,7 @@ def _failure(run: process.Finished) -> Result:
 
 
 def _ctest(check: Check, side: Side, result: Path, only: Sequence[str]) -> process.Argv:
-    import cmake
-
-    argv: list[str | Path] = [
-        Path(cmake.CMAKE_BIN_DIR, "ctest"),
-        "--test-dir",
-        side.env["GPUVENDOR_BUILD_DIR"],
-    ]
+    argv: list[str | Path] = [tools.CTEST, "--test-dir", side.env["GPUVENDOR_BUILD_DIR"]]
     if only and all(re.fullmatch(r"[\w./-]+", name) for name in only):
         argv += ["-R", f"^({'|'.join(only)})$"]
     extra = check.ctest if isinstance(check.ctest, tuple) else ()

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 
-import cmake
 from elftools.common.exceptions import ELFError
 from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
@@ -19,7 +18,7 @@ from gpuvendor.config.project import Dependency, Project
 from gpuvendor.config.settings import Target
 from gpuvendor.remote import bundle
 from gpuvendor.remote.bundle import Contents, Entry, Machine
-from gpuvendor.system import console, trees
+from gpuvendor.system import console, tools, trees
 from gpuvendor.trials import comparison
 from gpuvendor.trials.comparison import Question
 from gpuvendor.trials.scope import Scope
@@ -50,7 +49,7 @@ def pack(project: Project, question: Question | Report, scope: Scope, path: Path
                 folders=load.folders,
                 left_out=load.left_out,
                 logs={log: Path(log).read_text(encoding="utf-8") for log in logs},
-                cmake=str(Path(cmake.CMAKE_BIN_DIR).parent),
+                cmake=str(tools.CMAKE_ROOT),
             )
             blobs = {sha256: file for sha256, file in load.blobs.items() if sha256 not in load.elsewhere}
             bundle.write(path, contents, blobs)

@@ -7,7 +7,6 @@ import venv
 from collections.abc import Mapping
 from pathlib import Path
 
-import cmake
 from msgspec.structs import replace
 
 from gpuvendor import sources
@@ -20,7 +19,7 @@ from gpuvendor.remote import bundle
 from gpuvendor.remote.aliases import Aliases
 from gpuvendor.remote.bundle import Contents, Entry
 from gpuvendor.sources import archives
-from gpuvendor.system import cache, files, trees
+from gpuvendor.system import cache, files, tools, trees
 from gpuvendor.toolchains import Missing
 
 
@@ -49,7 +48,7 @@ class Unpacked:
         self._check(contents)
         self.places = {root: cache.temporary() for root in contents.folders}
         self.places = {root: tree.root for root, tree in found.items()} | self.places
-        self.places[contents.cmake] = Path(cmake.CMAKE_BIN_DIR).parent
+        self.places[contents.cmake] = tools.CMAKE_ROOT
         self.aliases = Aliases(self.places)
         self._roots = re.compile("|".join(map(re.escape, sorted(self.places, key=len, reverse=True))))
         for root, entries in contents.folders.items():

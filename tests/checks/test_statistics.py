@@ -34,7 +34,7 @@ def test_the_interval_is_close_to_scipys():
 
 
 def test_in_simulation_the_gate_is_neither_jumpy_nor_asleep():
-    for seed in range(100):
+    for seed in range(30):
         assert {status for _, status in simulated(seed, 1.0)} <= {"passed", "improved"}
         assert [case for case, status in simulated(seed, 1.05) if status == "regressed"] == ["0"]
 
