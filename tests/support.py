@@ -5,7 +5,6 @@ import http.server
 import json
 import os
 import subprocess
-import sys
 import threading
 import zipfile
 from contextlib import contextmanager
@@ -13,8 +12,7 @@ from contextlib import contextmanager
 import yaml
 
 from gpuvendor import toolchains
-
-TOOL = [sys.executable, "-m", "gpuvendor"]
+from tests import launch
 
 APP = {
     "uses": ["lib"],
@@ -106,14 +104,7 @@ class Project(Folder):
 
     def run(self, *args, code=0, env=None, cwd=None, timeout=600):
         """Run the tool, and check its exit code unless `code` is None."""
-        done = subprocess.run(
-            [*TOOL, *map(str, args)],
-            cwd=cwd or self.root,
-            env=os.environ | (env or {}),
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-        )
+        done = launch.run(list(map(str, args)), cwd or self.root, os.environ | (env or {}), timeout)
         assert "Traceback" not in done.stderr, done.stderr
         if done.returncode == 70:
             with open(done.stderr.split()[-1].removesuffix(".")) as log:  # noqa: PTH123

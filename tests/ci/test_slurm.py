@@ -9,7 +9,8 @@ import pytest
 
 from tests.ci import slurm_cluster
 from tests.ci.slurm_cluster import eventually
-from tests.support import APP, TOOL
+from tests.launch import TOOL
+from tests.support import APP
 
 COMPARE = ("compare", "lib", "v1.0", "v1.1", "--json")
 

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from tests.support import TOOL
+from tests.launch import TOOL
 
 
 @pytest.fixture

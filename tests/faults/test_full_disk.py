@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.faults import scene
-from tests.support import TOOL, Project
+from tests.launch import TOOL
+from tests.support import Project
 
 PAGE = 4096
 INSIDE = "GPUVENDOR_TEST_DISK"

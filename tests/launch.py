@@ -1,0 +1,59 @@
+"""Running the tool in a process of its own, forked from one that has imported its libraries already.
+
+Those imports are a quarter of a small run. None of gpuvendor is loaded before the fork, and a run that
+changes what Python reads at its start gets a new interpreter.
+"""
+
+import multiprocessing
+import os
+import runpy
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+TOOL = [sys.executable, "-m", "gpuvendor"]
+WRAPPER = []  # a command that a test wants the tool run under
+
+_server = multiprocessing.get_context("forkserver")
+_server.set_forkserver_preload(
+    [
+        *("__main__", __name__, "click", "concurrent.futures.thread", "difflib", "filelock", "hashlib"),
+        *("importlib.metadata", "json", "msgspec", "packaging.specifiers", "packaging.utils", "pathspec"),
+        *("platformdirs", "regex", "statistics", "tarfile", "yaml", "zipfile"),
+    ]
+)
+
+
+def _read_at_start(env):
+    return {name: env[name] for name in env if name.startswith(("PYTHON", "LC_", "LANG", "LD_", "TMP"))}
+
+
+_USUAL = _read_at_start(os.environ)
+_USUAL.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def _main(args, cwd, env, outputs):
+    for descriptor, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    sys.argv[1:] = args
+    runpy.run_module("gpuvendor", run_name="__main__")
+
+
+def run(args, cwd, env, timeout):
+    if WRAPPER or _read_at_start(env) != _USUAL:
+        return subprocess.run(
+            [*WRAPPER, *TOOL, *args], cwd=cwd, env=env, capture_output=True, text=True, timeout=timeout
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = Path(folder, "out"), Path(folder, "err")
+        child = _server.Process(target=_main, args=(args, cwd, env, outputs))
+        child.start()
+        child.join(timeout)
+        if child.exitcode is None:
+            child.kill()
+            raise subprocess.TimeoutExpired(args, timeout)
+        return subprocess.CompletedProcess(args, child.exitcode, *(path.read_text() for path in outputs))
