@@ -33,11 +33,11 @@ def write(path: Path, data: bytes) -> None:
     made.unlink(missing_ok=True)
     try:
         with made.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, made)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, made)
         made.replace(path)
     finally:
         made.unlink(missing_ok=True)
