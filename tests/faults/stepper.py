@@ -17,6 +17,7 @@ from collections import Counter
 from pathlib import Path
 
 import gpuvendor.cli
+from gpuvendor.system import trees
 
 PACKAGE = str(Path(gpuvendor.__file__).parent)
 QUESTIONS = {"rev-parse", "status", "ls-files", "ls-tree", "ls-remote", "cat-file", "--list", "--version"}
@@ -39,8 +40,11 @@ def changes_something(event, args):
 
 
 def stack():
+    """Nothing within a scan, which saves its hashes or not by the age of the files."""
     frame, places = sys._getframe(), []
     while frame := frame.f_back:
+        if frame.f_code is trees.scan.__code__:
+            return []
         if frame.f_code.co_filename.startswith(PACKAGE):
             places.append(f"{Path(frame.f_code.co_filename).stem}:{frame.f_lineno}")
     return places

@@ -124,9 +124,10 @@ def test_a_run_dies_at_a_random_moment(command, request, start):
         run = start(play.project, *play.args)
         time.sleep(moment)
         run.send_signal(signal.Signals[name])
-        run.communicate(timeout=60)
+        _, said = run.communicate(timeout=60)
         # Before the tool has started, Python answers a Ctrl-C itself.
-        assert run.returncode in (0, CODES[name], -signal.SIGINT) or (run.returncode == 1 and moment < 0.1)
+        is_early = run.returncode == 1 and "KeyboardInterrupt" in said and "gpuvendor/cli" not in said
+        assert run.returncode in (0, CODES[name], -signal.SIGINT) or is_early, said
         hits += run.returncode != 0
         play.recover(f"{name} after {moment:.3f} s")
 
