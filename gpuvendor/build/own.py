@@ -24,6 +24,8 @@ from gpuvendor.verdict.results import Result
 _PROBE = re.compile(r"/CMakeFiles/(?![^/]+\.dir/)")
 _SHARED = re.compile(r"\.so(\.\d+)*$")
 
+_PYTHON_PROJECT = ("setup.py", "pyproject.toml")
+
 
 class Layout(Protocol):
     """The files of a scratch copy, by their paths from the top of the repository."""
@@ -157,8 +159,7 @@ class Scratch:
         record.state, record.outputs, record.folders = "built", self.slot.outputs(), self.slot.folders()
         outputs = [os.fsdecode(name) for name in record.outputs]
         record.doubts += tuple(proof.downloads(used, work, outputs))
-        is_python = any(name.endswith(("setup.py", "pyproject.toml")) for name in self.layout.index)
-        if build and build.run and is_python:
+        if build and build.run and any(name.endswith(_PYTHON_PROJECT) for name in self.layout.index):
             record.doubts += tuple(proof.shared_installs(work))
         roots = {each.name: Path(each.root) for each in side.watched}
         roots |= proof.download_roots(used, work, outputs)
