@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from gpuvendor.checks.side import Side
 from gpuvendor.checks.suite import Suite
 from gpuvendor.config.settings import Cell, Gate, GateName, Target
 from gpuvendor.system import console, files
-from gpuvendor.toolchains import Gpu, Missing, cuda, rocm
+from gpuvendor.toolchains import Gpu, Missing, cuda, cuda_watch, rocm
 from gpuvendor.verdict.model import BLOCKING, OPEN, Finding
 from gpuvendor.verdict.results import COMMAND
 
@@ -85,15 +85,17 @@ def run(job: Job) -> Checked:
     nvidia = gpus[0] if job.cell.backend == "cuda" else None
     findings: list[Finding] = []
     with exclusive(gpus):
-        notes = cuda.busy(nvidia) if nvidia else []
+        notes = cuda_watch.busy(nvidia, "before the checks began") if nvidia else []
         for task in job.tasks:
             task = replace(task, sides=tuple(_with_runtime(job, side) for side in task.sides))
             for gate in task.gates:
                 is_unsafe = any(finding.status in BLOCKING for finding in findings)
-                findings += _gate(job, task, gate, gpus, is_unsafe)
-                notes += cuda.throttled(nvidia) if nvidia and gate == "perf" else []
+                watched = nvidia if gate == "perf" else None
+                with cuda_watch.throttling(watched, task.name, notes) if watched else nullcontext():
+                    findings += _gate(job, task, gate, gpus, is_unsafe)
+        notes += cuda_watch.busy(nvidia, "after the checks ended") if nvidia else []
     name = f"{gpus[0].name} ({gpus[0].arch})" if gpus else ""
-    driver = cuda.driver(nvidia) if nvidia else gpus[0].driver if gpus else ""
+    driver = cuda_watch.driver(nvidia) if nvidia else gpus[0].driver if gpus else ""
     return Checked(tuple(findings), name, driver, tuple(dict.fromkeys(notes)))
 
 

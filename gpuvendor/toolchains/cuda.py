@@ -18,8 +18,6 @@ from gpuvendor.toolchains.base import Fetchable, Gpu, Missing, Program, Toolchai
 DEFAULT_RELEASE = "13.0"
 DEFAULT_ARCH = "sm_90"
 _FIRST_WITH_WHEELS = 13
-_THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x80: "the power brake"}
-_BUSY_PERCENT = 10
 
 
 def _release(nvcc: Program) -> str:
@@ -107,35 +105,6 @@ def can_run(gpu: Gpu, arch: str) -> bool:
     """A plain architecture comes with PTX, which any later GPU can compile."""
     built, present = (int(re.sub(r"\D", "", name)) for name in (arch, gpu.arch))
     return built == present or (built < present and arch[-1].isdigit())
-
-
-def _smi(gpu: Gpu, field: str) -> str:
-    query = ["nvidia-smi", f"--id={gpu.uuid}", f"--query-gpu={field}", "--format=csv,noheader,nounits"]
-    answer = process.capture(query, timeout=30) if shutil.which("nvidia-smi") else None
-    return answer.out.strip() if answer and not answer.code else ""
-
-
-def driver(gpu: Gpu) -> str:
-    return f"{version} ({gpu.driver})" if (version := _smi(gpu, "driver_version")) else gpu.driver
-
-
-def busy(gpu: Gpu) -> list[str]:
-    load = _smi(gpu, "utilization.gpu")
-    return (
-        [f"the GPU was {load}% busy before the checks began"]
-        if load.isdecimal() and int(load) > _BUSY_PERCENT
-        else []
-    )
-
-
-def throttled(gpu: Gpu) -> list[str]:
-    mask = _smi(gpu, "clocks_throttle_reasons.active")
-    bits = int(mask, 16) if mask.startswith("0x") else 0
-    return [
-        f"the GPU was throttled by {cause} while it was timed"
-        for bit, cause in _THROTTLES.items()
-        if bits & bit
-    ]
 
 
 def cuobjdump(toolchain: Toolchain) -> Path | None:
