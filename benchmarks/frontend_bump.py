@@ -13,7 +13,7 @@ from gpuvendor.build import suite
 from gpuvendor.config import project as projects
 from gpuvendor.system import cache, process, tools
 from gpuvendor.trials import trial
-from gpuvendor.vendor import materials
+from gpuvendor.worktree import materials
 
 ROOT = Path(__file__).resolve().parents[1]
 NAME, NEW, CELL, TARGET = "cudnn-frontend", "1.16.0", "cuda-gcc", "kernels"

@@ -3,7 +3,10 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.pull_requests import PullRequest
 from tests.support import Project, Upstream
+
+pytest_plugins = ["tests.tools"]
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")
@@ -47,3 +50,9 @@ def project(tmp_path):
 def app(project, upstream):
     """A committed project that compiles and checks a C program against `lib`, a submodule at v1.0."""
     return project.with_library(upstream)
+
+
+@pytest.fixture
+def pull(project, upstream):
+    """Makes the base of a pull request: a committed project with `lib` at v1.0."""
+    return PullRequest(project.root, upstream)

@@ -17,7 +17,7 @@ from gpuvendor.errors import BadInput
 from gpuvendor.sources import versions
 from gpuvendor.sources.base import Upstream
 from gpuvendor.system import console, files, git
-from gpuvendor.vendor import materials, moves, survey, sync
+from gpuvendor.worktree import materials, moves, survey, sync
 
 FOLDER = "third_party"
 

@@ -15,7 +15,7 @@ from gpuvendor.config.manifest import Policy, Source
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.errors import BadInput, EnvironmentFault, Failure
 from gpuvendor.system import console, process
-from gpuvendor.vendor import other_pins
+from gpuvendor.worktree import other_pins
 
 PIN_LIMIT = 1000
 AT_ONCE = 16  # upstreams; each is mostly a wait

@@ -14,7 +14,7 @@ from gpuvendor.config.project import MANIFESTS, SETTINGS_FILES, Dependency, Proj
 from gpuvendor.config.settings import Settings
 from gpuvendor.errors import BadInput
 from gpuvendor.system import files, git
-from gpuvendor.vendor import survey, workspace
+from gpuvendor.worktree import survey, workspace
 
 
 class Outcome(NamedTuple):

@@ -15,7 +15,7 @@ from gpuvendor.errors import BadInput, EnvironmentFault
 from gpuvendor.sources import history, versions
 from gpuvendor.sources.git import GitUpstream
 from gpuvendor.system import git
-from gpuvendor.vendor import other_pins
+from gpuvendor.worktree import other_pins
 
 
 class Pinned(NamedTuple):

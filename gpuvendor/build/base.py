@@ -13,8 +13,8 @@ from gpuvendor.config.settings import Cell, Target
 from gpuvendor.errors import EnvironmentFault
 from gpuvendor.system import cache, process
 from gpuvendor.toolchains import Toolchain, cuda
-from gpuvendor.vendor.materials import Material
 from gpuvendor.verdict.results import Artifacts, Result
+from gpuvendor.worktree.materials import Material
 
 
 class Order(NamedTuple):

@@ -9,7 +9,7 @@ from pathlib import Path
 from gpuvendor.build.base import Doubt
 from gpuvendor.checks.side import Watched
 from gpuvendor.system import process, trees
-from gpuvendor.vendor.materials import Material
+from gpuvendor.worktree.materials import Material
 
 _LANDMARKS = 20
 _LIST_INSTALLS = """

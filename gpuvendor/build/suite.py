@@ -19,8 +19,8 @@ from gpuvendor.checks.side import Side, Watched
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.errors import BadInput
 from gpuvendor.system import cache, console, files, process, tools, trees
-from gpuvendor.vendor.materials import Material
 from gpuvendor.verdict.results import Artifacts, Result
+from gpuvendor.worktree.materials import Material
 
 SOURCE = Path(gpuvendor.kernels.__file__).parent / "native"
 TIMEOUT = 3600

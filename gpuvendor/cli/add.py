@@ -28,7 +28,7 @@ def command(as_json: bool, **asked: Any) -> None:
     """
     from gpuvendor.adopt import add
     from gpuvendor.system import console
-    from gpuvendor.vendor import workspace
+    from gpuvendor.worktree import workspace
 
     request = add.Request(**asked)
     if request.no_path and (request.path or request.vendor not in (None, "cache")):

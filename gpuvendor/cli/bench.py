@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def command(swaps: tuple[str, ...], scope: "Scope") -> "Report":
     """Build at the current pins, and time the perf cases."""
     from gpuvendor.trials import local
-    from gpuvendor.vendor import workspace
+    from gpuvendor.worktree import workspace
 
     scope = scope._replace(require=scope.require or "perf", skip_smoke=True)
     return local.run(workspace.for_reading(), "bench", scope, swaps)

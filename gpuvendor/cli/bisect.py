@@ -25,6 +25,6 @@ def command(
 ) -> "Report":
     """Find the first bad release or commit. After an interrupt, the same command goes on."""
     from gpuvendor.trials import bisect
-    from gpuvendor.vendor import workspace
+    from gpuvendor.worktree import workspace
 
     return bisect.bisect(workspace.for_reading(), name, (good, bad), scope, swaps, by_commit=commits)

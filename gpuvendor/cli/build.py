@@ -19,6 +19,6 @@ if TYPE_CHECKING:
 def command(swaps: tuple[str, ...], wheel: bool, scope: "Scope") -> "Report":
     """Build every target at the current pins."""
     from gpuvendor.trials import local
-    from gpuvendor.vendor import workspace
+    from gpuvendor.worktree import workspace
 
     return local.run(workspace.for_reading(), "build", scope._replace(require="build"), swaps, wheel=wheel)

@@ -41,7 +41,7 @@ def command(
 ) -> "Report":
     """Judge a move to newer versions, together, and if it is safe apply and stage it."""
     from gpuvendor.trials import bump
-    from gpuvendor.vendor import workspace
+    from gpuvendor.worktree import workspace
 
     request = bump.Request(_refs(names, to), **asked)
     refusals = {

@@ -40,7 +40,7 @@ def pack(
     from gpuvendor.remote import packing
     from gpuvendor.system import console
     from gpuvendor.trials import comparison, verify
-    from gpuvendor.vendor import workspace
+    from gpuvendor.worktree import workspace
 
     if len(move) != (3 if base is None else 0) or (swaps and not move):
         raise click.UsageError("Give NAME OLD NEW, or give --base REV and no --with.")

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def command(name: str, old: str, new: str, swaps: tuple[str, ...], scope: "Scope") -> "Report":
     """Judge the move of a dependency from OLD to NEW, and change nothing."""
     from gpuvendor.trials import comparison
-    from gpuvendor.vendor import workspace
+    from gpuvendor.worktree import workspace
 
     project = workspace.for_reading()
     return comparison.answer(project, comparison.of_refs(project, name, old, new, swaps), scope)

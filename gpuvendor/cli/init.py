@@ -22,7 +22,7 @@ def _document(outcome: "Outcome") -> dict[str, object]:
 def _show(outcome: "Outcome") -> None:
     from gpuvendor.adopt import starter
     from gpuvendor.system import console
-    from gpuvendor.vendor.survey import few
+    from gpuvendor.worktree.survey import few
 
     if outcome.adopted:
         console.say("Adopted:", "green")

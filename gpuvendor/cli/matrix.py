@@ -14,7 +14,7 @@ def command(base: str | None) -> None:
     import json
 
     from gpuvendor.system import console
-    from gpuvendor.vendor import workspace
+    from gpuvendor.worktree import workspace
 
     project = workspace.for_reading()
     cells = project.settings.cells

@@ -12,7 +12,7 @@ from gpuvendor.cli import options
 def command(name: str, message: str) -> None:
     """Turn the edits to a dependency's files into a patch, which every bump then carries."""
     from gpuvendor.system import console
-    from gpuvendor.vendor import capture, workspace
+    from gpuvendor.worktree import capture, workspace
 
     with workspace.for_writing() as project:
         dependency = project.dependency(name)

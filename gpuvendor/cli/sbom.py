@@ -15,7 +15,7 @@ def command(output: Path | None) -> None:
     """Write a CycloneDX bill of materials for the pins."""
     from gpuvendor.report import files, sbom
     from gpuvendor.system import console
-    from gpuvendor.vendor import materials, workspace
+    from gpuvendor.worktree import materials, workspace
 
     project = workspace.for_reading()
     folders = {name: materials.locate(project, found) for name, found in project.dependencies.items()}

@@ -14,7 +14,7 @@ def command(names: tuple[str, ...], as_json: bool) -> int:
     from gpuvendor.config.project import Dependency
     from gpuvendor.errors import EnvironmentFault
     from gpuvendor.system import console, process
-    from gpuvendor.vendor import survey, workspace
+    from gpuvendor.worktree import survey, workspace
 
     project = workspace.for_reading()
     chosen = project.select(names or project.dependencies)

@@ -13,7 +13,7 @@ from gpuvendor.cli import options
 def command(names: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Make the tree match the pins. A submodule with `update = none` is fetched only when named."""
     from gpuvendor.system import console
-    from gpuvendor.vendor import sync, workspace
+    from gpuvendor.worktree import sync, workspace
 
     with workspace.for_writing() as project:
         chosen = project.select(names)

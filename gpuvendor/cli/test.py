@@ -19,6 +19,6 @@ if TYPE_CHECKING:
 def command(swaps: tuple[str, ...], scope: "Scope") -> "Report":
     """Build at the current pins, and run the smoke gate."""
     from gpuvendor.trials import local
-    from gpuvendor.vendor import workspace
+    from gpuvendor.worktree import workspace
 
     return local.run(workspace.for_reading(), "test", scope._replace(require=scope.require or "smoke"), swaps)

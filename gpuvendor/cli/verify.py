@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def command(base: str, scope: "Scope") -> "Report":
     """Judge whatever pins differ from a revision: the check for a pull request."""
     from gpuvendor.trials import comparison, verify
-    from gpuvendor.vendor import workspace
+    from gpuvendor.worktree import workspace
 
     project = workspace.for_reading()
     return comparison.answer(project, verify.question(project, base), scope)

@@ -22,8 +22,8 @@ from gpuvendor.system import console, tools, trees
 from gpuvendor.trials import comparison
 from gpuvendor.trials.comparison import Question
 from gpuvendor.trials.scope import Scope
-from gpuvendor.vendor.materials import Material
 from gpuvendor.verdict.model import Report
+from gpuvendor.worktree.materials import Material
 
 _RUNTIME = "toolkit"  # in a side's folder: the toolkit's libraries that the side is linked to
 

@@ -16,8 +16,8 @@ from gpuvendor.system import console
 from gpuvendor.trials import changes, checkout, comparison, trial
 from gpuvendor.trials.comparison import Comparison, Question
 from gpuvendor.trials.scope import Scope
-from gpuvendor.vendor import journal, moves, staging, survey
 from gpuvendor.verdict.model import Report, Tried
+from gpuvendor.worktree import journal, moves, staging, survey
 
 
 class Request(NamedTuple):

@@ -9,8 +9,8 @@ from gpuvendor.config.settings import Gate
 from gpuvendor.sources import choice, selection
 from gpuvendor.sources.base import Story
 from gpuvendor.system import trees
-from gpuvendor.vendor.materials import Material
 from gpuvendor.verdict.model import Change, Finding, State, Status
+from gpuvendor.worktree.materials import Material
 
 
 def state(pin: Pin) -> State:

@@ -14,10 +14,10 @@ from gpuvendor.trials import changes, checkout, judge, trial
 from gpuvendor.trials.checkout import Checkout
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Pins, Trial
-from gpuvendor.vendor import materials, patches
-from gpuvendor.vendor.materials import Material
 from gpuvendor.verdict import decide
 from gpuvendor.verdict.model import Change, Finding, Report
+from gpuvendor.worktree import materials, patches
+from gpuvendor.worktree.materials import Material
 
 
 class Question(NamedTuple):

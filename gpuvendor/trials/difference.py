@@ -13,7 +13,7 @@ from gpuvendor.sources import snapshots
 from gpuvendor.system import cache, git, network, trees
 from gpuvendor.trials import stated
 from gpuvendor.trials.stated import Stated, Value
-from gpuvendor.vendor import materials, moves, survey
+from gpuvendor.worktree import materials, moves, survey
 
 
 class Difference(NamedTuple):

@@ -8,9 +8,9 @@ from gpuvendor.build.base import Built, Doubt, Order
 from gpuvendor.checks.job import Task
 from gpuvendor.config.settings import Gate, GateName
 from gpuvendor.system import trees
-from gpuvendor.vendor import survey
 from gpuvendor.verdict import cases, static
 from gpuvendor.verdict.model import BuildChange, CellReport, Finding, Status
+from gpuvendor.worktree import survey
 
 _UNREAD = "no compiler read a file of"
 

@@ -19,10 +19,10 @@ from gpuvendor.trials import scope as scopes
 from gpuvendor.trials.evidence import Evidence
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Trial
-from gpuvendor.vendor import survey
 from gpuvendor.verdict import decide
 from gpuvendor.verdict.model import BLOCKING, CellReport, Finding, Report, Status
 from gpuvendor.verdict.results import COMMAND
+from gpuvendor.worktree import survey
 
 
 class Prepared(NamedTuple):

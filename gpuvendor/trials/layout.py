@@ -8,7 +8,7 @@ from gpuvendor.config.settings import Cell, Target
 from gpuvendor.errors import BadInput, EnvironmentFault
 from gpuvendor.system import cache, files, git, trees
 from gpuvendor.trials.trial import Trial
-from gpuvendor.vendor import moves, patches, submodule
+from gpuvendor.worktree import moves, patches, submodule
 
 
 class Layout:

@@ -9,7 +9,7 @@ from gpuvendor.trials.checkout import Checkout
 from gpuvendor.trials.difference import Difference
 from gpuvendor.trials.stated import Stated, same_files
 from gpuvendor.trials.trial import Pins, Trial, resolve
-from gpuvendor.vendor.materials import Material
+from gpuvendor.worktree.materials import Material
 
 Pair = tuple[Material, Material]
 

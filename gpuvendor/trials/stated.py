@@ -10,7 +10,7 @@ from gpuvendor import sources
 from gpuvendor.config.manifest import OtherPin, Pin
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.errors import BadInput, NotUpstream
-from gpuvendor.vendor import materials, other_pins
+from gpuvendor.worktree import materials, other_pins
 
 GITLINK = "the gitlink"
 

@@ -15,8 +15,8 @@ from gpuvendor.errors import BadInput
 from gpuvendor.sources import selection
 from gpuvendor.system import git, trees
 from gpuvendor.trials.checkout import Checkout
-from gpuvendor.vendor import materials
-from gpuvendor.vendor.materials import Material
+from gpuvendor.worktree import materials
+from gpuvendor.worktree.materials import Material
 
 
 class Pins:

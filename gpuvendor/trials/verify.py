@@ -12,9 +12,9 @@ from gpuvendor.trials import base, checkout, comparison, difference, scope, side
 from gpuvendor.trials.comparison import Question
 from gpuvendor.trials.difference import Difference
 from gpuvendor.trials.stated import Stated
-from gpuvendor.vendor import materials, patches, survey
 from gpuvendor.verdict import decide
 from gpuvendor.verdict.model import Finding, Report
+from gpuvendor.worktree import materials, patches, survey
 
 
 def question(project: Project, label: str) -> Question | Report:

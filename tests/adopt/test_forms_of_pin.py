@@ -5,7 +5,7 @@ import pytest
 from gpuvendor import sources
 from gpuvendor.adopt import init
 from gpuvendor.config import project as projects
-from gpuvendor.vendor import moves, other_pins
+from gpuvendor.worktree import moves, other_pins
 from tests.adopt.samples import FORMS, REQUIREMENT, SPELLINGS, saved_on_windows
 
 

@@ -16,7 +16,7 @@ from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Project
 from gpuvendor.config.settings import Settings
 from gpuvendor.errors import BadInput
-from gpuvendor.vendor import other_pins
+from gpuvendor.worktree import other_pins
 from tests.adopt import samples
 from tests.support import Folder
 

@@ -6,7 +6,7 @@ from gpuvendor.config import patterns
 from gpuvendor.config.manifest import Manifest, OtherPin, Pin, Source
 from gpuvendor.config.project import Dependency
 from gpuvendor.errors import BadInput
-from gpuvendor.vendor import other_pins
+from gpuvendor.worktree import other_pins
 
 OLD, NEW = "abc1" * 10, "def2" * 10
 ANY = r"TAG (?P<version>\S+)"

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gpuvendor.system import cache, trees
-from gpuvendor.vendor import patches
+from gpuvendor.worktree import patches
 from tests.support import Folder
 
 FILE = "third_party/lib/code.h"

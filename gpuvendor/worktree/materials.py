@@ -1,0 +1,54 @@
+"""A dependency's files as the project would hold them: fetched, selected and patched."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuvendor import sources
+from gpuvendor.config.project import Dependency, Project
+from gpuvendor.errors import BadInput
+from gpuvendor.system import files, trees
+from gpuvendor.worktree import patches
+
+Reader = Callable[[str], bytes]
+
+
+class Material(NamedTuple):
+    dependency: Dependency  # without the patches that upstream has taken
+    tree: trees.Tree
+    taken: tuple[str, ...] = ()
+    swapped: bool = False  # a developer's own files, which no pin names
+
+    @property
+    def variable(self) -> str:
+        return "GPUVENDOR_DEP_" + re.sub(r"\W", "_", self.dependency.name).upper()
+
+
+def read(project: Project, file: str) -> bytes:
+    try:
+        return files.read(files.inside(project.root, file), patches.SIZE_LIMIT, file)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        raise BadInput(
+            f"{file}: a manifest names this file, and it is missing", "Restore it, or mend the manifest."
+        ) from None
+
+
+def prepare(project: Project, dependency: Dependency, reader: Reader | None = None) -> Material:
+    """`reader` gives the patches of another revision than the working tree."""
+    manifest = dependency.manifest
+    series = [
+        patches.Patch(name, reader(name) if reader else read(project, name)) for name in manifest.patches
+    ]
+    pristine = sources.upstream(project, dependency).fetch(dependency.pin)
+    tree, taken = patches.apply(pristine, series, f"{dependency.name} {dependency.pin.label}")
+    kept = tuple(name for name in manifest.patches if name not in taken)
+    return Material(dependency.changed(patches=kept), tree, taken)
+
+
+def locate(project: Project, dependency: Dependency) -> Path | None:
+    """The folder with a dependency's files, if they are on this machine."""
+    if tree := sources.upstream(project, dependency).cached(dependency.pin):
+        return tree.root
+    folder = project.root / dependency.manifest.path if dependency.manifest.path else None
+    return folder if folder and next(trees.walk(folder), None) else None

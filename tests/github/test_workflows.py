@@ -1,0 +1,156 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gpuvendor
+from tests.github import actions
+from tests.support import APP, Folder, wheel
+
+WORKFLOWS = sorted(path.name for path in (actions.GITHUB / "workflows").iterdir())
+# It records its calls, and has a pull request for each branch that one was created for, beside a fork's.
+GH = """#!/bin/bash
+jq -nc '$ARGS.positional' --args -- "$@" >>"$0.calls"
+case $2 in
+  list) echo '[{"number": 1, "isCrossRepository": true}' "$(cat "$0.${4//\\//-}" 2>/dev/null)" ']' ;;
+  create) echo ', {"number": 7, "isCrossRepository": false}' >"$0.${4//\\//-}" ;;&
+  *) [ "${*: -2:1}" != --body-file ] || cp "${*: -1}" "$0.body" ;;
+esac
+"""
+
+
+@pytest.fixture
+def start(pull, tmp_path, monkeypatch):
+    """The `tool` is a wheel that leads to this checkout and its dependencies, so pip needs no index."""
+    if not shutil.which("jq"):
+        pytest.skip("jq is not installed")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    folders = [str(Path(gpuvendor.__file__).parents[1]), *filter(None, sys.path)]
+    files = {"here.pth": "\n".join(folders)}
+    files["launcher-1.dist-info/entry_points.txt"] = "[console_scripts]\ngpuvendor = gpuvendor.cli:main\n"
+    tool = str(wheel(tmp_path / "wheels", "launcher", "1", files))
+
+    def started(name, event=None, **inputs):
+        inputs = {key.replace("_", "-"): value for key, value in inputs.items()}
+        return actions.Run(name, tmp_path / "github", pull, {"tool": tool, **inputs}, event)
+
+    return started
+
+
+@pytest.mark.skipif(
+    not all(map(shutil.which, ["actionlint", "shellcheck"])), reason="needs actionlint and shellcheck"
+)
+def test_the_linters_find_nothing():
+    subprocess.run(["actionlint", *WORKFLOWS], cwd=actions.GITHUB / "workflows", check=True)
+    subprocess.run(["shellcheck", *actions.GITHUB.glob("install-*")], check=True)
+
+
+@pytest.mark.parametrize("name", WORKFLOWS)
+def test_no_text_is_put_in_a_script_and_only_the_proposing_job_can_write(name):
+    workflow = actions.load(name)
+    assert "write" not in workflow["permissions"].values()
+    assert "pull_request_target" not in workflow["on"]
+    for job_name, job in workflow["jobs"].items():
+        if (name, job_name) not in (("bump.yml", "propose"), ("weekly.yml", "bump")):
+            assert "write" not in job.get("permissions", {}).values()
+            assert "secrets" not in str(job)
+            checkouts = [step for step in job.get("steps", ()) if "checkout" in step.get("uses", "")]
+            assert all(step["with"]["persist-credentials"] is False for step in checkouts)
+        assert not [step for step in job.get("steps", ()) if "${{" in step.get("run", "")]
+
+
+def test_a_pull_request_is_planned_built_run_elsewhere_and_merged(pull, start, tmp_path):
+    matrix = {"near": {"backend": "host"}, "far": {"backend": "host", "runner": "lab", "optional": True}}
+    pull.base().settings({"app": APP}, matrix=matrix)
+    pull.propose({"set up.sh": f'echo "$1" >> {tmp_path}/backends'})
+    pull.link("v1.1")
+    pull.propose()
+    run = start("verify.yml", setup="set up.sh")
+    assert set(run.jobs().values()) == {"success"}
+    assert "gpuvendor: safe" in run.summary and "bring it along" in run.summary
+    assert [name for name, runner in run.runners.items() if runner == "lab"] == ["run (far)"]
+    assert (tmp_path / "backends").read_text() == "host\nhost\n"
+    report = json.loads((run.artifacts / "gpuvendor-report/report.json").read_text())
+    assert sorted(cell["name"] for cell in report["cells"]) == ["far", "near"]
+
+    shutil.rmtree(run.artifacts / "gpuvendor-cell-far")  # as when its runner dies
+    assert run.jobs("verdict") == {"verdict": "failure"}
+    assert "no report was given" in run.summary
+
+
+def test_a_bad_pin_fails_and_no_moved_pin_starts_no_job(pull, start):
+    pull.base().link("v1.2")
+    pull.propose()
+    run = start("verify.yml")
+    assert run.jobs() == {"plan": "success", "build": "failure", "run": "skipped", "verdict": "failure"}
+    assert "gpuvendor: unsafe" in run.summary
+    pull.propose()
+    run = start("verify.yml")
+    assert run.jobs() == {"plan": "success", "build": "skipped", "run": "skipped", "verdict": "skipped"}
+    assert "up-to-date" in run.summary
+
+
+def test_a_forks_code_stays_off_the_gpu_runners(pull, start):
+    def runners(repository):
+        event = {"pull_request": {"head": {"repo": {"full_name": repository}}}}
+        run = start("verify.yml", event, cuda_runner="nvidia", rocm_runner="amd")
+        run.jobs("plan")
+        return {row["cell"]: row["runner"] for row in json.loads(run.needs["plan"]["outputs"]["run"])}
+
+    matrix = {backend: {"backend": backend} for backend in ("cuda", "rocm", "host")}
+    matrix |= {
+        "own": {"backend": "cuda", "runner": "h100"},
+        "compiles": {"backend": "cuda", "require": "build"},
+    }
+    pull.base().settings({"app": APP}, matrix=matrix)
+    pull.propose()
+    pull.link("v1.1")
+    pull.propose()
+    assert runners("ours") == {"cuda": "nvidia", "rocm": "amd", "own": "h100"}
+    assert runners("theirs") == {}
+
+
+def test_each_safe_bump_has_one_pull_request_that_is_kept_up_to_date(
+    pull, upstream, start, tmp_path, monkeypatch
+):
+    def writes():
+        calls = map(json.loads, gh.read("gh.calls").splitlines())
+        return [call[1:-2] for call in calls if call[1] != "list"]
+
+    gh = Folder(tmp_path / "bin")
+    gh.write({"gh": GH})
+    (gh.root / "gh").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{gh.root}:{os.environ['PATH']}")
+    pull.manifest(
+        "unused", {"git": upstream.url}, upstream.pin("v1.1"), "cache", path=None, policy={"allow": "<1.3"}
+    )
+    pull.base()
+    run = start("bump.yml", runner="lab")
+    assert set(run.jobs().values()) == {"success"}
+    assert writes() == [
+        ["create", "--head", "gpuvendor/lib", "--base", "main", "--title", "Bump lib from v1.0 to v1.1"]
+    ]
+    assert "gpuvendor: safe" in gh.read("gh.body") and "inconclusive" in run.log
+    assert pull.git("branch", "--format=%(refname:short)").split() == ["gpuvendor/lib", "main"]
+    assert pull.git("diff", "--name-only", "main", "gpuvendor/lib").split() == [
+        "manifests/lib.yaml",
+        "third_party/lib",
+    ]
+
+    upstream.release("v1.3", {"lib.h": "#define ANSWER 42\n"})
+    run.needs["list"]["outputs"]["names"] = '["lib"]'
+    assert set(run.jobs("judge", "propose").values()) == {"success"}
+    assert writes()[1:] == [["edit", "7", "--title", "Bump lib from v1.0 to v1.3"]]
+    assert pull.git("rev-parse", "gpuvendor/lib^", "gpuvendor/lib:third_party/lib").split() == [
+        run.sha,
+        upstream.pin("v1.3")["commit"],
+    ]
+
+    mended = pull.git("commit-tree", "-p", "gpuvendor/lib", "-m", "Adapt to it", "main^{tree}")
+    pull.git("branch", "-f", "gpuvendor/lib", mended)
+    assert run.jobs("propose") == {"propose": "success"}
+    assert (pull.git("rev-parse", "gpuvendor/lib"), len(writes())) == (mended, 2)
