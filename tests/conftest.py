@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.pull_requests import PullRequest
-from tests.support import Project, Upstream
+from tests.support import Project, Upstream, isolating
 
 pytest_plugins = ["tests.tools"]
 
@@ -12,21 +12,22 @@ settings.register_profile("quick", derandomize=True, max_examples=150, deadline=
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m chooses
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.path.is_relative_to(config.rootpath / "tests/releases"):
+            item.add_marker("slow")
+
+
 @pytest.fixture(autouse=True)
 def own_machine(tmp_path_factory, monkeypatch):
-    """A cache and a git configuration for this test alone, and no git transport but files."""
     home = tmp_path_factory.mktemp("home")
-    (home / "gitconfig").write_text(
-        "[user]\nname = gpuvendor tests\nemail = tests@example.invalid\n[init]\ndefaultBranch = main\n"
-    )
     for name in [name for name in os.environ if name.startswith(("GIT_", "GPUVENDOR_"))]:
         if not name.startswith("GPUVENDOR_TEST_"):
             monkeypatch.delenv(name)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each run of the tool compiles it again
-    monkeypatch.setenv("GPUVENDOR_CACHE_DIR", str(home / "cache"))
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(home / "gitconfig"))
-    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    for name, value in isolating(home).items():
+        monkeypatch.setenv(name, value)
     return home
 
 

@@ -35,6 +35,19 @@ def has_gpu():
         return False
 
 
+def isolating(home):
+    """The variables for a cache and a git configuration in this folder, and no git transport but files."""
+    (home / "gitconfig").write_text(
+        "[user]\nname = gpuvendor tests\nemail = tests@example.invalid\n[init]\ndefaultBranch = main\n"
+    )
+    return {
+        "GPUVENDOR_CACHE_DIR": str(home / "cache"),
+        "GIT_CONFIG_GLOBAL": str(home / "gitconfig"),
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_ALLOW_PROTOCOL": "file",
+    }
+
+
 class Folder:
     def __init__(self, root):
         self.root = root
