@@ -1,41 +1,38 @@
-"""What nvidia-smi says of a GPU. It is asked before and after the checks, so it disturbs no timing."""
+"""What NVML says of a GPU. It is asked before and after the checks, so it disturbs no timing."""
 
-import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from gpuvendor.system import process
+import pynvml
+
 from gpuvendor.toolchains.base import Gpu
 
 _BUSY_PERCENT = 10
 _LOAD_SECONDS = 1.0  # the load is a mean over at most this long
 # The flags clear within a second of the work's end, so only the counters show what happened during it.
 _COUNTERS = {
-    "sw_power_cap": "its power cap",
-    "sw_thermal_slowdown": "heat",
-    "hw_thermal_slowdown": "overheating",
-    "hw_power_brake_slowdown": "the power brake",
+    "its power cap": pynvml.NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_POWER_CAP,
+    "heat": pynvml.NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN,
+    "overheating": pynvml.NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN,
+    "the power brake": pynvml.NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN,
 }
 _FLAGS = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x80: "the power brake"}
 _LEAST_SECONDS = 0.1
 
 
-def _ask(gpu: Gpu, *fields: str) -> list[str]:
-    """An empty answer for each field if the driver does not know one of them."""
-    query = [
-        "nvidia-smi",
-        f"--id={gpu.uuid}",
-        f"--query-gpu={','.join(fields)}",
-        "--format=csv,noheader,nounits",
-    ]
-    answer = process.capture(query, timeout=30) if shutil.which("nvidia-smi") else None
-    values = answer.out.strip().split(", ") if answer and not answer.code else []
-    return values if len(values) == len(fields) else [""] * len(fields)
+def _ask(gpu: Gpu, question: Callable[[Any], Any]) -> Any:
+    """None if the driver cannot answer, as for a MIG slice."""
+    try:
+        pynvml.nvmlInit()
+        return question(pynvml.nvmlDeviceGetHandleByUUID(gpu.uuid))
+    except pynvml.NVMLError:
+        return None
 
 
 def driver(gpu: Gpu) -> str:
-    [version] = _ask(gpu, "driver_version")
+    version = _ask(gpu, lambda _: pynvml.nvmlSystemGetDriverVersion())
     return f"{version} ({gpu.driver})" if version else gpu.driver
 
 
@@ -43,18 +40,17 @@ def busy(gpu: Gpu, when: str) -> list[str]:
     """A load is read twice, since the first reading may be of our own work, or of the run we waited for."""
     for pause in (0, _LOAD_SECONDS):
         time.sleep(pause)
-        [load] = _ask(gpu, "utilization.gpu")
-        if not load.isdecimal():
-            return ["nvidia-smi gave no load, so other work on the GPU was not looked for"]
-        if int(load) <= _BUSY_PERCENT:
+        if (load := _ask(gpu, pynvml.nvmlDeviceGetUtilizationRates)) is None:
+            return ["the driver reports no load, so other work on the GPU would go unnoticed"]
+        if load.gpu <= _BUSY_PERCENT:
             return []
-    return [f"other work kept the GPU {load}% busy {when}"]
+    return [f"other work kept the GPU {load.gpu}% busy {when}"]
 
 
 def _throttled_seconds(gpu: Gpu) -> dict[str, float]:
-    counts = _ask(gpu, *(f"clocks_event_reasons_counters.{name}" for name in _COUNTERS))
-    pairs = zip(_COUNTERS.values(), counts, strict=True)
-    return {cause: int(count) / 1e6 for cause, count in pairs if count.isdecimal()}
+    fields = _ask(gpu, lambda device: pynvml.nvmlDeviceGetFieldValues(device, list(_COUNTERS.values())))
+    pairs = zip(_COUNTERS, fields or (), strict=False)
+    return {cause: field.value.ullVal / 1e9 for cause, field in pairs if not field.nvmlReturn}
 
 
 @contextmanager
@@ -69,12 +65,11 @@ def throttling(gpu: Gpu, target: str, notes: list[str]) -> Iterator[None]:
         for cause, seconds in spent.items()
         if seconds >= _LEAST_SECONDS
     ]
-    if not spent:
-        [mask] = _ask(gpu, "clocks_throttle_reasons.active")
-        bits = int(mask, 16) if mask.startswith("0x") else 0
+    if "heat" not in spent:  # an older driver counts only the power cap
+        flags = _ask(gpu, pynvml.nvmlDeviceGetCurrentClocksEventReasons) or 0
         notes += [
             f"the GPU was throttled by {cause} when the timing of {target} ended"
             for bit, cause in _FLAGS.items()
-            if bits & bit
+            if flags & bit and cause not in spent
         ]
-        notes.append("nvidia-smi gave no count of throttling, so any during the timing was not seen")
+        notes.append("the driver does not count all throttling, so some may have gone unnoticed")

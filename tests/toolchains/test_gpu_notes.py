@@ -1,17 +1,20 @@
-"""Notes on a GPU that is busy or throttled: from answers in nvidia-smi's form, and on a real one."""
+"""Notes on a GPU that is busy or throttled: from a stand-in for NVML's library, and on a real one."""
 
+import ctypes
 import importlib.util
 import re
 import subprocess
 import sys
 
+import pynvml
 import pytest
 
 from gpuvendor.toolchains import Gpu, cuda_watch
 from tests.support import APP, BENCH, has_gpu
 
 GPU = Gpu("a test's GPU", "sm_90", "GPU-0", 0, "CUDA 13.0")
-UNSEEN = "nvidia-smi gave no count of throttling, so any during the timing was not seen"
+UNSEEN = "the driver does not count all throttling, so some may have gone unnoticed"
+NO_LOAD = "the driver reports no load, so other work on the GPU would go unnoticed"
 PRODUCTS = """
 import sys, time, torch
 a = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
@@ -26,43 +29,75 @@ needs_gpu = pytest.mark.skipif(
 )
 
 
+# NVML's C interface. Each reading is the next number in $READINGS, and a negative one is NOT_SUPPORTED.
+LIBRARY = """
+#include <stdlib.h>
+#include <string.h>
+struct field { unsigned id, scope; long long time, latency; int type, status; long long value; };
+static long long next(void) {
+  char* rest;
+  long long value = strtoll(getenv("READINGS"), &rest, 0);
+  setenv("READINGS", rest, 1);
+  return value;
+}
+int nvmlInitWithFlags(unsigned flags) { return 0; }
+int nvmlSystemGetDriverVersion(char* text, unsigned size) { strcpy(text, "580.1"); return 0; }
+int nvmlDeviceGetHandleByUUID(const char* uuid, void** device) { return strcmp(uuid, "GPU-0") ? 6 : 0; }
+int nvmlDeviceGetUtilizationRates(void* device, int* load) { return (*load = next()) < 0 ? 3 : 0; }
+int nvmlDeviceGetCurrentClocksEventReasons(void* device, long long* flags) { *flags = next(); return 0; }
+int nvmlDeviceGetFieldValues(void* device, int count, struct field* fields) {
+  for (int i = 0; i < count; ++i) fields[i].status = (fields[i].value = next()) < 0 ? 3 : 0;
+  return 0;
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def library(run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("nvml")
+    (folder / "nvml.c").write_text(LIBRARY)
+    run("cc", "-shared", "-fPIC", "nvml.c", "-o", "nvml.so", cwd=folder)
+    return ctypes.CDLL(folder / "nvml.so")
+
+
 @pytest.fixture
-def answers(tmp_path, monkeypatch):
-    """An nvidia-smi that gives these answers in turn, and fails where one is empty."""
-    script, queue = tmp_path / "nvidia-smi", tmp_path / "answers"
-    script.write_text(f"#!/bin/sh\nread -r line < '{queue}'\nsed -i 1d '{queue}'\necho \"${{line:?}}\"\n")
-    script.chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+def readings(library, monkeypatch):
+    monkeypatch.setattr(pynvml, "nvmlLib", library)
+    monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer_cache", {})
     monkeypatch.setattr(cuda_watch, "_LOAD_SECONDS", 0)
-    return lambda lines: queue.write_text("".join(f"{line}\n" for line in lines))
+    return lambda numbers: monkeypatch.setenv("READINGS", numbers)
 
 
 @pytest.mark.parametrize(
-    ("lines", "notes"),
-    [
-        (["0"], []),
-        (["100", "0"], []),
-        (["100", "97"], ["other work kept the GPU 97% busy now"]),
-        (["[N/A]"], ["nvidia-smi gave no load, so other work on the GPU was not looked for"]),
-    ],
+    ("numbers", "notes"),
+    [("0", []), ("100 0", []), ("100 97", ["other work kept the GPU 97% busy now"]), ("-1", [NO_LOAD])],
 )
-def test_only_a_load_that_lasts_is_other_work(answers, lines, notes):
-    answers(lines)
+def test_only_a_load_that_lasts_is_other_work(readings, numbers, notes):
+    readings(numbers)
     assert cuda_watch.busy(GPU, "now") == notes
 
 
+def test_a_gpu_that_nvml_does_not_know_only_loses_detail(readings):
+    assert cuda_watch.driver(GPU) == "580.1 (CUDA 13.0)"
+    unknown = GPU._replace(uuid="GPU-1")
+    with cuda_watch.throttling(unknown, "app", notes := cuda_watch.busy(unknown, "now")):
+        assert cuda_watch.driver(unknown) == "CUDA 13.0"
+    assert notes == [NO_LOAD, UNSEEN]
+
+
 @pytest.mark.parametrize(
-    ("lines", "starts"),
+    ("numbers", "starts"),
     [
-        (["639968, 0, 0, 0", "5131183, 0, 0, 0"], ["the GPU was throttled by its power cap for 4.5 of the"]),
-        (["5131183, 0, 0, 0", "5131183, 0, 0, 0"], []),
-        (["0, 0, 0, [N/A]", "900, 2000000, 0, [N/A]"], ["the GPU was throttled by heat for 2.0 of the"]),
-        (["", "", "0x0000000000000001"], [UNSEEN]),
-        (["", "", "0x0000000000000020"], ["the GPU was throttled by heat when the timing of app", UNSEEN]),
+        ("639968000 0 0 0  5131183000 0 0 0", ["the GPU was throttled by its power cap for 4.5 of the"]),
+        ("5131183000 0 0 0  5131183000 0 0 0", []),
+        ("0 0 0 -1  900000 2000000000 0 -1", ["the GPU was throttled by heat for 2.0 of the"]),
+        ("-1 " * 8 + "0x1", [UNSEEN]),
+        ("-1 " * 8 + "0x20", ["the GPU was throttled by heat when the timing of app", UNSEEN]),
+        ("0 -1 -1 -1 " * 2 + "0x24", ["the GPU was throttled by heat when the timing of app", UNSEEN]),
     ],
 )
-def test_throttling_counts_though_it_has_ended(answers, lines, starts):
-    answers(lines)
+def test_throttling_counts_though_it_has_ended(readings, numbers, starts):
+    readings(numbers)
     with cuda_watch.throttling(GPU, "app", notes := []):
         pass
     assert [note[: len(start)] for note, start in zip(notes, starts, strict=True)] == starts
