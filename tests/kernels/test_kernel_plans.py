@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from gpuvendor.kernels.suite.conv import Conv
-from gpuvendor.kernels.suite.indexing import Indexing
+from gpuvendor.kernels.suite.conv.case import Conv
+from gpuvendor.kernels.suite.indexing.case import Indexing
 from gpuvendor.kernels.suite.staged import Staged
 
 PLAN_CACHE_CAPACITY = 1024

@@ -7,10 +7,10 @@ import pytest
 from scipy import signal, special
 
 from gpuvendor.kernels.suite import registry
-from gpuvendor.kernels.suite.conv import Conv
-from gpuvendor.kernels.suite.indexing import Indexing
+from gpuvendor.kernels.suite.conv.case import Conv
+from gpuvendor.kernels.suite.indexing.case import Indexing
 from gpuvendor.kernels.suite.precision import Expected, rounded
-from gpuvendor.kernels.suite.sdpa import Sdpa
+from gpuvendor.kernels.suite.sdpa.case import Sdpa
 
 ODD_CONV = Conv(
     batch=2,

@@ -1,4 +1,9 @@
 """The cases of the built-in suite, their references, and the worker that runs them.
 
-Only the worker needs the built kernels, and it needs nothing from the rest of gpuvendor.
+A family is a folder. Its `NEEDS` gives the files that it takes from the pins in a cuda, portable or rocm
+build, and its `cases` module has `smoke()` and `perf()`. Only the worker needs the built kernels.
 """
+
+import pkgutil
+
+FAMILIES = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.ispkg)

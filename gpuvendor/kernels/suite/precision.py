@@ -17,6 +17,8 @@ NUMPY_TYPES: dict[Dtype, np.dtype[Any]] = {
     "i32": np.dtype(np.int32),
     "i64": np.dtype(np.int64),
 }
+HALVES: tuple[Dtype, ...] = ("bf16", "fp16")
+FLOATS: tuple[Dtype, ...] = (*HALVES, "fp32")
 # The largest relative error of one rounding, and the least absolute one, which subnormal numbers set.
 UNIT_ROUNDOFF: dict[Dtype, float] = {"fp32": 2.0**-24, "fp16": 2.0**-11, "bf16": 2.0**-8}
 _UNDERFLOW: dict[Dtype, float] = {"fp32": 2.0**-126, "fp16": 2.0**-25, "bf16": 2.0**-126}

@@ -1,23 +1,23 @@
-"""Every case by gate and id. A new family is a module of cases and one entry for each gate."""
+"""Every case by gate and id."""
 
-from collections.abc import Collection, Iterable
-from itertools import chain
+from collections.abc import Collection
+from importlib import import_module
 
-from gpuvendor.kernels.suite import perf_cases, smoke_cases
+from gpuvendor.kernels import suite
 from gpuvendor.kernels.suite.case import Case
 
 
-def _by_id(*families: Iterable[Case]) -> dict[str, Case]:
+def _by_id(gate: str) -> dict[str, Case]:
     cases: dict[str, Case] = {}
-    for case in chain(*families):
-        if case.id in cases:
-            raise ValueError(f"two cases have the id {case.id}")
-        cases[case.id] = case
+    # Backwards, so that attention's cases, which take longest, start first.
+    for family in reversed(suite.FAMILIES):
+        for case in getattr(import_module(f"{suite.__name__}.{family}.cases"), gate)():
+            if cases.setdefault(case.id, case) is not case:
+                raise ValueError(f"two cases have the id {case.id}")
     return cases
 
 
-SMOKE = _by_id(smoke_cases.sdpa(), smoke_cases.conv(), smoke_cases.indexing())
-PERF = _by_id(perf_cases.sdpa(), perf_cases.conv(), perf_cases.indexing())
+SMOKE, PERF = _by_id("smoke"), _by_id("perf")
 GATES = {"smoke": SMOKE, "perf": PERF}
 
 

@@ -1,0 +1,3 @@
+from gpuvendor.kernels.suite.libraries import CUDNN
+
+NEEDS = {"cuda": CUDNN}
