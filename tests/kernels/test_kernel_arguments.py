@@ -1,6 +1,8 @@
 """A wrong call raises a clear exception. None of these reaches the GPU, so the addresses are made up."""
 
+import inspect
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -77,3 +79,38 @@ def test_a_wrong_call_says_what_is_wrong(kernels, t, call, changes, error, messa
     with pytest.raises(error) as raised:
         call(kernels, t, **changes(t))
     assert message in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("args", "keywords", "message"),
+    [
+        ((1, 2), {}, "missing 1 required positional argument: 'out'"),
+        ((1, 2, 3, 4), {}, "takes 3 positional arguments but 4 were given"),
+        ((1, 2, 3), {"index": 2}, "multiple values for argument 'index'"),
+        ((1, 2, 3), {"causal": True}, "unexpected keyword argument 'causal'"),
+    ],
+)
+def test_arguments_that_do_not_fit_the_signature(kernels, args, keywords, message):
+    with pytest.raises(TypeError, match=message):
+        kernels.gather(*args, **keywords)
+
+
+def test_a_keyword_made_at_run_time_is_found(kernels, t):
+    with pytest.raises(ValueError, match="groups is 4"):
+        conv(kernels, t, **{"".join(["gro", "ups"]): 4})
+
+
+def test_a_native_function_shows_its_declaration(kernels):
+    assert (
+        str(inspect.signature(kernels.scatter)) == "(table, index, values, *, accumulate=False, stream=None)"
+    )
+    assert kernels.scatter.__doc__.startswith("table[index[i]] = values[i]")
+    assert pickle.loads(pickle.dumps(kernels.scatter)) is kernels.scatter
+
+
+def test_a_parameter_that_no_native_code_reads_is_refused(kernels):
+    def gather(tabel):
+        pass
+
+    with pytest.raises(ValueError, match="no native code reads gather's tabel"):
+        kernels._binding._bound(gather, "indexing")

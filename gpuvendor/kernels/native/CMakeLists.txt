@@ -3,8 +3,12 @@
 cmake_minimum_required(VERSION 3.28)
 project(gpuvendor_kernels LANGUAGES CXX)
 
+# A family is a folder of src/ with a CMakeLists.txt.
+file(GLOB families RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/src CONFIGURE_DEPENDS src/*/CMakeLists.txt)
+list(TRANSFORM families REPLACE "/.*" "")
+
 set(GV_BACKEND cuda CACHE STRING "cuda or rocm")
-set(GV_FAMILIES "conv;sdpa;indexing" CACHE STRING "The kernel families to build")
+set(GV_FAMILIES "${families}" CACHE STRING "The kernel families to build")
 set(GV_PORTABLE OFF CACHE BOOL "Build the portable conv and SDPA kernels instead of cuDNN's")
 set(GV_WAVE 32 CACHE STRING "Logical wave width of the portable kernels: 32 or 64")
 set(GV_CXX_FLAGS "" CACHE STRING "Extra flags for the host compiler")
@@ -14,6 +18,10 @@ if(NOT GV_BACKEND MATCHES "^(cuda|rocm)$")
 endif()
 if(NOT GV_WAVE MATCHES "^(32|64)$")
   message(FATAL_ERROR "GV_WAVE is '${GV_WAVE}'; it must be 32 or 64")
+endif()
+
+if(GV_PORTABLE OR GV_BACKEND STREQUAL "rocm")
+  set(portable TRUE)
 endif()
 
 foreach(language CXX CUDA HIP)
@@ -26,7 +34,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_SKIP_RPATH ON)
 
-include(cmake/pinned.cmake)
+include(cmake/sources.cmake)
 include(cmake/${GV_BACKEND}.cmake)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
@@ -38,37 +46,27 @@ target_link_options(_native PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOU
 separate_arguments(host_flags NATIVE_COMMAND "${GV_CXX_FLAGS}")
 target_compile_options(_native PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>")
 
-set(sources
-    src/binding/module.cpp
-    src/binding/operands.cpp
-    src/binding/testing.cpp
-    src/core/layout.cpp
-    src/core/plan.cpp
-    src/core/runtime.cu
-    src/core/timer.cu)
+# The families go first, because they take longest to compile.
 foreach(family IN LISTS GV_FAMILIES)
-  if(family STREQUAL "indexing")
-    list(APPEND sources src/indexing/problem.cpp src/indexing/gather.cu src/indexing/scatter.cu
-         src/indexing/sort.cu)
-    gv_use_pinned_sort(src/indexing/sort.cu)
-  elseif(NOT family MATCHES "^(conv|sdpa)$")
-    message(FATAL_ERROR "GV_FAMILIES names '${family}'; the families are conv, sdpa and indexing")
-  elseif(GV_PORTABLE OR GV_BACKEND STREQUAL "rocm")
-    list(APPEND sources src/${family}/problem.cpp src/${family}/portable.cu)
-    set_property(SOURCE src/${family}/portable.cu APPEND PROPERTY COMPILE_DEFINITIONS GV_WAVE=${GV_WAVE})
-  else()
-    # First in the list, because they take longest to compile.
-    list(PREPEND sources src/${family}/cudnn.cpp)
-    list(APPEND sources src/${family}/problem.cpp)
-    gv_use_pinned_cudnn(_native src/${family}/cudnn.cpp)
+  if(NOT family IN_LIST families)
+    message(FATAL_ERROR "GV_FAMILIES names '${family}'; the families are ${families}")
   endif()
-  string(TOUPPER ${family} upper)
-  set_property(SOURCE src/binding/module.cpp APPEND PROPERTY COMPILE_DEFINITIONS GV_WITH_${upper})
+  add_subdirectory(src/${family})
 endforeach()
-target_sources(_native PRIVATE ${sources})
-list(FILTER sources INCLUDE REGEX "\\.cu$")
-set_source_files_properties(${sources} PROPERTIES LANGUAGE ${gpu_language})
+gv_add_sources(
+  src/binding/function.cpp
+  src/binding/module.cpp
+  src/binding/operands.cpp
+  src/binding/testing.cpp
+  src/core/layout.cpp
+  src/core/plan.cpp
+  src/core/runtime.cu
+  src/core/timer.cu)
 
+# Also for a family that is left out, whose functions then raise UnsupportedError.
+foreach(family IN LISTS families)
+  install(FILES src/${family}/${family}.py DESTINATION gpuvendor_kernels)
+endforeach()
 install(TARGETS _native LIBRARY DESTINATION gpuvendor_kernels)
 if(GV_PINS_FILE)
   install(FILES "${GV_PINS_FILE}" DESTINATION gpuvendor_kernels RENAME pins.json)

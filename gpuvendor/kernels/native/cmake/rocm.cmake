@@ -7,7 +7,7 @@ enable_language(HIP)
 # The HIP language brings its own runtime, and no host-only file includes a HIP header.
 add_library(gpu_runtime INTERFACE)
 
-function(gv_use_pinned_sort source)
+function(gv_use_pinned_primitives source)
   if(GV_ROCPRIM_INCLUDES)
     gv_use_pinned_headers(${source} GV_ROCPRIM_INCLUDES rocprim/device/device_radix_sort.hpp)
   endif()

@@ -1,7 +1,6 @@
-from collections.abc import Sequence
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, TypeAlias, TypedDict, TypeVar
 
-_PerAxis: TypeAlias = int | Sequence[int]
+_F = TypeVar("_F")
 _Knob: TypeAlias = Literal["poison_workspace", "replan", "eager_fallback", "reject_heuristic"]
 
 class _PlanInfo(TypedDict):
@@ -14,42 +13,9 @@ class UnsupportedError(RuntimeError): ...
 
 DEVICE_TYPE: int
 
-def conv(
-    x: object,
-    w: object,
-    y: object,
-    output: int,
-    stride: _PerAxis,
-    padding: _PerAxis,
-    dilation: _PerAxis,
-    groups: int,
-    deterministic: bool,
-    tf32: bool,
-    stream: object,
-    /,
-) -> None: ...
-def sdpa(
-    q: object,
-    k: object,
-    v: object,
-    out: object,
-    lse: object,
-    bias: object,
-    q_lengths: object,
-    kv_lengths: object,
-    dout: object,
-    dq: object,
-    dk: object,
-    dv: object,
-    backward: bool,
-    scale: float | None,
-    causal: bool,
-    deterministic: bool,
-    stream: object,
-    /,
-) -> None: ...
-def indexing(table: object, index: object, rows: object, kind: int, stream: object, /) -> None: ...
-def check_indices() -> None: ...
+def bind(
+    declared: _F, doc: str, names: tuple[str, ...], positional: int, defaults: object, /
+) -> _F | None: ...
 def device() -> dict[str, str]: ...
 def allocate(size: int, /) -> int: ...
 def release(address: int, /) -> None: ...

@@ -5,6 +5,8 @@
 namespace gv {
 namespace {
 
+const Parameter kStream = "stream";
+
 // The slow paths are written in Python.
 PyObject* interop() {
   static PyObject* module = own(PyImport_ImportModule("gpuvendor_kernels._interop")).release();
@@ -66,8 +68,11 @@ Layout layout_of(const char* name, const dlpack::Tensor& tensor, void* address) 
 
 }  // namespace
 
-Layout Operands::add(int slot, const char* name, PyObject* object, Use use) {
-  const dlpack::Tensor tensor = view(slot, name, object);
+Operands::Operands(const Call& call) : call_(call), stream_argument_(call[kStream]) {}
+
+Layout Operands::add(int slot, const Parameter& parameter, Use use) {
+  const char* name = parameter.name;
+  const dlpack::Tensor tensor = view(slot, name, call_[parameter]);
   data_[slot] = static_cast<char*>(tensor.data) + tensor.byte_offset;
   const Layout layout = layout_of(name, tensor, data_[slot]);
   require(tensor.data || layout.elements() == 0, name, " has no memory");

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "binding/dlpack.h"
-#include "binding/python.h"
+#include "binding/function.h"
 #include "core/layout.h"
 #include "core/runtime.h"
 
@@ -12,12 +12,14 @@ class Operands {
  public:
   enum Use { kRead, kWrite };
 
-  // With `stream` None, the call runs on the current stream of the first tensor's library.
-  explicit Operands(PyObject* stream) : stream_argument_(stream) {}
+  static Use written_if(bool written) { return written ? kWrite : kRead; }
 
-  Layout add(int slot, const char* name, PyObject* object, Use use);
-  Layout add_optional(int slot, const char* name, PyObject* object, Use use) {
-    return object == Py_None ? Layout{} : add(slot, name, object, use);
+  // With `stream` None, the call runs on the current stream of the first tensor's library.
+  explicit Operands(const Call& call);
+
+  Layout add(int slot, const Parameter& parameter, Use use);
+  Layout add_optional(int slot, const Parameter& parameter, Use use) {
+    return call_[parameter] == Py_None ? Layout{} : add(slot, parameter, use);
   }
 
   int device() const { return device_; }
@@ -38,6 +40,7 @@ class Operands {
   void require_same_gpu(const char* name, const dlpack::Tensor& tensor);
   void require_no_overlap(const char* name, const Layout& layout, void* address, Use use);
 
+  const Call& call_;
   PyObject* stream_argument_;
   Stream stream_ = nullptr;
   const char* first_name_ = nullptr;

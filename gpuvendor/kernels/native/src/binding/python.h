@@ -36,6 +36,12 @@ inline bool to_bool(PyObject* object) {
   return value;
 }
 
+inline const char* to_text(PyObject* object) {
+  const char* text = PyUnicode_AsUTF8AndSize(object, nullptr);
+  if (!text) throw PythonError{};
+  return text;
+}
+
 inline PyObject* unsupported_error = nullptr;
 
 inline PyObject* exception_for(Error::Kind kind) {
@@ -57,11 +63,10 @@ inline PyObject* exception_for(Error::Kind kind) {
 
 using Arguments = PyObject* const*;
 
-template <PyObject* (*kBody)(Arguments), int kCount>
-PyObject* guarded(PyObject*, Arguments arguments, Py_ssize_t count) {
+template <class Body>
+PyObject* guarded(Body body) {
   try {
-    if (count != kCount) fail(Error::kType, "expected ", kCount, " arguments, got ", count);
-    return kBody(arguments);
+    return body();
   } catch (const PythonError&) {
   } catch (const Error& error) {
     PyErr_SetString(exception_for(error.kind), error.what());
@@ -72,11 +77,21 @@ PyObject* guarded(PyObject*, Arguments arguments, Py_ssize_t count) {
   return nullptr;
 }
 
-// A function of kCount positional arguments.
+template <class Pointer>
+PyCFunction as_function(Pointer function) {
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
+}
+
+// A private function of kCount positional arguments.
 template <PyObject* (*kBody)(Arguments), int kCount>
 PyMethodDef method(const char* name) {
-  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(guarded<kBody, kCount>)),
-          METH_FASTCALL, nullptr};
+  const auto call = [](PyObject*, Arguments arguments, Py_ssize_t count) {
+    return guarded([&] {
+      if (count != kCount) fail(Error::kType, "expected ", kCount, " arguments, got ", count);
+      return kBody(arguments);
+    });
+  };
+  return {name, as_function(+call), METH_FASTCALL, nullptr};
 }
 
 extern PyMethodDef testing_methods[];

@@ -1,0 +1,7 @@
+if(portable)
+  gv_add_sources(portable.cu)
+else()
+  gv_add_sources(cudnn.cpp)
+  gv_use_pinned_cudnn(cudnn.cpp)
+endif()
+gv_add_sources(binding.cpp problem.cpp)
