@@ -13,6 +13,12 @@ from gpuvendor.kernels.suite.precision import Array
 _NOISE_ELEMENTS = 65537  # prime, so that no row or tile repeats its neighbour
 
 
+def knob(kernels: ModuleType, name: str) -> ExitStack:
+    kernels._native.set_knob(name, True)
+    (stack := ExitStack()).callback(kernels._native.set_knob, name, False)
+    return stack
+
+
 class Staged:
     def __init__(self, kernels: ModuleType, case: Case) -> None:
         self._kernels = kernels
@@ -29,13 +35,10 @@ class Staged:
     def check(self) -> str | None:
         """The first way in which the kernel's results are wrong, if any."""
         rng = self._case.generator()
-        self._native.set_knob("poison_workspace", True)
-        try:
+        with knob(self._kernels, "poison_workspace"):
             for draw in range(self._case.draws):
                 if fault := self._check_draw(self._case.inputs(rng)):
                     return fault + (f" (draw {draw + 1})" if self._case.draws > 1 else "")
-        finally:
-            self._native.set_knob("poison_workspace", False)
         return None
 
     def fill_for_timing(self) -> None:
@@ -50,11 +53,8 @@ class Staged:
 
     def plan(self) -> tuple[float, int]:
         """Make the plan anew and run it once. Returns the seconds that planning took, and the workspace."""
-        self._native.set_knob("replan", True)
-        try:
+        with knob(self._kernels, "replan"):
             self.launch()
-        finally:
-            self._native.set_knob("replan", False)
         self._native.synchronize()
         plan = self._native.newest_plan()
         return plan["seconds"], plan["workspace"]

@@ -13,12 +13,14 @@ def load_native() -> None:
     while True:
         try:
             importlib.import_module("gpuvendor_kernels._native")
+            return
         except ImportError as error:
             missing = re.match(r"(lib[\w.+-]+): cannot open shared object file", str(error))
             if not missing:
                 raise
             name = missing[1]
-            library = _in_nvidia_wheels(name)
+            found = (path for entry in sys.path for path in sorted(Path(entry).glob(f"nvidia/*/lib/{name}")))
+            library = next(found, None)
             if library is None or name in tried:
                 raise ImportError(
                     f"gpuvendor_kernels needs {name}: install the package that has it, "
@@ -26,14 +28,6 @@ def load_native() -> None:
                 ) from error
             tried.add(name)
             ctypes.CDLL(str(library))
-        else:
-            return
-
-
-def _in_nvidia_wheels(name: str) -> Path | None:
-    return next(
-        (path for entry in sys.path for path in sorted(Path(entry).glob(f"nvidia/*/lib/{name}"))), None
-    )
 
 
 load_native()

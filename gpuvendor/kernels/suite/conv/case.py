@@ -48,21 +48,11 @@ class Conv(Case):
         spatial = "dhw"[-len(self.size) :]
         layout = f"n{spatial}c" if self.channels_last else f"nc{spatial}"
         per_axis = {"f": self.window, "s": self.stride, "p": self.padding, "d": self.dilation}
-        return "conv/{}/{}".format(
-            words(
-                self.direction,
-                "tf32" if self.tf32 else self.dtype,
-                layout,
-                self.offset and "offset",
-                self.deterministic and "det",
-            ),
-            words(
-                f"n{self.batch}c{self.channels}k{self.filters}",
-                _by(self.size),
-                *(letter + _by(values) for letter, values in per_axis.items() if values),
-                self.groups > 1 and f"g{self.groups}",
-            ),
-        )
+        dtype = "tf32" if self.tf32 else self.dtype
+        kind = words(self.direction, dtype, layout, self.offset and "offset", self.deterministic and "det")
+        geometry = (letter + _by(values) for letter, values in per_axis.items() if values)
+        shape = words(_by(self.size), *geometry, self.groups > 1 and f"g{self.groups}")
+        return f"conv/{kind}/n{self.batch}c{self.channels}k{self.filters}-{shape}"
 
     def tensors(self) -> dict[str, Tensor]:
         order = (0, *range(2, 2 + len(self.size)), 1) if self.channels_last else ()

@@ -54,25 +54,20 @@ class Sdpa(Case):
 
     @property
     def id(self) -> str:
-        return "sdpa/{}/{}/{}".format(
-            words(
-                "bwd" if self.backward else "infer" if self.inference else "fwd",
-                self.dtype,
-                self.logits != "normal" and self.logits,
-                self.causal and "causal",
-                self.bias,
-                self.padded and "padded",
-                self.interleaved and "bshd",
-                self.scale is not None and "scaled",
-                self.deterministic and "det",
-            ),
-            words(
-                f"b{self.batch}h{self.heads}d{self.head_size}",
-                self.kv_heads and f"kv{self.kv_heads}",
-                self.value_size and f"v{self.value_size}",
-            ),
-            f"s{self.keys}" if self.queries == self.keys else f"q{self.queries}k{self.keys}",
+        kind = words(
+            "bwd" if self.backward else "infer" if self.inference else "fwd",
+            self.dtype,
+            self.logits != "normal" and self.logits,
+            self.causal and "causal",
+            self.bias,
+            self.padded and "padded",
+            self.interleaved and "bshd",
+            self.scale is not None and "scaled",
+            self.deterministic and "det",
         )
+        unequal = self.kv_heads and f"kv{self.kv_heads}", self.value_size and f"v{self.value_size}"
+        lengths = f"s{self.keys}" if self.queries == self.keys else f"q{self.queries}k{self.keys}"
+        return f"sdpa/{kind}/{words(f'b{self.batch}h{self.heads}d{self.head_size}', *unequal)}/{lengths}"
 
     def tensors(self) -> dict[str, Tensor]:
         def rows(heads: int, length: int, size: int) -> Tensor:
@@ -183,9 +178,7 @@ class Sdpa(Case):
         """The sum over the heads that share a key head. A kernel may round each head's part first."""
         grouped = self.batch, self.kv_heads or self.heads, -1, *values.shape[2:]
         variance = variance + rounding_error(values, self.dtype) ** 2
-        return self._result(
-            values.reshape(grouped).sum(axis=2), variance.reshape(grouped).sum(axis=2), defined
-        )
+        return self._result(values.reshape(grouped).sum(2), variance.reshape(grouped).sum(2), defined)
 
     def _per_head(self, shared: Array) -> Array:
         return np.repeat(shared, self.heads // shared.shape[1], axis=1)
@@ -197,10 +190,8 @@ class Sdpa(Case):
         if not self.padded:
             return {}
         # The first sequence is whole and the others are not.
-        return {
-            name: np.array([most, *rng.integers(1, most, self.batch - 1)])
-            for name, most in (("q_lengths", self.queries), ("kv_lengths", self.keys))
-        }
+        longest = {"q_lengths": self.queries, "kv_lengths": self.keys}
+        return {name: np.array([n, *rng.integers(1, n, self.batch - 1)]) for name, n in longest.items()}
 
     def _within(self, inputs: Arrays, lengths: str, most: int) -> Array:
         """Which positions are not padding, shaped like a tensor's rows."""

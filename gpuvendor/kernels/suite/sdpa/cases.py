@@ -50,6 +50,5 @@ def perf() -> Iterator[Sdpa]:
     for backward in (False, True):
         yield Sdpa(backward=backward, batch=4, heads=8, queries=128, keys=128)
         yield Sdpa(backward=backward, batch=2, heads=20, head_size=128, queries=2048, keys=2048, causal=True)
-    yield Sdpa(
-        inference=True, dtype="fp16", batch=8, heads=32, kv_heads=8, head_size=128, queries=1, keys=2048
-    )
+    decode = Sdpa(inference=True, batch=8, heads=32, kv_heads=8, head_size=128, queries=1, keys=2048)
+    yield replace(decode, dtype="fp16")
