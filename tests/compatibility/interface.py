@@ -3,7 +3,7 @@
 For each command or function, `accepts` may only grow from release to release, and `requires` only shrink.
 """
 
-import importlib
+import importlib.util
 import inspect
 import sys
 from pathlib import Path
@@ -63,5 +63,10 @@ def functions():
         for name in [name for name in sys.modules if name.startswith("gpuvendor_kernels")]:
             del sys.modules[name]
         sys.modules["gpuvendor_kernels._native"] = mock.MagicMock()
-        package = importlib.import_module("gpuvendor_kernels")
+        # A build installs each family's signatures into the package, and binds them to native functions.
+        sys.modules["gpuvendor_kernels._native"].bind = lambda declared, *_: declared
+        spec = importlib.util.find_spec("gpuvendor_kernels")
+        spec.submodule_search_locations += map(str, source.parents[1].glob("src/*/"))
+        package = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(package)
         return {f"gpuvendor_kernels.{name}": _function(getattr(package, name)) for name in package.__all__}
