@@ -98,10 +98,9 @@ def _newest(upstream: Upstream) -> str:
         if not upstream.manifest.source.url:
             raise
         labels = []
-    scheme = versions.learn(None, None, labels)
-    if not (ranked := [(rank, label) for label in labels if (rank := scheme.release(label))]):
+    if not (newest := versions.learn(None, None, labels).newest(labels)):
         raise BadInput(f"{address} lists no release", "Name a version, tag, branch or commit with --to.")
-    return max(ranked)[1]
+    return newest
 
 
 @contextmanager

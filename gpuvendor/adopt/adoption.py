@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from gpuvendor.adopt import addresses, manifests, patterns, pinning
 from gpuvendor.adopt.forms import FORMS
-from gpuvendor.adopt.sightings import Indirect, Sighting, Skipped
-from gpuvendor.adopt.texts import Texts
+from gpuvendor.adopt.pin_sites import Indirect, PinSite, Skipped
+from gpuvendor.adopt.project_files import ProjectFiles
 from gpuvendor.config import project as projects
 from gpuvendor.config.manifest import Policy, Source
 from gpuvendor.config.project import Dependency, Project
@@ -28,7 +28,7 @@ class Adopted(NamedTuple):
 
 
 class Adoption:
-    def __init__(self, project: Project, texts: Texts) -> None:
+    def __init__(self, project: Project, texts: ProjectFiles) -> None:
         self.project, self.texts = project, texts
         found = [each for find in FORMS for each in find(texts)]
         if len(found) > PIN_LIMIT:
@@ -37,19 +37,19 @@ class Adoption:
                 f"there are more than the limit of {PIN_LIMIT} pins, {count} in {file or '.gitmodules'}",
                 "Put a gpuvendor.yaml with `format: 1` in the folder that you mean, and run it there.",
             )
-        self.seen = [each for each in found if isinstance(each, Sighting)]
-        names = {each.name.lower() for each in self.seen}
+        self.sites = [each for each in found if isinstance(each, PinSite)]
+        names = {each.name.lower() for each in self.sites}
         self.skipped = [
             each
             for each in (*found, *texts.unread.values())
             if isinstance(each, Skipped) and not (isinstance(each, Indirect) and each.name.lower() in names)
         ]
         self.moving: dict[str, set[int]] = {}
-        for file, start in (mark.position for each in self.seen for mark in each.marks):
+        for file, start in (span.position for each in self.sites for span in each.spans):
             text = texts.get(file)
             self.moving.setdefault(file, set()).add(text.line(start) if text else 0)
 
-    def carry_out(self) -> tuple[list[Adopted], list[Skipped]]:
+    def run(self) -> tuple[list[Adopted], list[Skipped]]:
         groups, results = self._new_groups(), []
         if groups:
             with console.step(f"Asking upstream about {len(groups)} pin{'s' * (len(groups) > 1)}"):
@@ -79,23 +79,23 @@ class Adoption:
         others = dependency.manifest.also_pinned_in if dependency else ()
         return any(other.file == skipped.place.rpartition(":")[0] for other in others)
 
-    def _new_groups(self) -> list[list[Sighting]]:
-        """The sightings that no manifest covers. Those of one name, upstream and version are one pin."""
+    def _new_groups(self) -> list[list[PinSite]]:
+        """The pin sites that no manifest covers. Those of one name, upstream and version are one pin."""
         present, claimed = self.project.dependencies.values(), self._claimed()
         paths = {each.manifest.path for each in present if each.manifest.path}
         covered = paths | {self._place(*position) for position in claimed}
         self.skipped = [
             each for each in self.skipped if each.place not in covered and not self._has_manifest(each)
         ]
-        groups: list[list[Sighting]] = []
-        namesakes: dict[str, list[list[Sighting]]] = {}
-        for each in self.seen:  # submodules come first
-            if each.path in paths or any(mark.position in claimed for mark in each.marks):
+        groups: list[list[PinSite]] = []
+        same_name: dict[str, list[list[PinSite]]] = {}
+        for each in self.sites:  # submodules come first
+            if each.path in paths or any(span.position in claimed for span in each.spans):
                 continue
             name = manifests.free_name(each.name, ())
-            twin, earlier = self.project.dependencies.get(name), namesakes.setdefault(name, [])
-            if twin and self._restates(each, twin.manifest.source, twin.pin.commit or twin.pin.label):
-                reason = f"it states the pin of {twin.file}, whose patterns do not find it"
+            known, earlier = self.project.dependencies.get(name), same_name.setdefault(name, [])
+            if known and self._restates(each, known.manifest.source, known.pin.commit or known.pin.label):
+                reason = f"it states the pin of {known.file}, whose patterns do not find it"
                 self.skipped.append(
                     Skipped(each.name, each.place, reason, "Add it to `also_pinned_in` there.")
                 )
@@ -106,14 +106,14 @@ class Adoption:
                 earlier.append(groups[-1])
         return self._independent(groups)
 
-    def _restates(self, seen: Sighting, source: Source, ref: str) -> bool:
-        if seen.path or addresses.identity(seen.source.address) != addresses.identity(source.address):
+    def _restates(self, site: PinSite, source: Source, ref: str) -> bool:
+        if site.path or addresses.identity(site.source.address) != addresses.identity(source.address):
             return False
-        return seen.ref.lower() == ref.lower() or pinning.is_tag_and_commit(source, seen.ref, ref)
+        return site.ref.lower() == ref.lower() or pinning.is_tag_and_commit(source, site.ref, ref)
 
-    def _independent(self, groups: list[list[Sighting]]) -> list[list[Sighting]]:
+    def _independent(self, groups: list[list[PinSite]]) -> list[list[PinSite]]:
         """Without those that share a variable: a bump of one would move the others unjudged."""
-        positions = [{mark.position for each in group for mark in each.marks} for group in groups]
+        positions = [{span.position for each in group for span in each.spans} for group in groups]
         owners, kept = Counter(position for own in positions for position in own), []
         for group, own in zip(groups, positions, strict=True):
             if shared := sorted(position for position in own if owners[position] > 1):
@@ -128,23 +128,20 @@ class Adoption:
     def _place(self, file: str, start: int) -> str:
         return text.place(start) if (text := self.texts.get(file)) else file
 
-    def _places(self, group: Sequence[Sighting]) -> tuple[str, ...]:
-        positions = sorted(mark.position for each in group for mark in each.marks)
+    def _places(self, group: Sequence[PinSite]) -> tuple[str, ...]:
+        positions = sorted(span.position for each in group for span in each.spans)
         return tuple(dict.fromkeys(self._place(*each) for each in positions)) or (group[0].place,)
 
-    def _try(self, group: list[Sighting]) -> Adopted | Skipped:
+    def _try(self, group: list[PinSite]) -> Adopted | Skipped:
         name = manifests.free_name(group[0].name, ())
         try:
             return self._adopt(name, group)
-        except EnvironmentFault as fault:
-            return Skipped(
-                name, group[0].place, fault.cause, "Run `gpuvendor init` again once that is mended."
-            )
         except Failure as failure:
-            return Skipped(name, group[0].place, failure.cause, failure.remedy)
+            again = "Fix that, then run `gpuvendor init` again." * isinstance(failure, EnvironmentFault)
+            return Skipped(name, group[0].place, failure.cause, again or failure.remedy)
 
-    def _adopt(self, name: str, group: list[Sighting]) -> Adopted:
-        first, marks = group[0], [mark for each in group for mark in each.marks]
+    def _adopt(self, name: str, group: list[PinSite]) -> Adopted:
+        first, spans = group[0], [span for each in group for span in each.spans]
         allow = ",".join(dict.fromkeys(each.allow for each in group if each.allow)) or None
         draft = manifests.draft(
             name,
@@ -152,14 +149,14 @@ class Adoption:
             vendor="submodule" if first.path else "cache",
             path=first.path,
             policy={"allow": allow} if allow else None,
-            also_pinned_in=patterns.write(self.texts, marks, self.moving),
+            also_pinned_in=patterns.write(self.texts, spans, self.moving),
         )
         projects.check_paths(self.project.root, [*self.project.dependencies.values(), draft])
         pin, branch, note = pinning.resolve(self.project, draft, group)
         dependency = draft.changed(pin=pin, policy=Policy(allow=allow, branch=branch))
-        if remarks := [mark for each in group for mark in each.remarks if mark.names(pin.version)]:
-            with suppress(BadInput):  # a remark is not worth the pin
-                others = patterns.write(self.texts, [*marks, *remarks], self.moving)
+        if labels := [span for each in group for span in each.labels if span.names(pin.version)]:
+            with suppress(BadInput):  # the pin is adopted even if its comment cannot be
+                others = patterns.write(self.texts, [*spans, *labels], self.moving)
                 dependency = dependency.changed(also_pinned_in=others)
         notes = dict.fromkeys(filter(None, (note, *(each.note for each in group))))
         return Adopted(dependency, self._places(group), tuple(notes))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpuvendor.adopt.texts import Text
+from gpuvendor.adopt.project_files import Text
 
 _TOKEN = re.compile(
     r"""\#\[(?P<fence>=*)\[.*?(?:\](?P=fence)\]|\Z) | \#[^\n]*

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from gpuvendor.adopt import manifests, starter
 from gpuvendor.adopt.adoption import Adopted, Adoption
-from gpuvendor.adopt.sightings import Skipped
-from gpuvendor.adopt.texts import Texts
+from gpuvendor.adopt.pin_sites import Skipped
+from gpuvendor.adopt.project_files import ProjectFiles
 from gpuvendor.config import project as projects
 from gpuvendor.config.project import MANIFESTS, SETTINGS_FILES, Dependency, Project
 from gpuvendor.config.settings import Settings
@@ -41,28 +41,19 @@ def _opened() -> Iterator[Project]:
 
 
 def _present(root: Path) -> dict[str, Dependency]:
-    found = {}
-    for path in sorted((root / MANIFESTS).glob("*")):
-        if name := projects.manifest_name(file := f"{MANIFESTS}/{path.name}"):
-            try:
-                found[name] = Dependency(
-                    name, file, projects.parse_manifest(projects.read_text(path, file), file)
-                )
-            except BadInput as error:
-                raise BadInput(
-                    error.cause,
-                    f"gpuvendor reads each YAML file in {MANIFESTS}/ as its own. "
-                    "Mend this one, or move it into a subfolder.",
-                ) from None
-    return found
+    try:
+        return projects.load_manifests(root)
+    except BadInput as error:
+        remedy = f"gpuvendor reads each YAML file in {MANIFESTS}/: fix this one, or move it into a subfolder."
+        raise BadInput(error.cause, remedy) from None
 
 
 def run() -> Outcome:
     with _opened() as project:
         if (project.root / MANIFESTS).is_file():
             raise BadInput(f"{MANIFESTS} is a file, where gpuvendor needs a folder", "Rename it.")
-        texts = Texts(project)
-        adopted, skipped = Adoption(project, texts).carry_out()
+        texts = ProjectFiles(project)
+        adopted, skipped = Adoption(project, texts).run()
         present = list(project.dependencies.values())
         new = {each.dependency.file: manifests.text(each.dependency) for each in adopted}
         every = [*present, *(each.dependency for each in adopted)]

@@ -1,11 +1,11 @@
-"""Patterns for `also_pinned_in` that find one dependency's marks, and nothing else in their files."""
+"""Patterns for `also_pinned_in` that find one dependency's spans, and nothing else in their files."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpuvendor.adopt.sightings import Mark
-from gpuvendor.adopt.texts import Text, Texts
+from gpuvendor.adopt.pin_sites import Span
+from gpuvendor.adopt.project_files import ProjectFiles, Text
 from gpuvendor.adopt.traced import Literal, escape
 from gpuvendor.config.manifest import OtherPin
 from gpuvendor.errors import BadInput
@@ -14,17 +14,17 @@ CONTEXT_LIMIT = 16  # lines
 _PRIVATE = re.compile(r"(?i)://|token|secret|passw|auth")
 
 
-def write(texts: Texts, marks: Sequence[Mark], moving: Mapping[str, set[int]]) -> tuple[OtherPin, ...]:
+def write(texts: ProjectFiles, spans: Sequence[Span], moving: Mapping[str, set[int]]) -> tuple[OtherPin, ...]:
     """`moving` has, by file, the lines that any dependency's bump may change."""
-    wanted = {mark.position for mark in marks}
-    by_literal: dict[Literal, dict[int, Mark]] = {}
-    for mark in marks:
-        by_literal.setdefault(mark.literal, {})[mark.offset] = mark
+    wanted = {span.position for span in spans}
+    by_literal: dict[Literal, dict[int, Span]] = {}
+    for span in spans:
+        by_literal.setdefault(span.literal, {})[span.offset] = span
     written: list[OtherPin] = []
     covered: set[tuple[str, int]] = set()
     for literal, at in by_literal.items():
         own, text = [at[offset] for offset in sorted(at)], texts.get(literal.file)
-        needed = {mark.position for mark in own}
+        needed = {span.position for span in own}
         if not text or needed <= covered:
             continue
         for pattern in _candidates(text, _plain(literal, own), own[0].position, moving[text.file]):
@@ -56,13 +56,13 @@ def _fixed(text: str) -> str:
     return "".join(escape(piece) + next(hidden, "") for piece in pieces[::2])
 
 
-def _plain(literal: Literal, marks: Sequence[Mark]) -> str:
+def _plain(literal: Literal, spans: Sequence[Span]) -> str:
     pattern, done, counts = literal.lead, 0, Counter[str]()
-    for mark in marks:
-        counts[mark.kind] += 1
-        repeat = f"_{counts[mark.kind]}" if counts[mark.kind] > 1 else ""
-        pattern += f"{_fixed(literal.text[done : mark.offset])}(?P<{mark.kind}{repeat}>{mark.shape})"
-        done = mark.offset + len(mark.text)
+    for span in spans:
+        counts[span.kind] += 1
+        repeat = f"_{counts[span.kind]}" if counts[span.kind] > 1 else ""
+        pattern += f"{_fixed(literal.text[done : span.offset])}(?P<{span.kind}{repeat}>{span.shape})"
+        done = span.offset + len(span.text)
     return pattern + _fixed(literal.text[done:])
 
 

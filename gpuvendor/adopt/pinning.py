@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gpuvendor import sources
 from gpuvendor.adopt import addresses
-from gpuvendor.adopt.sightings import Sighting
+from gpuvendor.adopt.pin_sites import PinSite
 from gpuvendor.config.manifest import Pin, Source
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.errors import BadInput, EnvironmentFault
@@ -24,24 +24,24 @@ class Pinned(NamedTuple):
     note: str = ""
 
 
-def resolve(project: Project, draft: Dependency, group: Sequence[Sighting]) -> Pinned:
-    upstream, seen = sources.upstream(project, draft), group[0]
+def resolve(project: Project, draft: Dependency, group: Sequence[PinSite]) -> Pinned:
+    upstream, site = sources.upstream(project, draft), group[0]
     if isinstance(upstream, GitUpstream):
-        is_commit = re.fullmatch(addresses.COMMIT, seen.ref)
-        return _commit(upstream, group) if is_commit else Pinned(_tag(upstream, seen.ref))
+        is_commit = re.fullmatch(addresses.COMMIT, site.ref)
+        return _commit(upstream, group) if is_commit else Pinned(_tag(upstream, site.ref))
     try:
         # The project's spelling stays, as in 3.5.1 for 3.5.1.0, so that its files agree with the manifest.
-        pin = replace(upstream.resolve(seen.ref), version=seen.ref)
+        pin = replace(upstream.resolve(site.ref), version=site.ref)
     except EnvironmentFault:
-        return Pinned(Pin(version=seen.ref), note="could not be fetched, so the first bump adds the digest")
-    for mark in (mark for each in group for mark in each.marks):
+        return Pinned(Pin(version=site.ref), note="could not be fetched, so the first bump adds the digest")
+    for span in (span for each in group for span in each.spans):
         if (
-            mark.kind in other_pins.HASHES
-            and (real := upstream.archive_hashes(pin)[mark.kind]) != mark.text.lower()
+            span.kind in other_pins.HASHES
+            and (real := upstream.archive_hashes(pin)[span.kind]) != span.text.lower()
         ):
             raise BadInput(
-                f"the archive's {mark.kind} is {real}, not the {mark.text} that is stated",
-                "Find out whether upstream changed the archive, then mend the hash.",
+                f"the archive's {span.kind} is {real}, not the {span.text} that is stated",
+                "Find out whether upstream changed the archive, then update the hash.",
             )
     return Pinned(pin)
 
@@ -61,9 +61,7 @@ def _tag(upstream: GitUpstream, ref: str) -> Pin:
     try:
         tags, branches = history.refs(upstream.url)
     except EnvironmentFault as fault:
-        raise EnvironmentFault(
-            f"only upstream knows the commit of {ref}: {fault.cause}", fault.remedy
-        ) from None
+        raise EnvironmentFault(f"cannot look up the commit of {ref}: {fault.cause}", fault.remedy) from None
     if tag := next((tag for tag in (ref, f"v{ref}") if tag in tags), None):  # a script may add the v
         return Pin(version=tag, commit=tags[tag])
     if (tag := ref.removeprefix("refs/tags/")) in tags:
@@ -79,13 +77,11 @@ def _release(commit: str, tags: dict[str, str]) -> str | None:
     """The release that a commit is. A tag such as nightly-20240921 would teach bumps the wrong scheme."""
     here = [tag for tag, tagged in tags.items() if tagged == commit]
     dotted = [tag for tag in here if re.search(r"\d\.\d", tag)]
-    for scheme in (versions.learn(None, None, tags), versions.learn(None, None, dotted)):
-        if ranked := [(rank, tag) for tag in here if scheme.example and (rank := scheme.release(tag))]:
-            return max(ranked)[1]
-    return None
+    schemes = (versions.learn(None, None, tags), versions.learn(None, None, dotted))
+    return next(filter(None, (scheme.newest(here) for scheme in schemes if scheme.example)), None)
 
 
-def _commit(upstream: GitUpstream, group: Sequence[Sighting]) -> Pinned:
+def _commit(upstream: GitUpstream, group: Sequence[PinSite]) -> Pinned:
     """A commit is a whole pin already. Upstream only adds the name of its release."""
     commit, branch, note = group[0].ref.lower(), group[0].branch, ""
     try:
@@ -93,7 +89,7 @@ def _commit(upstream: GitUpstream, group: Sequence[Sighting]) -> Pinned:
     except EnvironmentFault:
         tags, branches = _local_tags(upstream), {}
         note = "upstream could not be asked which release the commit is"
-    stated = [*(each.ref for each in group), branch, *(mark.text for each in group for mark in each.remarks)]
+    stated = [*(each.ref for each in group), branch, *(span.text for each in group for span in each.labels)]
     if version := next((tag for tag in stated if tags.get(tag) == commit), None) or _release(commit, tags):
         return Pinned(Pin(version=version, commit=commit))
     return Pinned(Pin(commit=commit), branch if branch in branches else None, note)

@@ -1,14 +1,15 @@
-"""A project's first gpuvendor.yaml: a target for the build that is evident, and comments for the rest."""
+"""A project's first gpuvendor.yaml: a target for its build, and comments for the rest."""
 
 import re
-import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jinja2
+
 from gpuvendor.adopt import manifests
 from gpuvendor.adopt.forms import cmake, starlark
-from gpuvendor.adopt.texts import Texts
+from gpuvendor.adopt.project_files import ProjectFiles
 from gpuvendor.config.edit import scalar
 from gpuvendor.config.project import Dependency
 
@@ -24,7 +25,7 @@ class _Build(NamedTuple):
     smoke: str | None
 
 
-def _evident_build(texts: Texts) -> _Build | None:
+def _detect_build(texts: ProjectFiles) -> _Build | None:
     def says(file: str, pattern: str = "") -> bool:
         text = texts.get(file)
         return bool(text and re.search(f"(?im){pattern}", text.content))
@@ -49,12 +50,12 @@ def _evident_build(texts: Texts) -> _Build | None:
     return None
 
 
-def _backend(texts: Texts) -> str:
+def _backend(texts: ProjectFiles) -> str:
     suffixes = {name.rpartition(".")[2] for name in texts.names}
     return "cuda" if suffixes & {"cu", "cuh"} else "rocm" if "hip" in suffixes else "host"
 
 
-def _used(texts: Texts, build: _Build, dependencies: Sequence[Dependency], backend: str) -> list[str]:
+def _used(texts: ProjectFiles, build: _Build, dependencies: Sequence[Dependency], backend: str) -> list[str]:
     """Those that the build's files name. One that it never reads would be called safe untested."""
     files = {
         text.file: re.sub(r"(?m)(^|\s)#.*", "", text.content).replace("\\", "/")
@@ -79,103 +80,37 @@ def _used(texts: Texts, build: _Build, dependencies: Sequence[Dependency], backe
     ]
 
 
-def _listed(names: Sequence[str]) -> str:
-    return f"[{', '.join(map(scalar, names))}]"
-
-
 def frontend(dependencies: Sequence[Dependency]) -> str | None:
     """The name of cuDNN frontend, if the project has it."""
-    found = (
-        each
-        for each in dependencies
-        if re.search("(?i)cudnn[-_]frontend", f"{each.name} {each.manifest.source.address}")
-    )
-    return next((each.name for each in found), None)
+    spelled = {each.name: f"{each.name} {each.manifest.source.address}" for each in dependencies}
+    return next((name for name in spelled if re.search("(?i)cudnn[-_]frontend", spelled[name])), None)
 
 
-def _suite(dependencies: Sequence[Dependency]) -> list[str]:
+def _suite(dependencies: Sequence[Dependency]) -> dict[str, str]:
+    """The names that the built-in suite would use, each with its package if that must be added first."""
     if not (name := frontend(dependencies)):
-        return []
-    uses, commands, taken = [name], [], {each.name.lower() for each in dependencies}
-    for wish, package in _SUITE_NEEDS.items():
+        return {}
+    uses, taken = {name: ""}, {each.name.lower() for each in dependencies}
+    for usual, package in _SUITE_NEEDS.items():
         same = re.compile(re.sub(r"-cu\d+$", "", package) + r"(-cu\d+)?")
-        present = [each.name for each in dependencies if same.fullmatch(each.manifest.source.pypi or "")]
-        uses.append(
-            present[0] if present else manifests.free_name(wish if wish not in taken else package, taken)
-        )
-        commands += [] if present else [f"  #   gpuvendor add {package} --name {uses[-1]} --no-path"]
-    return [
-        "",
-        "  # The built-in suite judges cuDNN frontend with its own kernels, without building your project.",
-        "  # To use it, uncomment the target." + " It needs cuDNN and NVRTC, so first run:" * bool(commands),
-        *commands,
-        "  # kernels:",
-        f"  #   uses: {_listed(uses)}",
-        "  #   suite: [conv, sdpa]",
-    ]
+        if present := [each.name for each in dependencies if same.fullmatch(each.manifest.source.pypi or "")]:
+            uses[present[0]] = ""
+        else:
+            uses[manifests.free_name(package if usual in taken else usual, taken)] = package
+    return uses
 
 
-def _target(texts: Texts, dependencies: Sequence[Dependency], backend: str) -> list[str]:
-    names, build = [each.name for each in dependencies], _evident_build(texts)
-    smoke = "smoke: {run: ./check}   # its exit code, or JUnit XML written to $GPUVENDOR_RESULT"
-    perf = "perf: {run: ./bench}    # writes Google Benchmark, nvbench or pytest-benchmark JSON there"
-    if not build:
-        is_bazel = any(re.fullmatch(starlark.FILES, name) for name in texts.names)
-        command = 'bazel --output_base="$PWD/../bazel" build //...' if is_bazel else "make"
-        lines = [
-            "main:",
-            f"  uses: {_listed(names)}",
-            f"  build: {{run: {scalar(command)}}}",
-            f"  {smoke}",
-            f"  {perf}",
-        ]
-        return ["  # No build was evident. Until a target uses a dependency, its bumps are inconclusive."] + [
-            f"  # {line}" for line in lines
-        ]
-    used = _used(texts, build, dependencies, backend)
-    rest = [name for name in names if name not in used]
-    left_out = f"Left out, since this build does not seem to use them: {', '.join(rest)}"
-    return [
-        "  main:",
-        "    # Keep only what this build really compiles: the rest would pass without being tested.",
-        f"    uses: {_listed(used)}",
-        *(f"    # {line}" for line in textwrap.wrap(left_out, 100, break_on_hyphens=False) if rest),
-        f"    build: {build.build}",
-        *(
-            [f"    smoke: {build.smoke}"]
-            if build.smoke
-            else [
-                "    # No tests were evident. Until you add some, `safe` means only that it builds.",
-                f"    # {smoke}",
-            ]
-        ),
-        f"    # {perf}",
-    ]
-
-
-def settings(texts: Texts, dependencies: Sequence[Dependency]) -> str:
-    backend = _backend(texts)
-    matrix = {
-        "cuda": ["matrix:", "  cuda: {backend: cuda}   # for this machine's GPU; or add, say, arch: [sm_90]"],
-        "rocm": [
-            "matrix:",
-            "  rocm: {backend: rocm}   # for this machine's GPU; or add, say, arch: [gfx942]",
-        ],
-        "host": ["# matrix:", "#   cuda: {backend: cuda, arch: [sm_90]}", "#   host: {backend: host}"],
-    }
-    lines = [
-        "# What gpuvendor builds and checks, at the old and the new pin, before it calls a bump safe.",
-        "# The pins are in manifests/.",
-        "format: 1",
-        "",
-        "targets:",
-        *_target(texts, dependencies, backend),
-        *_suite(dependencies),
-        "",
-        "# The toolchains that each target is tried with.",
-        *matrix[backend],
-        "",
-        "# How much worse a case may get.",
-        "# gate: {slowdown: 3%, memory: 10%}",
-    ]
-    return "".join(f"{line}\n" for line in lines)
+def settings(texts: ProjectFiles, dependencies: Sequence[Dependency]) -> str:
+    backend, build = _backend(texts), _detect_build(texts)
+    used = _used(texts, build, dependencies, backend) if build else []
+    loader = jinja2.PackageLoader("gpuvendor", "adopt")
+    templates = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
+    templates.filters["scalar"] = scalar
+    return templates.get_template("gpuvendor.yaml.jinja").render(
+        backend=backend,
+        build=build,
+        used=used,
+        unused=[each.name for each in dependencies if each.name not in used],
+        is_bazel=any(re.fullmatch(starlark.FILES, name) for name in texts.names),
+        suite=_suite(dependencies),
+    )

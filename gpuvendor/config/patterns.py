@@ -19,7 +19,7 @@ SIZE_LIMIT = 100_000  # with repeats written out, which is how `regex` compiles 
 
 
 def groups(key: str, text: str) -> list[str]:
-    """The names of a pattern's groups, if it is fit to run."""
+    """The names of a pattern's groups, if it is safe to run."""
     if re.search(r"\(\?[a-z]*x[a-z-]*[:)]", text):  # its spaces and comments could hide a repeat
         raise Invalid(key, "uses the verbose flag", "Write it on one line, without (?x).")
     if _written_out(text) > SIZE_LIMIT:

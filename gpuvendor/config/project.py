@@ -117,12 +117,12 @@ def load(start: Path) -> Project:
     if len(present) > 1:
         raise BadInput(f"both {' and '.join(present)} are in {root}", "Keep one.")
     nodes = document.parse(read_text(root / present[0], present[0]), present[0])
-    project = Project(root, decode.decode(nodes, Settings, present[0]), _load_manifests(root))
+    project = Project(root, decode.decode(nodes, Settings, present[0]), load_manifests(root))
     _check_names(project, nodes, present[0])
     return project
 
 
-def _load_manifests(root: Path) -> dict[str, Dependency]:
+def load_manifests(root: Path) -> dict[str, Dependency]:
     found: dict[str, Dependency] = {}
     for path in sorted((root / MANIFESTS).glob("*")):
         file = f"{MANIFESTS}/{path.name}"

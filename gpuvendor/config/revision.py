@@ -41,8 +41,7 @@ class Revision:
 
     def gitlinks(self) -> list[str]:
         """From the root of the repository."""
-        listed = git.names("ls-tree", "-rz", self.commit, cwd=self.project.top)
-        return [line.partition("\t")[2] for line in listed if line.startswith(git.GITLINK)]
+        return list(git.gitlinks("ls-tree", "-rz", self.commit, cwd=self.project.top))
 
     def dependencies(self) -> dict[str, Dependency]:
         folder, found = self._entry(MANIFESTS), {}

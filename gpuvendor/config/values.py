@@ -44,7 +44,7 @@ class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
 
 
 class Invalid(Exception):
-    """A model's objection to one of its keys. The reader adds the file and the line."""
+    """A model's error in one of its keys. The reader adds the file and the line."""
 
     def __init__(self, key: str | None, cause: str, remedy: str) -> None:
         super().__init__(cause)

@@ -52,9 +52,9 @@ def _head(report: Report, room: int, width: int) -> Iterator[str]:
     yield from filter(None, (_code(line, 400) for line in (report.reason, *outline.summary(report))))
     if grid := outline.grid(report):
         rows = [["cell", *outline.GATES], ["---"] * (1 + len(outline.GATES))]
-        for cell, squares in list(grid.items())[:room]:
+        for cell, gates in list(grid.items())[:room]:
             name = _code(cell, width).replace("|", "\\|")
-            rows.append([name, *(_MARKS[square.tone] + square.text for square in squares)])
+            rows.append([name, *(_MARKS[gate.tone] + gate.text for gate in gates)])
         yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
         yield from _more(len(grid) - room)
 

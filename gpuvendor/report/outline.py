@@ -10,7 +10,7 @@ from gpuvendor.verdict.model import BuildChange, CellReport, Change, Finding, Ke
 
 Tone = Literal["bad", "open", "good", "plain"]
 GATES = ("build", "smoke", "perf", "static")
-STATUSES: tuple[Status, ...] = get_args(Status)  # the gravest first
+STATUSES: tuple[Status, ...] = get_args(Status)  # the most severe first
 LINE_LIMIT = 1000
 
 VERDICT_TONES: dict[str, Tone] = {"unsafe": "bad", "failed": "bad", "inconclusive": "open"}
@@ -44,7 +44,7 @@ class Section(NamedTuple):
     entries: list[Entry]
 
 
-class Square(NamedTuple):
+class GateSummary(NamedTuple):
     """One gate of one cell."""
 
     text: str
@@ -80,7 +80,7 @@ def summary(report: Report) -> list[str]:
 
 
 def findings(report: Report) -> list[Section]:
-    """All that did not simply pass, the gravest first, then what was left out."""
+    """All that did not simply pass, the most severe first, then what was left out."""
     sections = [Section(title, kind, _entries(report, status)) for status, (title, kind) in _HEADINGS.items()]
     tried = [entry(f"{step.name} {step.pin.label}: {step.verdict}", step.reason) for step in report.tried]
     notes = [*report.notes, *(f"{cell.name}: {note}" for cell in report.cells for note in cell.notes)]
@@ -125,24 +125,24 @@ def _finding(finding: Finding) -> Entry:
     return entry(wording.place(finding), *lines, measure, command=finding.reproduce, log=finding.log)
 
 
-def grid(report: Report) -> dict[str, list[Square]]:
-    """For each cell, a square for each of GATES."""
+def grid(report: Report) -> dict[str, list[GateSummary]]:
+    """For each cell, a summary for each of GATES."""
     counts: dict[tuple[str, str], Counter[Status]] = {}
     for finding in report.findings:
         counts.setdefault((finding.cell, finding.gate), Counter())[finding.status] += 1
     names = dict.fromkeys([*(cell.name for cell in report.cells), *(name for name, _ in counts if name)])
-    rows = {name: [_square(counts.get((name, gate), Counter())) for gate in GATES] for name in names}
+    rows = {name: [_summarise(counts.get((name, gate), Counter())) for gate in GATES] for name in names}
     for name in report.not_covered:
-        rows.setdefault(name, [Square("not covered", "plain")] * len(GATES))
-    return {console.one_line(name, 100): squares for name, squares in rows.items()}
+        rows.setdefault(name, [GateSummary("not covered", "plain")] * len(GATES))
+    return {console.one_line(name, 100): gates for name, gates in rows.items()}
 
 
-def _square(counts: Counter[Status]) -> Square:
+def _summarise(counts: Counter[Status]) -> GateSummary:
     present = [status for status in STATUSES if counts[status]]
     tones = {tone(status) for status in present}
-    gravest: tuple[Tone, ...] = ("bad", "open", "good")
+    by_severity: tuple[Tone, ...] = ("bad", "open", "good")
     text = ", ".join(f"{counts[status]} {status.replace('-', ' ')}" for status in present)
-    return Square(text or "-", next((kind for kind in gravest if kind in tones), "plain"))
+    return GateSummary(text or "-", next((kind for kind in by_severity if kind in tones), "plain"))
 
 
 def builds(report: Report) -> Iterator[tuple[str, BuildChange]]:

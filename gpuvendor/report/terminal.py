@@ -21,11 +21,11 @@ _KEPT = {"Tried": 12, "Not covered": 6, "Not run": 3, "Upstream": 2, "Fixed": 1,
 
 def show(report: Report) -> None:
     findings, changes = outline.findings(report), outline.changes(report)
-    for grave, other in _ROOM:
+    for severe, other in _ROOM:
         lines = _headline(report)
         for section in findings:
-            lines += _section(section, grave if section.tone in ("bad", "open") else other)
-        lines += _tally(report)
+            lines += _section(section, severe if section.tone in ("bad", "open") else other)
+        lines += _counts(report)
         for section in (*changes, outline.machines(report)):
             lines += _section(section, min(other, 4))
         if len(lines) <= HEIGHT:
@@ -50,11 +50,11 @@ def _section(section: Section, room: int) -> list[Line]:
         title = section.title + (f" ({total})" if total > 1 else "")
     else:
         title = f"{section.title} ({total}; {len(shown) or 'none'} shown, all in --json)"
-    grave = section.tone in ("bad", "open")
-    lines: list[Line] = [("", None)] * grave + [(title, _COLOURS[section.tone])]
+    severe = section.tone in ("bad", "open")
+    lines: list[Line] = [("", None)] * severe + [(title, _COLOURS[section.tone])]
     for number, entry in enumerate(shown):
         before = shown[number - 1] if number else Entry("")
-        lines += [(text, None) for text in (_in_full(entry, before) if grave else _in_brief(entry))]
+        lines += [(text, None) for text in (_in_full(entry, before) if severe else _in_brief(entry))]
     return lines
 
 
@@ -78,12 +78,12 @@ def _in_brief(entry: Entry) -> Iterator[str]:
             yield f"    {console.one_line(details, 2 * WIDTH)}"
 
 
-def _tally(report: Report) -> list[Line]:
+def _counts(report: Report) -> list[Line]:
     """The passing cases are only counted."""
     rows = []
-    for cell, squares in outline.grid(report).items():
-        gates = zip(outline.GATES, squares, strict=True)
-        counts = "; ".join(f"{gate} {square.text}" for gate, square in gates if square.text[0].isdigit())
+    for cell, summaries in outline.grid(report).items():
+        gates = zip(outline.GATES, summaries, strict=True)
+        counts = "; ".join(f"{gate} {summary.text}" for gate, summary in gates if summary.text[0].isdigit())
         if counts:
             rows.append(Entry(cell, (counts,)))
     return [("", None), *_section(Section("Cases", "plain", rows), 8)] if rows else []

@@ -13,7 +13,5 @@ _KINDS = {"git": "GitUpstream", "pypi": "PypiUpstream", "url": "UrlUpstream"}
 
 def upstream(project: Project, dependency: Dependency) -> "Upstream":
     kind = dependency.manifest.source.kind
-    found: Upstream = getattr(importlib.import_module(f"{__name__}.{kind}"), _KINDS[kind])(
-        project, dependency
-    )
-    return found
+    reader: type[Upstream] = getattr(importlib.import_module(f"{__name__}.{kind}"), _KINDS[kind])
+    return reader(project, dependency)

@@ -78,14 +78,14 @@ def unpack(archive: Path, what: str, place: Callable[[str], str | None] = lambda
     except _DAMAGE as error:
         detail = str(error).partition("\n")[0].rstrip(":")
         raise EnvironmentFault(
-            f"{what} is not a whole zip or tar archive: {detail}", "Check the address, then run it again."
+            f"{what} is not a complete zip or tar archive: {detail}", "Check the address, then run it again."
         ) from None
     except (_Refused, OSError, RuntimeError, ValueError) as error:  # also a password, or an unknown method
         if isinstance(error, OSError) and error.errno not in _CLASHES:
             raise
         why = error.strerror if isinstance(error, OSError) else error
         cause = why if isinstance(error, _Refused) else f"holds an entry that cannot be unpacked: {why}"
-        raise BadInput(f"{what} {cause}", "Do not use this archive; tell its maker.") from None
+        raise BadInput(f"{what} {cause}", "Do not use this archive; report it upstream.") from None
     return writer.folder
 
 

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from gpuvendor.sources.versions import Scheme
 
 
-class Story(NamedTuple):
-    """What upstream tells of the way from one pin to another."""
+class Changelog(NamedTuple):
+    """What changed upstream between two pins."""
 
     link: str = ""
     log: tuple[str, ...] = ()
@@ -57,15 +57,15 @@ class Upstream(ABC):
     def archive_hashes(self, pin: Pin) -> dict[str, str]:
         raise BadInput(
             f"{self.dependency.file}: also_pinned_in: "
-            f"a {self.manifest.source.kind} source has no one archive",
+            f"a {self.manifest.source.kind} source has no archive to hash",
             "Use a url source for a pin that has an archive's hash.",
         )
 
     def moved_tag(self, pin: Pin) -> tuple[str, ...]:
         return ()
 
-    def story(self, old: Pin, new: Pin) -> Story:
-        return Story()
+    def changelog(self, old: Pin, new: Pin) -> Changelog:
+        return Changelog()
 
     def with_digest(self, pin: Pin, tree: Tree) -> Pin:
         return replace(pin, digest=tree.digest)
@@ -80,6 +80,12 @@ class Upstream(ABC):
             )
         if not pin.local_digest and pin is self.manifest.pin:
             console.note(
-                f"{self.dependency.file} has no digest to check here; these files have {tree.digest}."
+                f"{self.dependency.file} has no digest for this platform; its files have {tree.digest}."
             )
         return tree
+
+    def story(self, old: Pin, new: Pin) -> Changelog:
+        return self.changelog(old, new)
+
+
+Story = Changelog

@@ -38,14 +38,14 @@ class Choice:
                 yield from self._branch_head(self.upstream, self.policy.branch)
                 return
         releases = self.upstream.releases()
-        scheme, floor, is_ahead = self._footing(releases)
+        scheme, floor, is_ahead = self._position(releases)
         ranked = [(rank, pin) for pin in releases if (rank := scheme.release(pin.label))]
-        self._remark(scheme, releases, [rank for rank, _ in ranked], floor)
+        self._explain_no_release(scheme, releases, [rank for rank, _ in ranked], floor)
         for rank, pin in sorted(ranked, key=lambda pair: (pair[0], pair[1].label), reverse=True):
             if rank <= floor or pin.is_same(self.pin):
                 continue
-            if objection := self._objection(pin, rank, is_ahead):
-                self._pass_over(pin, objection)
+            if reason := self._why_skip(pin, rank, is_ahead):
+                self._note_skipped(pin, reason)
             else:
                 yield pin
 
@@ -58,13 +58,13 @@ class Choice:
                 return f"policy.skip: {reason or 'no reason given'}"
         return None
 
-    def _pass_over(self, pin: Pin, objection: str) -> None:
-        """One note for each objection, which may apply to thousands of tags."""
-        at, newest, more = self._passed.get(objection, (len(self.notes), pin.label, 0))
-        self.notes[at : at + 1] = [f"passed over {newest}{f' and {more} more' if more else ''}: {objection}"]
-        self._passed[objection] = at, newest, more + 1
+    def _note_skipped(self, pin: Pin, reason: str) -> None:
+        """One note for each reason, which may apply to thousands of tags."""
+        at, newest, more = self._passed.get(reason, (len(self.notes), pin.label, 0))
+        self.notes[at : at + 1] = [f"passed over {newest}{f' and {more} more' if more else ''}: {reason}"]
+        self._passed[reason] = at, newest, more + 1
 
-    def _remark(
+    def _explain_no_release(
         self, scheme: versions.Scheme, releases: list[Pin], ranks: list[Version], floor: Version
     ) -> None:
         """What would make a bare "up-to-date" misleading."""
@@ -77,7 +77,7 @@ class Choice:
         if not ranks:
             self.notes.append("upstream has no release to choose; set policy.tags or policy.branch")
         elif self.upstream.manifest.source.pypi and floor not in map(scheme.rank, labels):
-            self.notes.append(f"{self.pin.label} was yanked, or is not on offer")
+            self.notes.append(f"{self.pin.label} was yanked, or is not on the index")
         if not self.policy.tags and scheme.prefix in ("", "v"):
             other = versions.learn(("" if scheme.prefix else "v") + scheme.example, None)
             newest = max(((rank, label) for label in labels if (rank := other.release(label))), default=None)
@@ -92,7 +92,7 @@ class Choice:
             for bound in self.allowed
         )
 
-    def _objection(self, pin: Pin, rank: Version, is_ahead: Callable[[Pin, Version], bool]) -> str | None:
+    def _why_skip(self, pin: Pin, rank: Version, is_ahead: Callable[[Pin, Version], bool]) -> str | None:
         if not self._allows(pin, rank):
             return f"outside policy.allow ({self.policy.allow})"
         if reason := self.skipped(pin):
@@ -103,7 +103,7 @@ class Choice:
             return f"younger than policy.min_age ({self.policy.min_age})"
         return None
 
-    def _footing(
+    def _position(
         self, releases: list[Pin]
     ) -> tuple[versions.Scheme, Version, Callable[[Pin, Version], bool]]:
         """The scheme, the pin's place in it, and a test that a release of a higher number is no step back."""
@@ -113,7 +113,7 @@ class Choice:
             return scheme, floor, lambda pin, rank: True
         if not isinstance(self.upstream, GitUpstream):
             raise BadInput(
-                f"{self.file}: pin.version: nothing can be ranked against {self.pin.label}",
+                f"{self.file}: pin.version: {self.pin.label} is not a version number that can be compared",
                 "Name the new version with --to.",
             )
         past, commit = self.upstream.history(), self.pin.commit or ""
@@ -154,7 +154,7 @@ class Choice:
         elif not past.is_ancestor(pinned, head):
             self.notes.append(f"{branch} lacks commits that the pin has")
         if reason := self.skipped(upstream.named(head)):
-            self._pass_over(Pin(commit=head), reason)
+            self._note_skipped(Pin(commit=head), reason)
         else:
             yield Pin(commit=head)
 

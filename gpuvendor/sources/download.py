@@ -36,7 +36,7 @@ def get(url: str, limit: int = SIZE_LIMIT) -> Download:
     network.require(url)
     asked_to_wait = 0
     for _ in network.attempts():
-        time.sleep(min(asked_to_wait, network.patience()))
+        time.sleep(min(asked_to_wait, network.timeout()))
         try:
             return _stream(url, path, limit)
         except requests.HTTPError as error:
@@ -47,7 +47,7 @@ def get(url: str, limit: int = SIZE_LIMIT) -> Download:
             if status < 500 and status not in (408, 429):
                 break
         except (requests.Timeout, urllib3.exceptions.TimeoutError):
-            cause = f"the server stalled for {network.patience()} s"
+            cause = f"the server stalled for {network.timeout()} s"
         except urllib3.exceptions.ProtocolError:
             cause = "the download was cut short"
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
@@ -62,16 +62,16 @@ def _number(response: requests.Response, header: str) -> int:
 
 def _stream(url: str, path: Path, limit: int) -> Download:
     """The bytes as the server stores them, never decoded, since other tools will hash the same."""
-    headers, patience = {"Accept-Encoding": "identity"}, network.patience()
+    headers, silence = {"Accept-Encoding": "identity"}, network.timeout()
     with (
-        requests.get(url, stream=True, timeout=patience, headers=headers) as response,
+        requests.get(url, stream=True, timeout=silence, headers=headers) as response,
         path.open("wb") as file,
     ):
         response.raise_for_status()
         size, started = _number(response, "Content-Length"), time.monotonic()
         while size <= limit and (block := response.raw.read1(1 << 16, decode_content=False)):
             file.write(block)
-            if time.monotonic() - started > patience + (size := file.tell()) / SLOWEST_RATE:
+            if time.monotonic() - started > silence + (size := file.tell()) / SLOWEST_RATE:
                 raise requests.Timeout
     if size > limit:
         raise BadInput(f"{url} is larger than the limit of {limit >> 20} MiB", "Check the address.")

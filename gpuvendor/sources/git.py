@@ -8,7 +8,7 @@ from gpuvendor.config import decode
 from gpuvendor.config.manifest import Pin
 from gpuvendor.errors import BadInput, EnvironmentFault, NotUpstream
 from gpuvendor.sources import history, selection, snapshots
-from gpuvendor.sources.base import Story, Upstream
+from gpuvendor.sources.base import Changelog, Upstream
 from gpuvendor.system import cache, git, network, trees
 
 
@@ -53,9 +53,7 @@ class GitUpstream(Upstream):
     def named(self, commit: str) -> Pin:
         """A commit's pin, with the release that it is, if it is one."""
         tags = [tag for tag, tagged in history.refs(self.url).tags.items() if tagged == commit]
-        scheme = self.scheme(self.manifest.pin.version, tags)
-        ranked = [(rank, tag) for tag in tags if (rank := scheme.release(tag))]
-        return Pin(version=max(ranked)[1] if ranked else None, commit=commit)
+        return Pin(version=self.scheme(self.manifest.pin.version, tags).newest(tags), commit=commit)
 
     def _subject(self, pin: Pin) -> tuple[object, ...]:
         return "commit", self.url, pin.commit, self.manifest.include, self.manifest.vendor == "submodule"
@@ -70,9 +68,8 @@ class GitUpstream(Upstream):
         folder = cache.temporary()
         snapshots.export(self.url, pin.commit, folder, self.nearby)
         snapshot = snapshots.get(self.url, pin.commit)
-        if (
-            commit := git.ask("--git-dir=.", "rev-parse", f"{pin.commit}^{{commit}}", cwd=snapshot)
-        ) != pin.commit:
+        commit = git.ask("--git-dir=.", "rev-parse", f"{pin.commit}^{{commit}}", cwd=snapshot)
+        if commit != pin.commit:
             raise BadInput(
                 f"{self.dependency.file}: pin.commit: {pin.commit} is not a commit",
                 f"It is a tag object; write {commit}." if commit else "Pin another.",
@@ -87,20 +84,18 @@ class GitUpstream(Upstream):
         now = history.refs(self.url).tags.get(pin.version or "", pin.commit)
         if now == pin.commit:
             return ()
-        return (f"upstream moved the tag {pin.version} from {pin.commit} to {now}; the pin names the first",)
+        return (f"upstream moved the tag {pin.version} from {pin.commit} to {now}; the pin stays",)
 
-    def story(self, old: Pin, new: Pin) -> Story:
+    def changelog(self, old: Pin, new: Pin) -> Changelog:
         assert old.commit and new.commit
         link = history.compare_link(self.url, old.commit, new.commit)
         try:
             past, notes = self.history(), list(self.moved_tag(old))
         except EnvironmentFault as fault:
-            return Story(link, notes=(f"no upstream log: {fault}",))
+            return Changelog(link, notes=(f"no upstream log: {fault}",))
         if not past.is_reachable(old.commit):
             notes.append(history.orphaned(old.commit))
         elif lost := past.between(new.commit, old.commit):
             notes.append(f"{new.label} lacks {len(lost)} of the commits that {old.label} has")
-        commits = past.between(old.commit, new.commit)
-        return Story(
-            link, past.log(old.commit, new.commit), None if commits is None else len(commits), tuple(notes)
-        )
+        log, commits = past.log(old.commit, new.commit), past.between(old.commit, new.commit)
+        return Changelog(link, log, None if commits is None else len(commits), tuple(notes))

@@ -11,6 +11,7 @@ from gpuvendor.errors import EnvironmentFault
 from gpuvendor.system import cache, console, files, git, network
 
 LOG_LIMIT = 300
+EVERY_REF = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 _NO_LAZY_FETCH = {"GIT_ALLOW_PROTOCOL": "none"}
 
 
@@ -74,17 +75,9 @@ def _updated(url: str) -> Path:
 
 
 def _fetch(url: str, folder: Path) -> str:
-    everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-    options = (
-        "--quiet",
-        "--prune",
-        "--filter=tree:0",
-        "--no-auto-gc",
-        "--update-head-ok",
-        "--update-shallow",
-    )
+    options = ("-q", "--prune", "--filter=tree:0", "--no-auto-gc", "--update-head-ok", "--update-shallow")
     result = git.remote(
-        "--git-dir=.", "-c", f"remote.origin.url={url}", "fetch", *options, "origin", *everything, cwd=folder
+        "--git-dir=.", "-c", f"remote.origin.url={url}", "fetch", *options, "origin", *EVERY_REF, cwd=folder
     )
     return git.complaint(result) if result.code else ""
 

@@ -57,8 +57,10 @@ def adopt(dependency: Dependency, folder: Path, label: str) -> trees.Tree:
     for name in names - kept:
         trees.drop(folder, name)
     refuse_lfs(folder, kept, f"{dependency.name} {label}")
-    if dependency.manifest.vendor != "submodule":
-        refuse_stray_links(folder, kept, f"{dependency.name} {label}")
+    for name in sorted(kept) if dependency.manifest.vendor != "submodule" else ():
+        if is_stray_link(folder, name):
+            cause = f"{dependency.name} {label} holds the link {name}, which leads outside it"
+            raise BadInput(cause, "Leave it out with `include`.")
     return trees.adopt(folder)
 
 
@@ -69,18 +71,10 @@ def refuse_lfs(folder: Path, names: Iterable[str], what: str) -> None:
             pointer = rb"version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:"
             if re.match(pointer, path.read_bytes()):
                 raise BadInput(
-                    f"{what} keeps {name} in Git LFS, whose real bytes gpuvendor does not fetch",
+                    f"{what} keeps {name} in Git LFS, which gpuvendor does not fetch",
                     "Use `vendor: copy` or `cache` with an `include` that leaves it out, "
                     "or a release archive.",
                 )
-
-
-def refuse_stray_links(folder: Path, names: Iterable[str], what: str) -> None:
-    for name in sorted(names):
-        if is_stray_link(folder, name):
-            raise BadInput(
-                f"{what} holds the link {name}, which leads outside it", "Leave it out with `include`."
-            )
 
 
 def is_stray_link(folder: Path, name: str) -> bool:

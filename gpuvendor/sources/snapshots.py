@@ -8,6 +8,7 @@ from gpuvendor.sources import history
 from gpuvendor.system import cache, files, git, network, process, trees
 
 NESTING_LIMIT = 16
+_ANOTHER = "Pin another commit."
 _NOT_THERE = ("not our ref", "unadvertised object", "couldn't find remote ref", "no such remote ref")
 _ONE_PACK = ("-c", "fetch.unpackLimit=1", "-c", "core.fsync=none", "-c", "fetch.writeCommitGraph=false")
 # A pack that crosses no network is not worth the search for deltas, which is most of a shallow fetch.
@@ -44,19 +45,18 @@ def _seal(repository: Path) -> str:
     return files.key(trees.name_of(index), (repository / "refs").is_dir())
 
 
-def get(url: str, commit: str, nearby: Sequence[Path] = (), *, nested: bool = False) -> Path:
+def get(url: str, commit: str, nearby: Sequence[Path] = (), depth: int = 0) -> Path:
     """A repository that holds the commit. A checkout `nearby` that has it spares the network."""
+    if depth > NESTING_LIMIT:
+        raise BadInput(f"{url}: submodules nest past the limit of {NESTING_LIMIT}", _ANOTHER)
     entry = cache.claim("commits", commit + "-" + files.key(url))
     if cache.checked(entry, lambda: cache.load(entry / "seal", str) == _seal(entry) or None):
         return entry
     made = git.init_bare(cache.temporary(), commit)
-    if not any(
-        _copy(made, folder, commit)
-        for folder in nearby
-        if (folder / ".git").exists() or (folder / "HEAD").is_file()
-    ):
+    repositories = (folder for folder in nearby if (folder / ".git").exists() or (folder / "HEAD").is_file())
+    if not any(_copy(made, folder, commit) for folder in repositories):
         network.require(f"commit {commit[:12]} of {url}")
-        _download(made, url, commit, NOT_TYPED if nested else {})
+        _download(made, url, commit, NOT_TYPED if depth else {})
     cache.store(made / "seal", _seal(made))
     cache.publish(made, entry)
     return entry
@@ -66,7 +66,7 @@ def _download(folder: Path, url: str, commit: str, env: process.Env) -> None:
     result = _fetch(folder, url, commit, env=env)
     if result.code and any(sign in result.err for sign in (*_NOT_THERE, "does not support shallow")):
         whole = git.init_bare(cache.temporary(), commit)
-        result = _fetch(whole, url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", env=env)
+        result = _fetch(whole, url, *history.EVERY_REF, env=env)
         if not result.code and not _copy(folder, whole, commit):
             raise NotUpstream(
                 f"{url} has no commit {commit}",
@@ -79,28 +79,13 @@ def _download(folder: Path, url: str, commit: str, env: process.Env) -> None:
 
 def check_out(git_dir: Path, commit: str, folder: Path, index: Path) -> None:
     """Write a commit's files into an empty folder."""
-    result = git.attempt(
-        *_AS_COMMITTED,
-        *(
-            f"--git-dir={git_dir}",
-            "--work-tree=.",
-            "read-tree",
-            "--no-recurse-submodules",
-            "--reset",
-            "-u",
-            commit,
-        ),
-        cwd=folder,
-        env={"GIT_INDEX_FILE": str(index)},
-    )
+    args = (f"--git-dir={git_dir}", "--work-tree=.", "read-tree", "--no-recurse-submodules", "--reset", "-u")
+    result = git.attempt(*_AS_COMMITTED, *args, commit, cwd=folder, env={"GIT_INDEX_FILE": str(index)})
+    cause = f"cannot check out {commit[:12]}: {git.complaint(result)}"
     if "invalid path" in result.err.lower():
-        raise BadInput(
-            f"commit {commit[:12]} cannot be checked out safely: {git.complaint(result)}", "Pin another."
-        )
+        raise BadInput(cause, "It holds a path that git refuses as unsafe. Pin another commit.")
     if result.code or "error:" in result.err:
-        raise EnvironmentFault(
-            f"cannot check out {commit[:12]}: {git.complaint(result)}", "Check the disk, then run it again."
-        )
+        raise EnvironmentFault(cause, "Check the disk, then run it again.")
 
 
 def nested(git_dir: Path, url: str, commit: str) -> Iterator[tuple[str, git.Submodule, str]]:
@@ -108,22 +93,16 @@ def nested(git_dir: Path, url: str, commit: str) -> Iterator[tuple[str, git.Subm
     entries = git.submodules("--blob", f"{commit}:.gitmodules", cwd=git_dir, git_dir=git_dir)
     if not entries:
         return
-    for line in git.names("--git-dir=.", "--work-tree=.", "ls-tree", "-rz", commit, cwd=git_dir):
-        fields, _, path = line.partition("\t")
-        entry = entries.get(path)
-        if fields.startswith(git.GITLINK) and entry and entry.update != "none":
+    for path, inner in git.gitlinks(*git.HERE, "ls-tree", "-rz", commit, cwd=git_dir).items():
+        if (entry := entries.get(path)) and entry.update != "none":
             if not (files.is_contained(path) and files.is_contained(entry.name)) or entry.url[:1] in "-":
-                raise BadInput(
-                    f"{url}: its submodule {path!r} has an unsafe name or URL", "Pin another commit."
-                )
-            yield path, entry._replace(url=git.resolve_url(entry.url, url)), fields.split()[2]
+                raise BadInput(f"{url}: the submodule {path!r} has an unsafe name or URL", _ANOTHER)
+            yield path, entry._replace(url=git.resolve_url(entry.url, url)), inner
 
 
 def export(url: str, commit: str, folder: Path, nearby: Sequence[Path] = (), depth: int = 0) -> None:
     """Write a commit's files, and those of its submodules, into an empty folder."""
-    if depth > NESTING_LIMIT:
-        raise BadInput(f"{url}: submodules nest past the limit of {NESTING_LIMIT}", "Pin another commit.")
-    snapshot = get(url, commit, nearby, nested=depth > 0)
+    snapshot = get(url, commit, nearby, depth)
     check_out(snapshot, commit, folder, cache.temporary() / "index")
     if (folder / ".gitmodules").is_file():
         for path, entry, inner in nested(snapshot, url, commit):

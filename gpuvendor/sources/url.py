@@ -10,7 +10,7 @@ from msgspec import Struct
 from gpuvendor.config.manifest import Pin
 from gpuvendor.errors import BadInput, NotUpstream
 from gpuvendor.sources import archives, download, history, selection
-from gpuvendor.sources.base import Story, Upstream
+from gpuvendor.sources.base import Changelog, Upstream
 from gpuvendor.system import cache, network, trees
 
 LISTING_LIMIT = 16 << 20
@@ -57,7 +57,8 @@ class UrlUpstream(Upstream):
 
     def _fixed(self) -> BadInput:
         return BadInput(
-            f"{self.dependency.file}: source.url: has no place for a version", "Write {version} in it."
+            f"{self.dependency.file}: source.url: has no {{version}} in it",
+            "Add it there.",
         )
 
     def _listing(self, folder: str) -> list[str]:
@@ -134,8 +135,8 @@ class UrlUpstream(Upstream):
             )
         return modified <= moment
 
-    def story(self, old: Pin, new: Pin) -> Story:
+    def changelog(self, old: Pin, new: Pin) -> Changelog:
         if not (forge := _FORGE.fullmatch(self.manifest.source.address)):
-            return Story()
+            return Changelog()
         ends = (forge["tag"].replace("{version}", pin.label) for pin in (old, new))
-        return Story(link=history.compare_link(forge["repository"], *ends))
+        return Changelog(link=history.compare_link(forge["repository"], *ends))

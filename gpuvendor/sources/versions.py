@@ -78,6 +78,9 @@ class Scheme:
             return None
         return version if version.local == (example and example.local) else None
 
+    def newest(self, tags: Iterable[str]) -> str | None:
+        return max(((rank, tag) for tag in tags if (rank := self.release(tag))), default=(0, None))[1]
+
 
 def _typical(tags: Iterable[str]) -> str:
     """The newest release of the form that most of them have."""

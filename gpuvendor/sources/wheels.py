@@ -12,7 +12,6 @@ from pathlib import Path
 from gpuvendor.errors import EnvironmentFault, NotUpstream
 from gpuvendor.system import cache, console, network, process
 
-TRANSFER_SECONDS = 3600
 # Headers are the same in each Python's wheel, and a new Python has no wheels of old releases.
 _COMMON_PYTHON = "3.12"
 _UNREACHABLE = re.compile(r"Could not fetch URL (\S+): (?!404 )(.*?)(?: - skipping)?$", re.MULTILINE)
@@ -31,7 +30,7 @@ def _run(*args: str | Path, env: process.Env, timeout: float) -> process.Finishe
 @functools.cache
 def _only_folders() -> dict[str, str]:
     """The settings for --offline. pip's --no-index would still visit a find-links page."""
-    listed = _run("config", "list", env={}, timeout=TRANSFER_SECONDS).out
+    listed = _run("config", "list", env={}, timeout=network.TRANSFER_SECONDS).out
     places = " ".join(re.findall(r"(?m)^\S+\.find-links='(.*)'$", listed)).replace("\\n", " ").split()
     local = [place for place in places if not re.match("(?i)https?:", place)]
     return {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": " ".join(local) or str(cache.temporary())}
@@ -39,13 +38,13 @@ def _only_folders() -> dict[str, str]:
 
 def _ask(*args: str | Path) -> tuple[process.Finished, dict[str, str]]:
     """With the indexes that failed, and why. pip itself takes those for empty ones."""
-    log, patience = cache.temporary() / "pip.log", network.patience()
+    log, silence = cache.temporary() / "pip.log", network.timeout()
     result = _run(
         *args,
         *("--only-binary", ":all:", "--log", log),
-        *("--timeout", str(patience), "--retries", str(network.ATTEMPTS - 1)),
+        *("--timeout", str(silence), "--retries", str(network.ATTEMPTS - 1)),
         env=_only_folders() if network.offline else {},
-        timeout=10 * patience if args[0] == "index" else TRANSFER_SECONDS,
+        timeout=10 * silence if args[0] == "index" else network.TRANSFER_SECONDS,
     )
     failed = dict(_UNREACHABLE.findall(log.read_text(errors="replace") if log.exists() else ""))
     if result.code:

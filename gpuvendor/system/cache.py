@@ -69,7 +69,7 @@ def _lease() -> tuple[Path, int]:
         except OSError as error:
             raise EnvironmentFault(
                 f"cannot write to the cache: {error}",
-                "Mend that, or name another folder in GPUVENDOR_CACHE_DIR.",
+                "Make it writable, or set GPUVENDOR_CACHE_DIR to another folder.",
             ) from None
 
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -75,36 +75,28 @@ def inside(root: Path, relative: str) -> Path:
     path = root / relative
     real, real_root = path.resolve(), root.resolve()
     if not real.is_relative_to(real_root) or not is_contained(real.relative_to(real_root).as_posix()):
-        raise BadInput(f"{relative} leads outside {root}", "Use a path within it that no link leads out of.")
+        raise BadInput(f"{relative} leads outside {root}", "Use a path with no symlink that leads out.")
     return path
 
 
 @contextmanager
-def locked(path: Path, what: str | None = None) -> Iterator[None]:
-    """Hold a lock that the kernel drops when its holder dies, so that none is ever stale."""
+def locked_if_free(path: Path, seconds: float = 0) -> Iterator[bool]:
+    """Hold the lock unless another keeps it for that long, and say which. A dead holder's lock is free."""
     import filelock
 
-    lock = filelock.FileLock(path, mode=0o666)
+    lock = filelock.FileLock(path, mode=0o666, thread_local=False)
+    with suppress(filelock.Timeout):
+        lock.acquire(timeout=seconds)
     try:
-        lock.acquire(timeout=1 if what else -1)
-    except filelock.Timeout:
-        with console.step(f"Waiting for another run that is using {what}"):
-            lock.acquire()
-    try:
-        yield
+        yield lock.is_locked
     finally:
         lock.release()
 
 
 @contextmanager
-def locked_if_free(path: Path) -> Iterator[bool]:
-    """Hold the lock unless another has it, and say which."""
-    import filelock
-
-    lock = filelock.FileLock(path, mode=0o666, thread_local=False)
-    with suppress(filelock.Timeout):
-        lock.acquire(blocking=False)
-    try:
-        yield lock.is_locked
-    finally:
-        lock.release()
+def locked(path: Path, what: str | None = None) -> Iterator[None]:
+    with ExitStack() as held:
+        if not held.enter_context(locked_if_free(path, 1 if what else -1)):
+            with console.step(f"Waiting for another run that is using {what}"):
+                held.enter_context(locked_if_free(path, -1))
+        yield

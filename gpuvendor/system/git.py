@@ -10,7 +10,7 @@ from gpuvendor.errors import BadInput, EnvironmentFault
 from gpuvendor.system import console, network, process
 
 GITLINK = "160000"
-TRANSFER_SECONDS = 3600
+HERE = ("--git-dir=.", "--work-tree=.")  # within a repository, whose folder of files may not be there yet
 _ENV = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0"}
 # In a vendored folder, a user's relative path to a hook would name one of upstream's files.
 _NO_HOOKS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
@@ -39,7 +39,7 @@ def run(*args: str | Path, cwd: Path | None = None, env: process.Env | None = No
     result = attempt(*args, cwd=cwd, env=env, feed=feed)
     if result.code:
         raise EnvironmentFault(
-            f"git failed in {cwd or '.'}: {complaint(result)}", "Mend what git names, then run it again."
+            f"git failed in {cwd or '.'}: {complaint(result)}", "Fix that, then run it again."
         )
     return result.out
 
@@ -56,10 +56,10 @@ def names(*args: str | Path, cwd: Path) -> list[str]:
 
 
 def remote(*args: str, cwd: Path, env: process.Env | None = None) -> process.Finished:
-    """Talk to a server, with bounded patience and retries."""
-    patience = network.patience()
-    limits = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": str(patience), **(env or {})}
-    timeout = 4 * patience if "ls-remote" in args else TRANSFER_SECONDS
+    """Talk to a server, with timeouts and retries."""
+    silence = network.timeout()
+    limits = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": str(silence), **(env or {})}
+    timeout = 4 * silence if "ls-remote" in args else network.TRANSFER_SECONDS
     for _ in network.attempts():
         result = attempt(*args, cwd=cwd, env=limits, timeout=timeout)
         if not result.code or result.timed_out or not network.TRANSIENT.search(complaint(result)):
@@ -110,7 +110,7 @@ def submodules(*source: str | Path, cwd: Path, git_dir: Path | None = None) -> d
     env = {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": "."} if git_dir else {}  # its own may not be there yet
     result = attempt("config", "-z", "--no-includes", "--list", *source, cwd=cwd, env=env)
     if "bad config line" in result.err:
-        raise BadInput(f"cannot read .gitmodules in {cwd}: {complaint(result)}", "Mend that line.")
+        raise BadInput(f"cannot read .gitmodules in {cwd}: {complaint(result)}", "Fix that line.")
     if result.code and git_dir:
         raise EnvironmentFault(f"git cannot read {git_dir}: {complaint(result)}", "Check it with `git fsck`.")
     for entry in result.out.split("\0"):
@@ -125,6 +125,12 @@ def submodules(*source: str | Path, cwd: Path, git_dir: Path | None = None) -> d
         for name, found in sections.items()
         if "path" in found
     }
+
+
+def gitlinks(*listing: str, cwd: Path) -> dict[str, str]:
+    """The commit of each submodule that `ls-files -z --stage` or `ls-tree -rz` lists."""
+    entry = re.compile(rf"(?s){GITLINK} (?:commit )?(\w+).*?\t(.*)")
+    return {found[2]: found[1] for found in map(entry.match, names(*listing, cwd=cwd)) if found}
 
 
 class Repository(NamedTuple):
@@ -142,8 +148,7 @@ class Repository(NamedTuple):
         return submodules("--file", ".gitmodules", cwd=self.top)
 
     def gitlinks(self) -> dict[str, str]:
-        entries = (line.split("\t", 1) for line in names("ls-files", "-z", "--stage", cwd=self.top))
-        return {path: fields.split()[1] for fields, path in entries if fields.startswith(GITLINK)}
+        return gitlinks("ls-files", "-z", "--stage", cwd=self.top)
 
 
 def discover(folder: Path) -> Repository | None:

@@ -1,4 +1,4 @@
-"""What every transfer shares: the offline switch, the patience, and the retries."""
+"""What every transfer shares: the offline switch, the timeout, and the retries."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from gpuvendor.errors import BadInput, EnvironmentFault
 
 ATTEMPTS = 3
+TRANSFER_SECONDS = 3600
 PAUSE_SECONDS = 1  # before the second attempt, and twice that before the third
 TRANSIENT = re.compile(
     r"(?i)\b(429|50[0-4])\b|timed out|too slow|connection (reset|broken|aborted)|early EOF|hung up|RPC failed"
@@ -17,7 +18,7 @@ REMEDY = "Check the address, the network and your credentials, then run it again
 offline = False
 
 
-def patience() -> int:
+def timeout() -> int:
     """Seconds that a server may stay silent."""
     text = os.environ.get("GPUVENDOR_TIMEOUT", "30")
     if not text.isdecimal() or int(text) == 0:
@@ -28,7 +29,7 @@ def patience() -> int:
 def require(what: str) -> None:
     if offline:
         raise EnvironmentFault(
-            f"{what} is not in the cache, and --offline forbids asking upstream",
+            f"{what} is not in the cache, and --offline is set",
             "Run it once without --offline.",
         )
 

@@ -19,6 +19,10 @@ class Fetchable(Missing):
     """It will be downloaded when a build needs it."""
 
 
+def no_gpu(why: str) -> Missing:
+    return Missing(f"no GPU: {why}", "Run it on a machine with a GPU, or only build with --require build.")
+
+
 class Toolchain(NamedTuple):
     backend: str
     versions: dict[str, str]  # for people
@@ -43,9 +47,10 @@ class Program(NamedTuple):
     identity: str
 
 
-def program(name: str) -> Program | None:
-    path = shutil.which(name)
-    return _examine(os.path.abspath(path)) if path else None  # noqa: PTH100 (g++ must stay g++, not its target)
+def program(*names: str) -> Program | None:
+    """The first of these that is there and runs. Links are not followed: g++ must stay g++."""
+    paths = filter(None, map(shutil.which, names))
+    return next(filter(None, (_examine(os.path.abspath(path)) for path in paths)), None)  # noqa: PTH100
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from gpuvendor.config.settings import Cell
 from gpuvendor.errors import Failure, NotUpstream
 from gpuvendor.system import process
 from gpuvendor.toolchains import cuda_probe, cuda_wheels, host
-from gpuvendor.toolchains.base import Fetchable, Gpu, Missing, Program, Toolchain, flags, program
+from gpuvendor.toolchains.base import Fetchable, Gpu, Missing, Program, Toolchain, flags, no_gpu, program
 
 DEFAULT_RELEASE = "13.0"
 DEFAULT_ARCH = "sm_90"
@@ -94,10 +94,7 @@ def _probe() -> process.Finished:
 def gpus() -> list[Gpu]:
     answer = _probe()
     if answer.code or not (found := json.loads(answer.out)):
-        raise Missing(
-            f"no GPU: {answer.err.strip() or 'the driver shows none'}",
-            "Run it on a machine with one, or ask for less with --require build.",
-        )
+        raise no_gpu(answer.err.strip() or "the driver shows none")
     return [Gpu(*fields) for fields in found]
 
 
@@ -125,13 +122,8 @@ def cudnn_needs(major: str, pinned: list[str]) -> list[Path]:
         if file in pinned:
             continue
         found = next(_root(nvcc.path).glob(f"lib64/{file}"), None) if nvcc else None
-        found = (
-            found or cuda_wheels.installed(wheel, file) or cuda_wheels.installed(f"{wheel}-cu{major}", file)
-        )
-        is_old = int(major) < _FIRST_WITH_WHEELS
-        folders.append(
-            found.parent
-            if found
-            else cuda_wheels.fetch([f"{wheel}-cu{major}" if is_old else wheel], major) / "lib"
-        )
+        old_wheel = f"{wheel}-cu{major}"
+        found = found or cuda_wheels.installed(wheel, file) or cuda_wheels.installed(old_wheel, file)
+        name = old_wheel if int(major) < _FIRST_WITH_WHEELS else wheel
+        folders.append(found.parent if found else cuda_wheels.fetch([name], major) / "lib")
     return folders

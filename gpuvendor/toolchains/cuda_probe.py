@@ -25,18 +25,14 @@ def main() -> None:
 
     call("cuInit", 0)
     version, found = number("cuDriverGetVersion"), []
+    release = f"CUDA {version // 1000}.{version % 1000 // 10}"
     for device in (number("cuDeviceGet", ordinal) for ordinal in range(number("cuDeviceGetCount"))):
         name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
         call("cuDeviceGetName", name, len(name), device)
         call("cuDeviceGetUuid", identity, device)
         arch = "".join(str(number("cuDeviceGetAttribute", part, device)) for part in (_MAJOR, _MINOR))
-        memory, driver_name = (
-            number("cuDeviceTotalMem_v2", device),
-            f"CUDA {version // 1000}.{version % 1000 // 10}",
-        )
-        found.append(
-            [name.value.decode(), f"sm_{arch}", f"GPU-{uuid.UUID(bytes=identity.raw)}", memory, driver_name]
-        )
+        memory, unique = number("cuDeviceTotalMem_v2", device), f"GPU-{uuid.UUID(bytes=identity.raw)}"
+        found.append([name.value.decode(), f"sm_{arch}", unique, memory, release])
     json.dump(found, sys.stdout)
 
 

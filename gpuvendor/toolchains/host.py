@@ -8,7 +8,7 @@ from gpuvendor.toolchains.base import Gpu, Missing, Program, Toolchain, flags, p
 
 def compiler(cell: Cell) -> Program:
     names = [cell.cxx] if cell.cxx else [os.environ.get("CXX") or "c++", "g++", "clang++"]
-    if found := next(filter(None, map(program, names)), None):
+    if found := program(*names):
         return found
     raise Missing(f"the C++ compiler {names[0]} is not on PATH", "Install it, or change the cell's `cxx`.")
 

@@ -1,6 +1,7 @@
 """What this machine has. Nothing is downloaded to find out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from gpuvendor import toolchains
@@ -21,39 +22,34 @@ class Item(NamedTuple):
 
 
 def take(cells: Mapping[str, Cell]) -> list[Item]:
-    items = [
-        Item(name, True, found.version)
-        if (found := base.program(name))
-        else Item(name, False, "not on PATH", remedy)
-        for name, remedy in _TOOLS.items()
-    ]
     plain = {f"{backend} toolchain": Cell(backend=backend) for backend in ("cuda", "rocm")}
-    items += [_compiler(), *(_toolchain(*each) for each in plain.items()), *_gpus("cuda"), *_gpus("rocm")]
-    return items + [_toolchain(f"cell {name}", cell) for name, cell in cells.items()]
+    groups = [
+        *(_look(name, partial(_tool, name)) for name in _TOOLS),
+        _look("C++ compiler", lambda: [host.compiler(Cell(backend="host")).version]),
+        *(_look(name, partial(_toolchain, cell)) for name, cell in plain.items()),
+        *(_look(f"{backend} GPU", partial(_gpus, backend)) for backend in ("cuda", "rocm")),
+        *(_look(f"cell {name}", partial(_toolchain, cell)) for name, cell in cells.items()),
+    ]
+    return [item for group in groups for item in group]
 
 
-def _compiler() -> Item:
+def _look(name: str, describe: Callable[[], list[str]]) -> list[Item]:
     try:
-        return Item("C++ compiler", True, host.compiler(Cell(backend="host")).version)
+        return [Item(name, True, detail) for detail in describe()]
     except base.Missing as missing:
-        return Item("C++ compiler", False, missing.cause, missing.remedy)
+        return [Item(name, False, missing.cause, missing.remedy)]
 
 
-def _toolchain(name: str, cell: Cell) -> Item:
-    try:
-        versions = toolchains.find(cell, fetch=False).versions
-    except base.Missing as missing:
-        return Item(name, False, missing.cause, missing.remedy)
-    return Item(name, True, ", ".join(f"{tool} {version}" for tool, version in versions.items()))
+def _tool(name: str) -> list[str]:
+    if not (found := base.program(name)):
+        raise base.Missing("not on PATH", _TOOLS[name])
+    return [found.version]
 
 
-def _gpus(backend: str) -> Iterator[Item]:
-    try:
-        for gpu in toolchains.gpus(backend):
-            yield Item(
-                f"{backend} GPU",
-                True,
-                f"{gpu.name} ({gpu.arch}), {gpu.memory >> 30} GiB, driver {gpu.driver}",
-            )
-    except base.Missing as missing:
-        yield Item(f"{backend} GPU", False, missing.cause, missing.remedy)
+def _toolchain(cell: Cell) -> list[str]:
+    return [", ".join(map(" ".join, toolchains.find(cell, fetch=False).versions.items()))]
+
+
+def _gpus(backend: str) -> list[str]:
+    found = toolchains.gpus(backend)
+    return [f"{gpu.name} ({gpu.arch}), {gpu.memory >> 30} GiB, driver {gpu.driver}" for gpu in found]

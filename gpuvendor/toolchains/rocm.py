@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpuvendor.config.settings import Cell
 from gpuvendor.system import process
-from gpuvendor.toolchains.base import Gpu, Missing, Toolchain, flags, program
+from gpuvendor.toolchains.base import Gpu, Missing, Toolchain, flags, no_gpu, program
 
 DEFAULT_ARCH = ("gfx90a", "gfx942", "gfx1100")
 _TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
@@ -23,12 +23,8 @@ def _root() -> Path:
 
 def find(cell: Cell, *, fetch: bool = True) -> Toolchain:
     root = _root()
-    names = (
-        [cell.cxx]
-        if cell.cxx
-        else [f"{root}/{folder}/clang++" for folder in ("lib/llvm/bin", "llvm/bin", "bin")]
-    )
-    clang = next(filter(None, map(program, names)), None)
+    bundled = [f"{root}/{folder}/clang++" for folder in ("lib/llvm/bin", "llvm/bin", "bin")]
+    clang = program(*([cell.cxx] if cell.cxx else bundled))
     if not clang or not (root / "include/hip/hip_runtime.h").exists():
         raise Missing(f"no ROCm with HIP headers and clang++ in {root}", "Install ROCm, or set ROCM_PATH.")
     stated = root / "share/hip/version"
@@ -61,20 +57,10 @@ def gpus() -> list[Gpu]:
             arch = f"gfx{target // 10000}{target // 100 % 100:x}{target % 100:x}"
             banks = "".join(bank.read_text() for bank in node.glob("mem_banks/*/properties"))
             memory = sum(map(int, re.findall(r"size_in_bytes (\d+)", banks)))
-            found.append(
-                Gpu(
-                    f"AMD {arch}",
-                    arch,
-                    facts.get("unique_id", node.name),
-                    memory,
-                    f"amdgpu {os.uname().release}",
-                )
-            )
+            identity, driver = facts.get("unique_id", node.name), f"amdgpu {os.uname().release}"
+            found.append(Gpu(f"AMD {arch}", arch, identity, memory, driver))
     if not found:
-        raise Missing(
-            "no GPU: the amdgpu driver shows none",
-            "Run it on a machine with one, or ask for less with --require build.",
-        )
+        raise no_gpu("the amdgpu driver shows none")
     return found
 
 

@@ -1,4 +1,4 @@
-"""Keeping .gitmodules true to the manifests. Each of its copies, staged or not, is mended on its own."""
+"""Keeping .gitmodules true to the manifests. Each of its copies, staged or not, is updated on its own."""
 
 import os
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def _settings(project: Project, listed: dict[str, git.Submodule], pair: Pair) ->
     return {f"submodule.{entry.name}.{key}": value for key, value in settings.items()}
 
 
-def mended(project: Project, pairs: Sequence[Pair], data: bytes) -> bytes:
+def updated(project: Project, pairs: Sequence[Pair], data: bytes) -> bytes:
     copy = cache.temporary() / FILE
     copy.write_bytes(data)
     listed = git.submodules("--file", copy, cwd=project.top)
@@ -42,13 +42,13 @@ def mended(project: Project, pairs: Sequence[Pair], data: bytes) -> bytes:
 
 
 def write(project: Project, pairs: Sequence[Pair]) -> None:
-    """Mend the working tree's copy."""
+    """Update the working tree's copy."""
     if not any(_settings(project, project.submodules, pair) for pair in pairs):
         return
     path = files.inside(project.top, FILE)
     for _, new in pairs:
         _follow_address(project, new)
-    files.write(path, mended(project, pairs, path.read_bytes() if path.exists() else b""))
+    files.write(path, updated(project, pairs, path.read_bytes() if path.exists() else b""))
 
 
 def _follow_address(project: Project, dependency: Dependency) -> None:

@@ -30,7 +30,7 @@ def apply(project: Project, planned: Sequence[Move], message: str | None = None)
         _carry_out(project, journal)
     except (Failure, OSError):
         if project.journal.exists():
-            console.note("The write is unfinished. Once this is mended, the next run finishes it.")
+            console.note("The write is unfinished. Fix the error below, and the next run finishes it.")
         raise
 
 

@@ -30,7 +30,8 @@ def read(project: Project, file: str) -> bytes:
         return files.read(files.inside(project.root, file), patches.SIZE_LIMIT, file)
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
         raise BadInput(
-            f"{file}: a manifest names this file, and it is missing", "Restore it, or mend the manifest."
+            f"{file}: a manifest names this file, and it is missing",
+            "Restore it, or fix the manifest.",
         ) from None
 
 

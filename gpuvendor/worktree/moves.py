@@ -35,10 +35,10 @@ def archive_hashes(project: Project, dependency: Dependency) -> dict[str, str]:
 
 def plan(project: Project, old: Dependency, new: materials.Material) -> Move:
     """Everything that can refuse a move does so here, before anything is written."""
-    asleep = (
+    stays_empty = (
         project.is_dormant(old) and survey.is_empty(survey.folder_of(project, old)) and old != new.dependency
     )
-    before = survey.present(project, old, new.tree.files) if old.manifest.path and not asleep else None
+    before = survey.present(project, old, new.tree.files) if old.manifest.path and not stays_empty else None
     move = Move(old, new.dependency, before, archive_hashes(project, new.dependency))
     if old.manifest.vendor == "submodule":
         place_of(project, new.dependency)
@@ -72,8 +72,8 @@ def refuse_to_lose_work(
     checkout = submodule.inspect(folder)
     if checkout and checkout.commit != dependency.pin.commit and submodule.has_own_commits(folder):
         raise BadInput(
-            f"{dependency.manifest.path} has local commits that are on no branch, and is left as it is",
-            f"Give them one: `git -C {dependency.manifest.path} branch NAME`.",
+            f"{dependency.manifest.path} has local commits that are on no branch, so it was not changed",
+            f"Put them on one: `git -C {dependency.manifest.path} branch NAME`.",
         )
 
 

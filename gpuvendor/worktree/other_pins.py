@@ -51,25 +51,20 @@ def _claims(dependency: Dependency, other: OtherPin, data: bytes) -> list[Claim]
     hidden = [found.start() - n for n, found in enumerate(re.finditer("\\A\ufeff|\r(?=\n)", saved))]
     text = re.sub("\\A\ufeff|\r(?=\n)", "", saved)
     breaks = [found.start() for found in re.finditer("\n", text)]
-    return [
-        Claim(
-            other.file,
-            bisect.bisect_left(breaks, start) + 1,
-            kind[1],
-            value,
-            start + bisect.bisect_right(hidden, start),
-        )
-        for match in Pattern(other.match, f"{dependency.file}: also_pinned_in").every(text)
-        for group, value in match.groupdict().items()
-        if value and (kind := PIN_GROUP.fullmatch(group)) and (start := match.start(group)) >= 0
-    ]
+    claims = []
+    for match in Pattern(other.match, f"{dependency.file}: also_pinned_in").every(text):
+        for group, value in match.groupdict().items():
+            if value and (kind := PIN_GROUP.fullmatch(group)) and (start := match.start(group)) >= 0:
+                line, offset = bisect.bisect_left(breaks, start) + 1, bisect.bisect_right(hidden, start)
+                claims.append(Claim(other.file, line, kind[1], value, start + offset))
+    return claims
 
 
 def find(dependency: Dependency, other: OtherPin, data: bytes) -> list[Claim]:
     if not (claims := _claims(dependency, other, data)):
         raise BadInput(
             f"{dependency.file}: also_pinned_in: nothing in {other.file} matches {other.match}",
-            "Save that file as UTF-8." if b"\0" in data else "Mend the pattern, or remove the entry.",
+            "Save that file as UTF-8." if b"\0" in data else "Fix the pattern, or remove the entry.",
         )
     return claims
 
@@ -84,7 +79,7 @@ def rewrite(dependency: Dependency, file: str, data: bytes, hashes: Mapping[str,
     """The file with every value moved to the dependency's pin, each spelled as it was."""
     others = [other for other in dependency.manifest.also_pinned_in if other.file == file]
     claims = {claim.start: claim for other in others for claim in find(dependency, other, data)}
-    _refuse_unvouched(dependency, list(claims.values()), hashes)
+    _check_stated_hashes(dependency, list(claims.values()), hashes)
     text, pieces, end = os.fsdecode(data), [], 0
     for start, claim in sorted(claims.items()):
         pieces += [text[end:start], _respell(claim, dependency.pin, hashes, text[start - 1 : start])]
@@ -102,7 +97,7 @@ def rewrite(dependency: Dependency, file: str, data: bytes, hashes: Mapping[str,
     return moved
 
 
-def _refuse_unvouched(dependency: Dependency, claims: list[Claim], hashes: Mapping[str, str]) -> None:
+def _check_stated_hashes(dependency: Dependency, claims: list[Claim], hashes: Mapping[str, str]) -> None:
     """Without a digest, the stated hash is all that would tell of a changed archive."""
     pin = dependency.pin
     if pin.local_digest or not all(claim.agrees(pin) for claim in claims if claim.kind not in HASHES):
@@ -125,9 +120,7 @@ def _respell(claim: Claim, pin: Pin, hashes: Mapping[str, str], before: str) -> 
     if pin.commit and claim.is_commit:
         return (pin.commit.upper() if upper else pin.commit)[: len(claim.value)]
     if not pin.version and before.isalnum():  # as in v1.2, where the v is outside the group
-        raise BadInput(
-            f"{claim.place}: has room for a release's number, not for a commit", "Move to a release."
-        )
+        raise BadInput(f"{claim.place}: can hold only a release number, not a commit", "Move to a release.")
     prefix = claim.value.removesuffix(_number(claim.value))
     whole = claim.is_commit or not pin.version or (prefix and pin.commit)
     new = (pin.version or pin.commit or "") if whole else prefix + _number(pin.label)

@@ -63,8 +63,8 @@ def _apply_one(folder: Path, patch: Patch, what: str) -> process.Finished | None
         backward = _git_apply(folder, [patch], "--reverse", "--check")
         if not backward.code and _drift(backward) <= _drift(forward):
             raise Conflict(
-                f"{patch.name} seems to be in {what} already, yet also fits another place there",
-                "Remove it if upstream has taken it; else make it again with more context.",
+                f"{patch.name} seems to be in {what} already, but also applies elsewhere in the file",
+                "Remove it if upstream has merged it; otherwise regenerate it with more context lines.",
             )
     return result if (result := _git_apply(folder, [patch])).code else None
 

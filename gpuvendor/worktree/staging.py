@@ -55,7 +55,7 @@ class _Index:
     def link(self, pairs: Sequence[gitmodules.Pair]) -> None:
         if not pairs:
             return
-        self.edit(gitmodules.FILE, functools.partial(gitmodules.mended, self.project, pairs))
+        self.edit(gitmodules.FILE, functools.partial(gitmodules.updated, self.project, pairs))
         commits = {self.project.from_top(new.manifest.path or ""): new.pin.commit for _, new in pairs}
         self._update("--index-info", lines=(f"{git.GITLINK} {at}\t{path}" for path, at in commits.items()))
 
@@ -138,7 +138,7 @@ def commit(project: Project, planned: Sequence[Move], message: str, parent: str 
     if result.code:
         raise NotCommitted(
             f"the pin has moved and is staged, but git did not commit it: {git.complaint(result)}",
-            "Mend what git names, then run `git commit`.",
+            "Fix that, then run `git commit`.",
         )
 
 

@@ -5,13 +5,11 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuvendor.errors import BadInput
 from gpuvendor.sources import selection, snapshots
 from gpuvendor.system import files, git, network, trees
 
 # Told nothing, git would take the project's repository for that of a submodule whose own is broken.
 _OWN = "--git-dir=.git"
-_HERE = ("--git-dir=.", "--work-tree=.")  # within a repository, whose folder of files may not be there yet
 
 
 class Checkout(NamedTuple):
@@ -28,9 +26,7 @@ class Place(NamedTuple):
     depth: int = 0
 
     def snapshot(self) -> Path:
-        if self.depth > snapshots.NESTING_LIMIT:
-            raise BadInput(f"{self.url}: submodules nest too deeply", "Pin another commit.")
-        return snapshots.get(self.url, self.commit, self.nearby, nested=self.depth > 0)
+        return snapshots.get(self.url, self.commit, self.nearby, self.depth)
 
     def inner(self, git_dir: Path, files_at: Path) -> list[tuple[str, "Place"]]:
         listed = (
@@ -134,7 +130,7 @@ def _forget(folder: Path, path: str) -> None:
 def _activate(inner: Place, outer: Path) -> None:
     """What `git submodule init` does for a nested submodule."""
     key = f"submodule.{inner.git_dir.relative_to(outer / 'modules')}.url"
-    git.run(*_HERE, "config", "--", key, inner.url, cwd=outer)
+    git.run(*git.HERE, "config", "--", key, inner.url, cwd=outer)
 
 
 def _pointer(place: Place) -> bytes:
@@ -148,15 +144,15 @@ def _hold(place: Place, git_dir: Path) -> None:
         return
     # All of the commit: a fetch that was cut short leaves some of it.
     if git.attempt(
-        *_HERE, "rev-list", "--quiet", "--objects", place.commit, "--not", "--all", cwd=git_dir
+        *git.HERE, "rev-list", "--quiet", "--objects", place.commit, "--not", "--all", cwd=git_dir
     ).code:
         _fetch(place, git_dir)
-    git.run(*_HERE, "update-ref", "--no-deref", "-m", "gpuvendor", "HEAD", place.commit, cwd=git_dir)
+    git.run(*git.HERE, "update-ref", "--no-deref", "-m", "gpuvendor", "HEAD", place.commit, cwd=git_dir)
 
 
 def _fetch(place: Place, git_dir: Path) -> None:
     """A whole clone stays whole if upstream can be reached."""
-    fetch = (*_HERE, "fetch", "--quiet", "--no-recurse-submodules", "--no-auto-gc")
+    fetch = (*git.HERE, "fetch", "--quiet", "--no-recurse-submodules", "--no-auto-gc")
     if not (git_dir / "shallow").exists() and not network.offline:
         env = snapshots.NOT_TYPED if place.depth else {}
         if not git.remote(*fetch, "--", place.url, place.commit, cwd=git_dir, env=env).code:

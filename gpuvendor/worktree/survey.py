@@ -165,16 +165,16 @@ def problems(project: Project, dependency: Dependency, gitlinks: dict[str, str])
 
 def _stale_hashes(project: Project, dependency: Dependency) -> list[Problem]:
     hashes = sources.upstream(project, dependency).archive_hashes(dependency.pin)
-    same = (
-        ": the archive was made anew with the same files, or the hash is mistyped"
-        if dependency.pin.digest
-        else ""
-    )
+    why = ": upstream repacked the same files, or the hash is mistyped" * bool(dependency.pin.digest)
     return [
-        Problem("disagrees", f"{claim.place} has not the archive's {claim.kind}, {hashes[claim.kind]}{same}")
+        Problem("disagrees", f"{claim.place} is not the archive's {claim.kind}, {hashes[claim.kind]}{why}")
         for claim in claims(project, dependency)
         if claim.kind in hashes and claim.value.lower() != hashes[claim.kind]
     ]
+
+
+def _edited(path: str | None, names: Sequence[str]) -> list[Problem]:
+    return [Problem("edited", f"edited in {path}: {few(names)}")] if names else []
 
 
 def _file_problems(project: Project, dependency: Dependency) -> list[Problem]:
@@ -187,15 +187,11 @@ def _file_problems(project: Project, dependency: Dependency) -> list[Problem]:
             at = f"at {checkout.commit[:12]}" if checkout else "no git checkout"
             return [Problem("stale", f"{manifest.path} is {at}; the pin is {dependency.pin.commit}")]
         if not manifest.patches:
-            return (
-                [Problem("edited", f"edited in {manifest.path}: {few(checkout.changed)}")]
-                if checkout.changed
-                else []
-            )
+            return _edited(manifest.path, checkout.changed)
     elif _matches_digest(project, dependency):
         return []
     wanted = materials.prepare(project, dependency).tree.files
     differing = trees.differences(present(project, dependency, wanted), wanted)
     if differing and (edited := edits(project, dependency, [wanted], deletions=True)):
-        return [Problem("edited", f"edited in {manifest.path}: {few(edited)}")]
-    return [Problem("stale", f"not as pinned in {manifest.path}: {few(differing)}")] if differing else []
+        return _edited(manifest.path, edited)
+    return [Problem("stale", f"{manifest.path} differs from the pin: {few(differing)}")] if differing else []

@@ -1,6 +1,5 @@
 """Making the tree match the pins."""
 
-import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -86,8 +85,7 @@ def _set_aside(project: Project, dependency: Dependency, wanted: trees.Index) ->
         (project.state_dir / "backups").mkdir(parents=True, exist_ok=True)
         backup = Path(tempfile.mkdtemp(prefix=f"{dependency.name}-", dir=project.state_dir / "backups"))
         for name in edited:
-            (backup / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(folder / name, backup / name, follow_symlinks=False)
+            trees.put(folder / name, backup, name)
         console.note(f"The edited files of {dependency.name} are kept in {backup}.")
     if (checkout := submodule.inspect(folder)) and submodule.has_own_commits(folder):
         branch = f"gpuvendor-backup-{checkout.commit[:12]}"

@@ -37,7 +37,7 @@ def test_a_form(project, forge, form):
 
 def test_a_requirement_in_several_files(project, forge):
     adopt_and_bump(project, forge, saved_on_windows(REQUIREMENT), "nvidia-cudnn-frontend")
-    assert "allow: '<2'" in project.read("manifests/nvidia-cudnn-frontend.yaml")
+    assert "allow: <2" in project.read("manifests/nvidia-cudnn-frontend.yaml")
 
 
 @pytest.mark.parametrize("save", [dict, saved_on_windows])

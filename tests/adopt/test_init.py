@@ -19,7 +19,7 @@ UNFIT = [
     ("a.cmake", GIT.format("GIT_TAG ${TAG}"), "no set() in the project gives ${TAG}"),
     ("a.cmake", "set(T v1.0.0)\nset(T v1.1.0)\n" + GIT.format("GIT_TAG ${T}"), "a.cmake:1, a.cmake:2"),
     ("a.cmake", "set(A ${B})\nset(B ${A})\n" + GIT.format("GIT_TAG ${A}"), "nests past the limit"),
-    ("a.cmake", "set(A 1)\nset(B 0.0)\n" + GIT.format("GIT_TAG v${A}.${B}"), "put together from pieces"),
+    ("a.cmake", "set(A 1)\nset(B 0.0)\n" + GIT.format("GIT_TAG v${A}.${B}"), "built from several values"),
     ("a.cmake", GIT.format('GIT_TAG "v1.0.0; touch x"'), "not a plain tag"),
     ("a.cmake", GIT.format("GIT_TAG " + "v" * 3000), "longer than the limit"),
     ("a.cmake", ARCHIVE.format("heads/main.zip"), "of a branch"),
@@ -28,13 +28,17 @@ UNFIT = [
     ("a.cmake", ARCHIVE.format("tags/v7.0.0.zip"), "v7.0.0.zip"),
     ("a.cmake", "# padding\n" * 110_000, "larger than the limit"),
     ("a.cmake", "\0".join(GIT), "not UTF-8"),
-    ("a.bzl", 'http_archive(name = "x", urls = lookup(1, 2))', "only Bazel knows"),
+    ("a.bzl", 'http_archive(name = "x", urls = lookup(1, 2))', "known only while Bazel runs"),
     ("a.bzl", 'http_archive(name = "x", urls = [', "not valid Starlark"),
     ("a.json", '{"packages": {"x": {"git_tag": "v1",}}}', "not valid JSON"),
-    ("a.json", '{"packages": {"x": {"git_url": "<repository>", "git_tag": "${b}"}}}', "only the build"),
+    (
+        "a.json",
+        '{"packages": {"x": {"git_url": "<repository>", "git_tag": "${b}"}}}',
+        "while the build runs",
+    ),
     ("deps.txt", "<sha1>;cutlass;<archives>/refs/tags/v1.0.0.zip", "no name;url;hash row"),
     ("ci_commit_pins/vision.txt", "<commit>", "gives no address"),
-    ("requirements.txt", "nvidia-cudnn-frontend==1.*", "no one version"),
+    ("requirements.txt", "nvidia-cudnn-frontend==1.*", "is a range"),
     ("requirements.txt", "nvidia-cudnn-frontend==1.0.0 \\\n  --hash=sha256:00", "--hash"),
     ("requirements.txt", "nvidia-cudnn-frontend==7", "no wheel"),
 ]
@@ -132,7 +136,7 @@ def test_without_upstreams_all_but_a_git_tag_is_adopted(project, forge):
     found = project.run("init", "--offline", "--json", env={"PIP_FIND_LINKS": ""}).json
     assert [each["name"] for each in found["adopted"]] == ["by_commit", "cutlass", "nvidia-cudnn-frontend"]
     assert all(each["notes"] for each in found["adopted"])
-    assert "only upstream knows the commit of v1.0.0" in found["skipped"][0]["reason"]
+    assert "cannot look up the commit of v1.0.0" in found["skipped"][0]["reason"]
 
     assert project.run("init", "--json").json["written"] == ["manifests/by_tag.yaml"]
     project.run("status")

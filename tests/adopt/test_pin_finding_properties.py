@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from gpuvendor.adopt import manifests, patterns
 from gpuvendor.adopt.forms import FORMS
-from gpuvendor.adopt.sightings import Sighting
-from gpuvendor.adopt.texts import Texts
+from gpuvendor.adopt.pin_sites import PinSite
+from gpuvendor.adopt.project_files import ProjectFiles
 from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Project
 from gpuvendor.config.settings import Settings
@@ -53,12 +53,12 @@ def pins_in(name, content):
     """Each pin that is found, with its patterns. A pin that gets none is left out."""
     with tempfile.TemporaryDirectory() as folder:
         Folder(root := Path(folder).resolve()).write({name: content})
-        texts, found = Texts(Project(root, Settings(format=1), {})), []
-        for seen in [each for find in FORMS for each in find(texts) if isinstance(each, Sighting)]:
+        texts, found = ProjectFiles(Project(root, Settings(format=1), {})), []
+        for site in [each for find in FORMS for each in find(texts) if isinstance(each, PinSite)]:
             with suppress(BadInput):
-                others = patterns.write(texts, seen.marks, {name: set()})
+                others = patterns.write(texts, site.spans, {name: set()})
                 found.append(
-                    (seen, manifests.draft("lib", seen.source, vendor="cache", also_pinned_in=others))
+                    (site, manifests.draft("lib", site.source, vendor="cache", also_pinned_in=others))
                 )
         return found
 
@@ -89,7 +89,7 @@ def test_in_a_damaged_file_the_patterns_find_just_what_was_seen(file, damage):
     for fraction, length, noise in damage:
         at = int(fraction * len(text))
         text = text[:at] + noise + text[at + length :]
-    for seen, dependency in pins_in(name, text):
+    for site, dependency in pins_in(name, text):
         others = dependency.manifest.also_pinned_in
         claims = [claim for other in others for claim in other_pins.find(dependency, other, text.encode())]
-        assert {claim.value for claim in claims} == {mark.text for mark in seen.marks}
+        assert {claim.value for claim in claims} == {span.text for span in site.spans}

@@ -114,8 +114,8 @@ def test_offline_uses_what_earlier_runs_fetched(project, upstream, tmp_path, col
     project.run("bump", "lib", "--to", "v1.1", "--dry-run")
     upstream.root.rename(tmp_path / "away")
     assert project.newest("--offline")[0] == "v1.2"
-    assert "--offline forbids" in project.refuses("bump", "lib", "--offline", code=4)
-    assert "--offline forbids" in project.refuses("outdated", "--offline", code=4, env=cold)
+    assert "--offline is set" in project.refuses("bump", "lib", "--offline", code=4)
+    assert "--offline is set" in project.refuses("outdated", "--offline", code=4, env=cold)
     project.run("bump", "lib", "--to", "v1.1", "--offline")
     assert "new.h" in project.files()
 

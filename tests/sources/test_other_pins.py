@@ -47,7 +47,7 @@ def test_a_value_keeps_its_form_and_the_file_its_bytes(old, pin, new, group):
     ("match", "pin", "told"),
     [
         (r"TAG (?P<version>v[0-9.]+)$", Pin("v1.1-rc1", NEW), "would not match deps at v1.1-rc1"),
-        (r"TAG v(?P<version>\S+)", Pin(None, NEW), "deps:1: has room for a release's number"),
+        (r"TAG v(?P<version>\S+)", Pin(None, NEW), "deps:1: can hold only a release number"),
         (ANY, Pin("v1.1$(id)", NEW), "is not safe to write there"),
         (r"REVISION (?P<version>\S+)", Pin("v1.1", NEW), "lib.yaml: also_pinned_in: nothing in deps matches"),
     ],

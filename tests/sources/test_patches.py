@@ -106,7 +106,7 @@ def test_a_taken_patch_is_not_applied_again_to_similar_code(patched, upstream):
     fixed = code(l5="ours")
     project = patched(fixed + code(), first=code() * 2)
     upstream.release("v2.1", {"code.h": fixed + code()})
-    assert "also fits another place" in " ".join(project.run("bump", "lib", code=3).out.split())
+    assert "also applies elsewhere" in " ".join(project.run("bump", "lib", code=3).out.split())
 
 
 def tree(files):

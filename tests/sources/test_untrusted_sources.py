@@ -90,7 +90,7 @@ def test_an_archive_that_lacks_its_end(project, tmp_path, suffix, lost):
     path = tarball(tmp_path / f"lib.tar.{suffix}", {"lib.h": "text"})
     path.write_bytes(path.read_bytes()[:-lost])
     pin_archive(project, path)
-    assert "not a whole zip or tar archive" in project.refuses("sync", code=4)
+    assert "not a complete zip or tar archive" in project.refuses("sync", code=4)
 
 
 def adding(name, line, mode="100644"):

@@ -61,7 +61,7 @@ def test_a_bump_moves_the_files_the_versions_and_the_hashes(lib, site):
 
 def test_an_archive_made_anew_is_told_from_changed_content(lib, site, cold, tmp_path):
     site.release("1.9", made_at=1)
-    assert "made anew with the same files" in lib.run("status", code=1, env=cold).out
+    assert "repacked the same files" in lib.run("status", code=1, env=cold).out
     lib.run("sync", env=cold)
     lib.run("sync")  # with the cache that saw the first archive
     assert lib.read("deps.txt") == site.row("1.9")
@@ -79,14 +79,14 @@ def test_without_a_digest_a_stated_hash_is_never_overwritten(project, site):
 def test_an_unknown_version_or_a_page_that_is_no_archive(lib, site):
     assert "the server answered 404" in lib.refuses("bump", "lib", "--to", "7")
     site.path("1.10").write_text("<html>Sign in to the network</html>")
-    assert "not a whole zip or tar archive" in lib.refuses("bump", "lib", code=4)
+    assert "not a complete zip or tar archive" in lib.refuses("bump", "lib", code=4)
     tarball(site.path("1.10"), {})
     assert "holds no files" in lib.refuses("bump", "lib")
 
 
 def test_offline(lib, cold):
     (lib.root / "third_party/lib/lib.h").unlink()
-    assert "--offline forbids" in lib.refuses("sync", "--offline", code=4, env=cold)
+    assert "--offline is set" in lib.refuses("sync", "--offline", code=4, env=cold)
     lib.run("sync", "--offline")
     assert lib.read("third_party/lib/lib.h") == "1.9"
 

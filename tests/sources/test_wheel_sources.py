@@ -76,7 +76,7 @@ def test_a_bump_takes_the_newest_release_that_is_not_yanked(lib):
     assert lib.newest("--offline") == (None, "")
     assert "1.11 was yanked: it hangs" in lib.run("bump", "lib", "--to", "v1.11.0").err
     assert lib.pin()["version"] == "1.11"
-    assert lib.newest() == (None, "1.11 was yanked, or is not on offer")
+    assert lib.newest() == (None, "1.11 was yanked, or is not on the index")
 
 
 def test_min_age_and_an_extra_index_that_answers_403(project, index):
@@ -114,7 +114,7 @@ def test_a_wheel_folder_or_an_installed_copy_spares_the_download(lib, plain_inde
     lib.run("sync", env=elsewhere("installed"))
     assert (lib.read("third_party/lib/include/lib.h"), plain_index) == ("1.9", [])
     (tmp_path / "site/include/lib.h").write_text("edited")
-    assert "--offline forbids" in lib.refuses("sync", "--offline", code=4, env=elsewhere("edited"))
+    assert "--offline is set" in lib.refuses("sync", "--offline", code=4, env=elsewhere("edited"))
 
 
 def test_pip_s_other_settings(project, plain_index, tmp_path):

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from gpuvendor.adopt import addresses, cmake_syntax, sightings, traced
+from gpuvendor.adopt import addresses, cmake_syntax, pin_sites, traced
 from gpuvendor.adopt.cmake_syntax import Argument, Command
-from gpuvendor.adopt.sightings import Found, Sighting
-from gpuvendor.adopt.texts import Text, Texts
+from gpuvendor.adopt.pin_sites import Found, PinSite
+from gpuvendor.adopt.project_files import ProjectFiles, Text
 from gpuvendor.adopt.traced import Traced, escape
 from gpuvendor.errors import BadInput
 
@@ -31,7 +31,7 @@ _SETTINGS_LIMIT = 16  # places that set one variable
 Variables = dict[str, list[Command]]
 
 
-def find(texts: Texts) -> Iterator[Found]:
+def find(texts: ProjectFiles) -> Iterator[Found]:
     own = (text for text in texts.matching(FILES) if not re.search(r"(^|/)CPM[\d._]*\.cmake$", text.file))
     declarations, variables = [], Variables()
     for command in (command for text in own for command in cmake_syntax.commands(text)):
@@ -40,7 +40,7 @@ def find(texts: Texts) -> Iterator[Found]:
         elif command.name.text.lower() in _DECLARING and command.arguments:
             declarations.append(_Declaration(command, variables))
     for each in declarations:
-        yield from sightings.tried(each.label, each.place, each.read)
+        yield from pin_sites.tried(each.label, each.place, each.read)
 
 
 class _Declaration:
@@ -110,10 +110,7 @@ class _Declaration:
         ]
         settings = [each for each in settings if each.source is self.text] or settings
         if not settings:
-            raise sightings.NoValue(
-                f"no set() in the project gives {match[0]} a value",
-                "Write its manifest by hand, if it is a pin.",
-            )
+            raise pin_sites.NoValue(f"no set() in the project gives {match[0]} a value", pin_sites.BY_HAND)
         if len({each.arguments[1].text for each in settings}) > 1 or len(settings) > _SETTINGS_LIMIT:
             places = ", ".join(each.source.place(each.name.start) for each in settings[:3])
             raise BadInput(f"{match[0]} has several values: {places}", "Write a manifest for each by hand.")
@@ -122,14 +119,14 @@ class _Declaration:
         lead = rf'{setting.opening}\s*"?{escape(name)}{setting.step(*setting.arguments[:2])}'
         return self._expand(setting.source, setting.arguments[1], lead, (*within, name))
 
-    def read(self) -> Iterator[Sighting]:
+    def read(self) -> Iterator[PinSite]:
         """A variable that is set alike in several places takes a turn for each, so that all are marked."""
         while self.turn < self.turns:
             if found := self._short(self.shorthand) if self.shorthand else self._long():
                 yield found
             self.turn += 1
 
-    def _long(self) -> Sighting | None:
+    def _long(self) -> PinSite | None:
         key = next((key for key in _REPOSITORIES if key in self.positions), None)
         if not self.name or not (key or "URL" in self.positions):
             return None  # a folder on this machine, or a package that is declared elsewhere
@@ -141,37 +138,37 @@ class _Declaration:
                 raise
             stated = []
         if not key:
-            hashes = [sightings.named_hash(value) for value in self._values("URL_HASH")]
+            hashes = [pin_sites.named_hash(value) for value in self._values("URL_HASH")]
             hashes += [("MD5", value) for value in self._values("URL_MD5")]
-            return sightings.of_archive(name, self.place, self._values("URL"), hashes, stated)
+            return pin_sites.of_archive(name, self.place, self._values("URL"), hashes, stated)
         refs = self._values("GIT_TAG") or [traced.constant("v") + version for version in stated]
         url = _REPOSITORIES[key] + self._values(key)[0].text + ".git" * bool(_REPOSITORIES[key])
-        found = sightings.of_git(name, self.place, url, next(iter(refs), None), stated)
-        return found._replace(remarks=(*found.remarks, *self._comment()))
+        found = pin_sites.of_git(name, self.place, url, next(iter(refs), None), stated)
+        return found._replace(labels=(*found.labels, *self._comment()))
 
-    def _comment(self) -> Iterator[sightings.Mark]:
+    def _comment(self) -> Iterator[pin_sites.Span]:
         tag = self._after("GIT_TAG")
-        comment = tag and re.compile(rf'"?\)?[ \t]*#[ \t]*({sightings.ANY_REF})').match(
+        comment = tag and re.compile(rf'"?\)?[ \t]*#[ \t]*({pin_sites.ANY_REF})').match(
             self.text.content, tag.end
         )
         if not comment:
             return
         lead = rf"{self._head()}{self.command.gap}\bGIT_TAG\s+\S+[ \t]*#[ \t]*"
         value = traced.typed(self.text.file, comment.start(1), comment[1], lead)
-        yield sightings.mark(value, "version", sightings.ANY_REF)
+        yield pin_sites.span(value, "version", pin_sites.ANY_REF)
 
-    def _short(self, argument: Argument) -> Sighting:
+    def _short(self, argument: Argument) -> PinSite:
         value = self._expand(self.text, argument, f'{self.command.opening}{self.command.gap}"?')
         if not (match := _SHORTHAND.fullmatch(value.text)):
             raise BadInput("its address cannot be read", "Write it on one line.")
         stated = [value.group(match, group) for group in ("version", "late") if match[group]]
         tag, name = value.group(match, "tag") if match["tag"] else None, _name(value.text)
         if addresses.is_archive(match["url"]):
-            hashes = [sightings.named_hash(tag)] if tag else []
-            return sightings.of_archive(name, self.place, [value.group(match, "url")], hashes, stated)
+            hashes = [pin_sites.named_hash(tag)] if tag else []
+            return pin_sites.of_archive(name, self.place, [value.group(match, "url")], hashes, stated)
         url = f"{_FORGES[match['forge']]}{match['url']}.git" if match["forge"] else match["url"]
         ref = tag or (traced.constant("v") + stated[0] if stated else None)
-        return sightings.of_git(name, self.place, url, ref, stated)
+        return pin_sites.of_git(name, self.place, url, ref, stated)
 
 
 def _name(spelled: str) -> str:

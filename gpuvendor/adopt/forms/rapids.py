@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from gpuvendor.adopt import sightings, traced
-from gpuvendor.adopt.sightings import Found, Sighting, Skipped
-from gpuvendor.adopt.texts import Text, Texts
+from gpuvendor.adopt import pin_sites, traced
+from gpuvendor.adopt.pin_sites import Found, PinSite, Skipped
+from gpuvendor.adopt.project_files import ProjectFiles, Text
 from gpuvendor.adopt.traced import Traced, escape
 from gpuvendor.errors import BadInput
 
@@ -16,7 +16,7 @@ from gpuvendor.errors import BadInput
 _GAP = r"(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*?"
 
 
-def find(texts: Texts) -> Iterator[Found]:
+def find(texts: ProjectFiles) -> Iterator[Found]:
     for text in texts.matching(r"[^/]*\.json", r'"(git_url|git_tag|url_hash)"\s*:'):
         if '"packages"' not in text.content:
             continue
@@ -24,21 +24,21 @@ def find(texts: Texts) -> Iterator[Found]:
             document = json.loads(text.content)
         except (ValueError, RecursionError) as error:
             place = f"{text.file}:{getattr(error, 'lineno', 1)}"
-            yield Skipped(text.file.rpartition("/")[2], place, "the file is not valid JSON", "Mend it.")
+            yield Skipped(text.file.rpartition("/")[2], place, "the file is not valid JSON", "Fix it.")
             continue
         packages = document.get("packages") if isinstance(document, dict) else None
         for name, fields in packages.items() if isinstance(packages, dict) else ():
             if isinstance(fields, dict) and fields.keys() & {"git_url", "git_tag", "url"}:
                 opening = re.search(_opening(name), text.content)
                 place = text.place(opening.start() if opening else 0)
-                yield from sightings.tried(name, place, partial(_read, text, name, place, fields))
+                yield from pin_sites.tried(name, place, partial(_read, text, name, place, fields))
 
 
 def _opening(name: str) -> str:
     return rf'"{escape(name)}"\s*:\s*\{{'
 
 
-def _read(text: Text, name: str, place: str, fields: dict[str, Any]) -> Iterator[Sighting]:
+def _read(text: Text, name: str, place: str, fields: dict[str, Any]) -> Iterator[PinSite]:
     def spelled(key: str) -> Traced:
         lead, value = rf'{_opening(name)}{_GAP}"{key}"\s*:\s*"', fields.get(key)
         if not isinstance(value, str):
@@ -50,13 +50,14 @@ def _read(text: Text, name: str, place: str, fields: dict[str, Any]) -> Iterator
         value = spelled(key).substitute(r"\$\{version\}", lambda _: spelled("version"))
         if unknown := re.search(r"\$\{[^}]*\}", value.text):
             raise BadInput(
-                f"only the build knows {unknown[0]}", "Write its manifest by hand, if it is a pin."
+                f"{unknown[0]} is set only while the build runs",
+                pin_sites.BY_HAND,
             )
         return value
 
     stated = [spelled("version")] if "version" in fields else []
     if "url" in fields:
-        hashes = [sightings.named_hash(expanded("url_hash"))] if "url_hash" in fields else []
-        yield sightings.of_archive(name, place, [expanded("url")], hashes, stated)
+        hashes = [pin_sites.named_hash(expanded("url_hash"))] if "url_hash" in fields else []
+        yield pin_sites.of_archive(name, place, [expanded("url")], hashes, stated)
     else:
-        yield sightings.of_git(name, place, expanded("git_url").text, expanded("git_tag"), stated)
+        yield pin_sites.of_git(name, place, expanded("git_url").text, expanded("git_tag"), stated)

@@ -8,9 +8,9 @@ from functools import cached_property
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuvendor.adopt import sightings, traced
-from gpuvendor.adopt.sightings import Found, Sighting, Skipped
-from gpuvendor.adopt.texts import Text, Texts
+from gpuvendor.adopt import pin_sites, traced
+from gpuvendor.adopt.pin_sites import Found, PinSite, Skipped
+from gpuvendor.adopt.project_files import ProjectFiles, Text
 from gpuvendor.config.manifest import Source
 
 KNOWN = re.compile(
@@ -52,7 +52,7 @@ class _Stated:
             return None
 
 
-def find(texts: Texts) -> Iterator[Found]:
+def find(texts: ProjectFiles) -> Iterator[Found]:
     by_name: dict[str, list[_Stated]] = {}
     for text in texts.matching(_FILES, _HINT):
         for each in _requirements(text):
@@ -68,15 +68,16 @@ def _package(stated: list[_Stated]) -> Iterator[Found]:
     for each in stated:
         place = each.text.place(each.match.start())
         if not each.release:
-            yield Skipped(each.name, place, "it names no one version", "Write it as NAME==VERSION.")
+            reason = f"`{each.match['operator']}{each.match['version']}` is a range or a variable"
+            yield Skipped(each.name, place, reason, "Pin an exact version.")
         elif each.match["hashed"]:
-            reason = "it has pip's --hash values, which a bump cannot compute anew"
+            reason = "it has pip's --hash values, which a bump cannot recompute"
             yield Skipped(each.name, place, reason, "Generate that file again after a bump.")
         elif each.release not in pins:
             reason = "it is only a lower bound, and another place has the pin"
             yield Skipped(each.name, place, reason, "Give it the pin's version, and both will move.")
         else:
-            yield _sighting(each, place, is_floor=not exact)
+            yield _site(each, place, is_floor=not exact)
 
 
 def _requirements(text: Text) -> Iterator[_Stated]:
@@ -85,7 +86,7 @@ def _requirements(text: Text) -> Iterator[_Stated]:
             yield _Stated(name, text, match)
 
 
-def _sighting(stated: _Stated, place: str, *, is_floor: bool) -> Sighting:
+def _site(stated: _Stated, place: str, *, is_floor: bool) -> PinSite:
     name, text, match = stated.name, stated.text, stated.match
     extras = _EXTRAS * ("[" in match[0])
     mention = rf"[^#\n]*?(?<![\w.-]){traced.escape(match['name'])}"
@@ -93,12 +94,12 @@ def _sighting(stated: _Stated, place: str, *, is_floor: bool) -> Sighting:
     passed = f"(?>{mention}){{{earlier}}}" if earlier else ""
     lead = rf"^{passed}{mention}{extras}\s*{match['operator']}\s*"
     version = traced.typed(text.file, match.start("version"), match["version"], lead)
-    return Sighting(
+    return PinSite(
         name,
         place,
         Source(pypi=name),
         version.text,
-        (sightings.mark(version, "version", _VERSION),),
+        (pin_sites.span(version, "version", _VERSION),),
         allow=re.sub(r"\s", "", match["bounds"]).lstrip(","),
         note="the project states only a lower bound, which is taken as the pin" * is_floor,
     )

@@ -5,9 +5,9 @@ import re
 import warnings
 from collections.abc import Iterator
 
-from gpuvendor.adopt import sightings, traced
-from gpuvendor.adopt.sightings import Found, Sighting, Skipped
-from gpuvendor.adopt.texts import Text, Texts
+from gpuvendor.adopt import pin_sites, traced
+from gpuvendor.adopt.pin_sites import Found, PinSite, Skipped
+from gpuvendor.adopt.project_files import ProjectFiles, Text
 from gpuvendor.adopt.traced import Traced, escape
 from gpuvendor.errors import BadInput
 
@@ -20,21 +20,21 @@ _QUOTE = "[\"']"
 Scope = dict[str, list[ast.expr]]
 
 
-def find(texts: Texts) -> Iterator[Found]:
+def find(texts: ProjectFiles) -> Iterator[Found]:
     for text in texts.matching(FILES, r"\b(urls?|remote)\s*="):
         try:
             with warnings.catch_warnings(action="ignore"):
                 module = ast.parse(text.content.encode(errors="replace"))
         except (SyntaxError, RecursionError, MemoryError) as error:
             place = f"{text.file}:{getattr(error, 'lineno', 1)}"
-            yield Skipped(text.file.rpartition("/")[2], place, "the file is not valid Starlark", "Mend it.")
+            yield Skipped(text.file.rpartition("/")[2], place, "the file is not valid Starlark", "Fix it.")
             continue
         outer = _scope([each for each in module.body if not isinstance(each, ast.FunctionDef)])
         for statement in module.body:
             scope = outer | _scope([statement]) if isinstance(statement, ast.FunctionDef) else outer
             for node in ast.walk(statement):
                 if isinstance(node, ast.Call) and (rule := _Rule(text, node, scope)).is_download:
-                    yield from sightings.tried(rule.name, rule.place, rule.read)
+                    yield from pin_sites.tried(rule.name, rule.place, rule.read)
 
 
 def _scope(statements: list[ast.stmt]) -> Scope:
@@ -54,15 +54,15 @@ class _Rule:
         self.name, self.place = self.spelled.removesuffix("_archive"), f"{text.file}:{call.lineno}"
         self.is_download = bool(self.spelled and self.given.keys() & {"url", "urls", "remote"})
 
-    def read(self) -> Iterator[Sighting]:
+    def read(self) -> Iterator[PinSite]:
         if remote := self._values("remote"):
             refs = self._values("commit") or self._values("tag")
-            yield sightings.of_git(self.name, self.place, remote[0].text, next(iter(refs), None))
+            yield pin_sites.of_git(self.name, self.place, remote[0].text, next(iter(refs), None))
             return
         hashes = [("SHA256", value) for value in self._values("sha256") if value.text]
         hashes += [("an `integrity` value", value) for value in self._values("integrity")]
         urls = self._values("url") + self._values("urls")
-        yield sightings.of_archive(self.name, self.place, urls, hashes, self._values("strip_prefix"))
+        yield pin_sites.of_archive(self.name, self.place, urls, hashes, self._values("strip_prefix"))
 
     def _argument(self, key: str) -> str:
         """A pattern for the way to an argument of this rule and no other."""
@@ -81,7 +81,7 @@ class _Rule:
 
     def _unknown(self, node: ast.expr) -> BadInput:
         what = node.id if isinstance(node, ast.Name) else f"the value on line {node.lineno}"
-        return BadInput(f"only Bazel knows {what}", "Write its manifest by hand, if it is a pin.")
+        return BadInput(f"{what} is known only while Bazel runs", pin_sites.BY_HAND)
 
     def _evaluate(self, node: ast.expr, lead: str, depth: int) -> list[Traced]:
         self.steps += 1

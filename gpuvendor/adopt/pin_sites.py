@@ -15,9 +15,10 @@ NUMBER = r"\d[\w.+-]*"
 # With a "v" or the like fixed before it, a place can hold a release but never a commit.
 DOTTED_NUMBER = r"\d+\.[\w.+-]+"
 _HASH_LENGTHS = {"sha1": 40, "sha256": 64}
+BY_HAND = "Write its manifest by hand, if it is a pin."
 
 
-class Mark(NamedTuple):
+class Span(NamedTuple):
     literal: Literal
     offset: int
     text: str
@@ -32,15 +33,15 @@ class Mark(NamedTuple):
         return bool(tag and self.text in (tag, versions.split(tag)[1]))
 
 
-class Sighting(NamedTuple):
+class PinSite(NamedTuple):
     name: str
     place: str
     source: Source
     ref: str
-    marks: tuple[Mark, ...] = ()
+    spans: tuple[Span, ...] = ()
     path: str | None = None  # of a submodule
     branch: str = ""  # a submodule's `branch =`
-    remarks: tuple[Mark, ...] = ()  # a comment or a version beside a commit, which may name its release
+    labels: tuple[Span, ...] = ()  # a comment or a version beside a commit, which may name its release
     allow: str = ""
     note: str = ""
 
@@ -59,13 +60,13 @@ class Indirect(Skipped):
 
 
 class NoValue(BadInput):
-    """Of a variable that only the running build gives a value."""
+    """A variable gets its value only while the build runs."""
 
 
-Found = Sighting | Skipped
+Found = PinSite | Skipped
 
 
-def tried(name: str, place: str, read: Callable[[], Iterable[Sighting]]) -> list[Found]:
+def tried(name: str, place: str, read: Callable[[], Iterable[PinSite]]) -> list[Found]:
     try:
         return list(read())
     except Failure as failure:
@@ -73,13 +74,13 @@ def tried(name: str, place: str, read: Callable[[], Iterable[Sighting]]) -> list
         return [kind(name, place, failure.cause, failure.remedy)]
 
 
-def mark(value: Traced, kind: str, shape: str) -> Mark:
+def span(value: Traced, kind: str, shape: str) -> Span:
     if not (origin := value.origin):
         raise BadInput(
-            f"{value.text} is put together from pieces, so no one place can be edited",
-            "Write it in one piece.",
+            f"{value.text} is built from several values, so a bump cannot edit it",
+            "Write it as one literal value.",
         )
-    return Mark(*origin, value.text, kind, shape)
+    return Span(*origin, value.text, kind, shape)
 
 
 def _shape(version: str) -> str:
@@ -90,30 +91,30 @@ def _shape(version: str) -> str:
     return DOTTED_NUMBER if re.fullmatch(DOTTED_NUMBER, version) else NUMBER
 
 
-def _repeats(version: str, values: Iterable[Traced]) -> Iterator[Mark]:
+def _occurrences(version: str, values: Iterable[Traced]) -> Iterator[Span]:
     for value in values:
         for found in addresses.occurrences(version, value.text):
-            yield mark(value.group(found, 0), "version", _shape(version))
+            yield span(value.group(found, 0), "version", _shape(version))
 
 
-def of_git(name: str, place: str, url: str, ref: Traced | None, echoes: Sequence[Traced] = ()) -> Sighting:
-    """`echoes` are values that may repeat the version."""
+def of_git(name: str, place: str, url: str, ref: Traced | None, repeats: Sequence[Traced] = ()) -> PinSite:
+    """`repeats` are values that may repeat the version."""
     if not ref or not ref.text:
         raise BadInput("it names no tag or commit, so it follows a branch", "Pin a tag or a commit.")
     if not re.fullmatch(ANY_REF, ref.text):
         raise BadInput(f"{ref.text!r} is not a plain tag or commit", "Pin a tag or a commit.")
     number = versions.split(ref.text)[1]
     if re.fullmatch(addresses.COMMIT, ref.text):
-        marks = [mark(ref, "commit", _shape(ref.text))]
+        spans = [span(ref, "commit", _shape(ref.text))]
     elif ref.origin or not number:
-        marks = [mark(ref, "version", ANY_REF)]
+        spans = [span(ref, "version", ANY_REF)]
     else:
-        marks = [mark(ref[-len(number) :], "version", _shape(number))]
+        spans = [span(ref[-len(number) :], "version", _shape(number))]
     if re.fullmatch(DOTTED_NUMBER, number):
-        marks += _repeats(number, echoes)
-    numbers = [each for each in echoes if each.origin and re.fullmatch(DOTTED_NUMBER, each.text)]
-    remarks = tuple(mark(each, "version", DOTTED_NUMBER) for each in numbers if marks[0].kind == "commit")
-    return Sighting(name, place, Source(git=addresses.public(url)), ref.text, tuple(marks), remarks=remarks)
+        spans += _occurrences(number, repeats)
+    numbers = [each for each in repeats if each.origin and re.fullmatch(DOTTED_NUMBER, each.text)]
+    labels = tuple(span(each, "version", DOTTED_NUMBER) for each in numbers if spans[0].kind == "commit")
+    return PinSite(name, place, Source(git=addresses.public(url)), ref.text, tuple(spans), labels=labels)
 
 
 def of_archive(
@@ -121,8 +122,8 @@ def of_archive(
     place: str,
     urls: Sequence[Traced],
     hashes: Sequence[tuple[str, Traced]],
-    echoes: Sequence[Traced] = (),
-) -> Sighting:
+    repeats: Sequence[Traced] = (),
+) -> PinSite:
     """`urls` are mirrors of one archive, and each hash comes with the name of its algorithm."""
     served = [url.text for url in urls if url.text.startswith(("https://", "http://", "file://"))]
     if not served:
@@ -130,16 +131,16 @@ def of_archive(
     url = min(served, key=lambda text: ("mirror" in text, served.index(text)))
     version = addresses.archive_version(url)
     paths = [each.group(addresses.parts(each.text), "path") for each in urls]
-    marks = list(_repeats(version, [*paths, *echoes]))
+    spans = list(_occurrences(version, [*paths, *repeats]))
     for algorithm, value in hashes:
         if not (length := _HASH_LENGTHS.get(algorithm.lower())):
             raise BadInput(
-                f"its hash is {algorithm}, which a bump cannot compute anew", "State it as SHA256, in hex."
+                f"its hash is {algorithm}, which a bump cannot recompute", "State it as SHA256, in hex."
             )
         if not re.fullmatch(shape := f"[0-9a-fA-F]{{{length}}}", value.text):
-            raise BadInput(f"its {algorithm} hash is not {length} hex digits", "Mend the hash.")
-        marks.append(mark(value, algorithm.lower(), shape))
-    return Sighting(name, place, Source(url=addresses.template(url, version)), version, tuple(marks))
+            raise BadInput(f"its {algorithm} hash is not {length} hex digits", "Fix the hash.")
+        spans.append(span(value, algorithm.lower(), shape))
+    return PinSite(name, place, Source(url=addresses.template(url, version)), version, tuple(spans))
 
 
 def named_hash(value: Traced) -> tuple[str, Traced]:

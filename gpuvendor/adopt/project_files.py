@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from gpuvendor.adopt.sightings import Skipped
+from gpuvendor.adopt.pin_sites import Skipped
 from gpuvendor.config.project import MANIFESTS, SETTINGS_FILES, Project
 from gpuvendor.system import git, trees
 
 SIZE_LIMIT = 1 << 20
 # A folder with one of these is a build tree, an environment or another project.
 _NOT_OURS = ("CMakeCache.txt", "pyvenv.cfg", *SETTINGS_FILES)
-# Other files of these forms' suffixes are mostly data, and not worth a complaint.
+# Other files of these forms' suffixes are mostly data, and not worth a warning.
 _SURELY_BUILD = re.compile(r"(?i)(CMakeLists\.txt|\.cmake|\.bzl|(requirements|deps|_pins/)[^/]*\.txt)$")
 
 
@@ -38,7 +38,7 @@ class Text:
         return "#" in self.line_before(offset)
 
 
-class Texts:
+class ProjectFiles:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.unread: dict[str, Skipped] = {}
@@ -63,16 +63,16 @@ class Texts:
         if not path.is_file() or os.path.realpath(path) != str(path):
             return None
         if not os.access(path, os.R_OK):
-            self._pass_over(name, "the file cannot be read", "Check its permissions.")
+            self._skip(name, "the file cannot be read", "Check its permissions.")
         elif path.stat().st_size > SIZE_LIMIT:
-            self._pass_over(name, f"the file is larger than the limit of {SIZE_LIMIT >> 20} MiB", "Split it.")
+            self._skip(name, f"the file is larger than the limit of {SIZE_LIMIT >> 20} MiB", "Split it.")
         elif b"\0" in (data := path.read_bytes()):
-            self._pass_over(name, "the file is not UTF-8", "Save it as UTF-8.")
+            self._skip(name, "the file is not UTF-8", "Save it as UTF-8.")
         else:
             return Text(name, os.fsdecode(data).removeprefix("\ufeff").replace("\r\n", "\n"))
         return None
 
-    def _pass_over(self, name: str, reason: str, remedy: str) -> None:
+    def _skip(self, name: str, reason: str, remedy: str) -> None:
         if _SURELY_BUILD.search(name):
             self.unread[name] = Skipped(name.rpartition("/")[2], name, reason, remedy)
 
