@@ -13,20 +13,22 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from msgspec.structs import replace
 
-from gpuvendor.checks import job as jobs
-from gpuvendor.checks import perf
+from gpuvendor.checks import sampling
 from gpuvendor.config import project as projects
 from gpuvendor.config.settings import Gate
 from gpuvendor.system import cache, process
-from gpuvendor.trials import judge
+from gpuvendor.trials import running
 from gpuvendor.trials.checkout import Checkout
 from gpuvendor.trials.scope import Scope
-from gpuvendor.trials.trial import Pins, Trial
+from gpuvendor.trials.trial import Pins, Question, Trial
+from gpuvendor.verdict import perf
 from gpuvendor.verdict.model import Finding
+from gpuvendor.verdict.results import Result
 
 SLOWDOWN = 1.05
 SIMULATED_CASES = 100
@@ -41,13 +43,27 @@ PERF[{PLANTED!r}] = replace(PERF[{PLANTED!r}], count=round(PERF[{PLANTED!r}].cou
 Outcome = list[tuple[str, str]]  # each metric's case and status
 
 
+def compare(sample: Callable, gate: Gate) -> list[perf.Judged]:
+    """The perf gate on made-up times. `sample` yields pairs, each side with a case's metrics or its Result."""
+
+    def results(side: dict) -> dict:
+        return {
+            case: each if isinstance(each, Result) else Result("passed", metrics=each)
+            for case, each in side.items()
+        }
+
+    runner = SimpleNamespace(sample=lambda *asked: ([*map(results, pair)] for pair in sample(*asked)))
+    rules = running.rules(gate)
+    return list(perf.judge(sampling.run_perf(runner, 2, rules), rules))
+
+
 def simulated(seed: int, slowdown: float) -> Outcome:
     """A machine that drifts, processes that each have their own luck, and one time in fifty disturbed."""
     random = np.random.default_rng(seed)
     spread = random.uniform(0.002, 0.015, SIMULATED_CASES)
     drift, turn = 0.0, 0
 
-    def process_times(side: int) -> perf.Timings:
+    def process_times(side: int) -> dict:
         nonlocal drift
         drift += random.normal(0.001, 0.004)
         disturbed = (random.random(SIMULATED_CASES) < 0.02) * random.exponential(0.3, SIMULATED_CASES)
@@ -55,14 +71,14 @@ def simulated(seed: int, slowdown: float) -> Outcome:
         seconds[0] *= slowdown if side else 1
         return {str(case): {"time": float(each)} for case, each in enumerate(seconds)}
 
-    def sample(wanted: list[str] | None, count: int) -> Iterator[perf.Round]:
+    def sample(wanted: list[str] | None, count: int) -> Iterator[tuple[dict, dict]]:
         nonlocal turn
         for _ in range(count):
             turn += 1
             timed = {side: process_times(side) for side in ((0, 1) if turn % 2 else (1, 0))}
             yield timed[0], timed[1]
 
-    return [(judged.case, judged.status) for judged in perf.compare(sample, Gate())]
+    return [(judged.case, judged.status) for judged in compare(sample, Gate())]
 
 
 def tally(runs: int, culprit: str, compare: Callable[[int, bool], Outcome]) -> None:
@@ -89,18 +105,20 @@ def on_gpu(runs: int, cell: str) -> None:
     project = projects.load(Path.cwd())
     scope = Scope(cells=(cell,), require="perf", skip_smoke=True)
     with ExitStack() as stack:
-        [job] = judge.prepare(stack, project, [Trial(Pins(project), Checkout(project), {})], scope, ()).jobs
+        trial = Trial(Pins(project), Checkout(project), {})
+        plan, [job], _ = running.prepare(stack, project, Question(trial, trial, ()), scope)
         [task], folder = job.tasks, cache.temporary()
-        [side] = task.sides
+        side = task.sides[0]
         (folder / "sitecustomize.py").write_text(PLANT)
         slow = replace(side, paths={"PYTHONPATH": (*side.paths["PYTHONPATH"], str(folder))})
 
         def compare(number: int, planted: bool) -> Outcome:
-            checked = jobs.run(replace(job, tasks=(replace(task, sides=(side, slow if planted else side)),)))
+            sides = (side, slow if planted else side)
+            checked = running.finish(plan, [replace(job, tasks=(replace(task, sides=sides),))])
             print(
                 f"{number + 1} {'planted' if planted else 'itself'}",
-                checked.gpu,
-                *checked.notes,
+                checked.cells[0].gpu,
+                *checked.cells[0].notes,
                 *map(_describe, filter(_stands_out, checked.findings)),
                 sep="  ",
                 flush=True,
@@ -111,7 +129,9 @@ def on_gpu(runs: int, cell: str) -> None:
 
 
 def _stands_out(finding: Finding) -> bool:
-    return finding.status != "passed" or (finding.measure is not None and finding.measure.pairs > perf.BATCH)
+    return finding.status not in ("passed", "not-required") or (
+        finding.measure is not None and finding.measure.pairs > perf.BATCH
+    )
 
 
 def _describe(finding: Finding) -> str:

@@ -9,9 +9,9 @@ import timing
 from timing import Cost, run
 
 from gpuvendor import toolchains
-from gpuvendor.build import suite
 from gpuvendor.config import project as projects
 from gpuvendor.system import cache, process, tools
+from gpuvendor.targets import suite
 from gpuvendor.trials import trial
 from gpuvendor.worktree import materials
 

@@ -25,3 +25,7 @@ class EnvironmentFault(Failure):
     """The network, the disk or the machine failed. Never the dependency's fault."""
 
     exit_code = 4
+
+
+class Unreadable(Exception):
+    """A file that a build or a check wrote gives no evidence. The message says why."""

@@ -1,1 +1,1 @@
-"""The smoke, perf and static gates."""
+"""Running the smoke and perf gates of built trials."""

@@ -8,13 +8,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from gpuvendor.checks import formats
-from gpuvendor.checks.perf import Round, Timings
-from gpuvendor.checks.side import Side
+from gpuvendor.checks.sampling import Wanted
 from gpuvendor.config import values
-from gpuvendor.config.settings import Check, Target, matches
+from gpuvendor.config.settings import Check, Target
+from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.errors import EnvironmentFault
 from gpuvendor.system import cache, console, process, tools
+from gpuvendor.verdict.plan import matches
 from gpuvendor.verdict.results import COMMAND, Result, Results
 
 T = TypeVar("T")
@@ -37,7 +40,7 @@ _JIT_CACHES = (
 
 class Commands:
     def __init__(
-        self, target: Target, sides: Sequence[Side], only: Sequence[str], step: console.Step
+        self, target: Target, sides: Sequence[RunEnvironment], only: Sequence[str], step: console.Step
     ) -> None:
         self.target, self.sides, self.only, self.step = target, sides, only, step
         self.traces = [cache.temporary() for _ in sides]
@@ -69,8 +72,8 @@ class Commands:
             if not self.only or any(matches(case, glob) for glob in self.only)
         }
 
-    def smoke(self, wanted: list[str] | None) -> list[Results]:
-        return [self._smoke(number) for number in range(len(self.sides))]
+    def smoke(self, wanted: Sequence[Wanted]) -> list[Results]:
+        return [{} if cases == () else self._smoke(number) for number, cases in enumerate(wanted)]
 
     def _smoke(self, number: int) -> Results:
         assert self.target.smoke
@@ -84,12 +87,12 @@ class Commands:
         explained = 0 < run.code < 128 and any(result.outcome == "failed" for result in results.values())
         log = cache.keep_log(run.out) if run.code else ""
         results = {
-            case: Result(each.outcome, each.detail, log * (each.outcome == "failed"))
+            case: replace(each, log=log, output=run.out) if each.outcome == "failed" else each
             for case, each in results.items()
         }
         return self._chosen(results) | ({COMMAND: _failure(run)} if run.code and not explained else {})
 
-    def sample(self, wanted: list[str] | None, count: int) -> Iterator[Round]:
+    def sample(self, wanted: Wanted, count: int) -> Iterator[Sequence[Results]]:
         barren = 0
         for _ in range(count):
             self.rounds += 1
@@ -97,16 +100,14 @@ class Commands:
             order = range(len(self.sides))
             timed = {number: self._perf(number) for number in (order if self.rounds % 2 else reversed(order))}
             yield [timed[number] for number in order]
-            barren += not all(
-                any(isinstance(each, dict) for each in side.values()) for side in timed.values()
-            )
+            barren += not all(any(each.metrics for each in side.values()) for side in timed.values())
             if barren >= GIVE_UP_AFTER:
                 return
 
-    def _perf(self, number: int) -> Timings:
+    def _perf(self, number: int) -> Results:
         assert self.target.perf
         run, file = self._run(self.target.perf, number, ".json")
-        ending: Timings = {COMMAND: _failure(run)} if run.code else {}
+        ending: Results = {COMMAND: _failure(run)} if run.code else {}
         try:
             if not file.exists():
                 raise formats.Unreadable("the command wrote no file at $GPUVENDOR_RESULT")
@@ -114,8 +115,10 @@ class Commands:
         except formats.Unreadable as error:
             return ending or {COMMAND: Result("skipped", str(error), cache.keep_log(run.out))}
         file.unlink()
-        timings: Timings = {
-            case: each if isinstance(each, Result) else {"time": statistics.median(each)}
+        timings: Results = {
+            case: each
+            if isinstance(each, Result)
+            else Result("passed", metrics={"time": statistics.median(each)})
             for case, each in read.items()
         }
         return timings | ending
@@ -128,10 +131,10 @@ def shell(command: str) -> process.Argv:
 
 def _failure(run: process.Finished) -> Result:
     last = [console.one_line(line) for line in run.out[-2000:].splitlines() if line.strip()][-2:]
-    return Result("failed", "\n".join([run.ending, *last]), cache.keep_log(run.out))
+    return Result("failed", "\n".join([run.ending, *last]), cache.keep_log(run.out), run.out)
 
 
-def _ctest(check: Check, side: Side, result: Path, only: Sequence[str]) -> process.Argv:
+def _ctest(check: Check, side: RunEnvironment, result: Path, only: Sequence[str]) -> process.Argv:
     argv: list[str | Path] = [tools.CTEST, "--test-dir", side.env["GPUVENDOR_BUILD_DIR"]]
     if only and all(re.fullmatch(r"[\w./-]+", name) for name in only):
         argv += ["-R", f"^({'|'.join(only)})$"]

@@ -7,15 +7,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from gpuvendor.checks import workers
-from gpuvendor.checks.perf import Round, Timings
-from gpuvendor.checks.side import Side
-from gpuvendor.checks.statistics import middle_mean
+from gpuvendor.checks.sampling import Wanted
 from gpuvendor.checks.workers import Reply, Worker
-from gpuvendor.config.settings import Target, matches
+from gpuvendor.config.settings import Target
+from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.errors import EnvironmentFault
 from gpuvendor.system import cache, console, process
 from gpuvendor.verdict.model import Metric
+from gpuvendor.verdict.plan import matches
 from gpuvendor.verdict.results import Result, Results
+from gpuvendor.verdict.statistics import middle_mean
 
 MOST_WORKERS = 6  # for each side
 WORKER_MEMORY = 3 << 30  # of the GPU's: a context, cuDNN's kernels and the largest case
@@ -28,7 +29,12 @@ PLAN_SECONDS = 0.05  # or as few as two, if they take this long
 
 class Suite:
     def __init__(
-        self, target: Target, sides: Sequence[Side], only: Sequence[str], step: console.Step, gpu_memory: int
+        self,
+        target: Target,
+        sides: Sequence[RunEnvironment],
+        only: Sequence[str],
+        step: console.Step,
+        gpu_memory: int,
     ) -> None:
         self.target, self.sides, self.only, self.step = target, sides, only, step
         self.traces = [cache.temporary() for _ in sides]
@@ -56,14 +62,16 @@ class Suite:
             case for case in reply["cases"] if not self.only or any(matches(case, glob) for glob in self.only)
         ]
 
-    def smoke(self, wanted: list[str] | None) -> list[Results]:
-        cases = self._cases("smoke") if wanted is None else wanted
+    def smoke(self, wanted: Sequence[Wanted]) -> list[Results]:
+        every = self._cases("smoke") if None in wanted else []
+        asked = [every if cases is None else cases for cases in wanted]
         results: list[Results] = [{} for _ in self.sides]
         pending: list[queue.SimpleQueue[str | None]] = [queue.SimpleQueue() for _ in self.sides]
         hung: list[list[str]] = [[] for _ in self.sides]
-        width = max(1, min(self.width, len(cases) // 4))
-        for line, case in itertools.product(pending, [*cases, *[None] * width]):
-            line.put(case)
+        width = max(1, min(self.width, max(map(len, asked)) // 4))
+        for line, cases in zip(pending, asked, strict=True):
+            for case in [*cases, *[None] * width]:
+                line.put(case)
 
         def work(task: tuple[int, Worker]) -> None:
             side, worker = task
@@ -74,20 +82,20 @@ class Suite:
                 reply = worker.ask("check", case=case)
                 results[side][case] = workers.result(reply)
                 hung[side] += [case] * ("hung" in reply)
-                self.step.detail = f"{sum(map(len, results))} of {len(cases) * len(results)} cases"
+                self.step.detail = f"{sum(map(len, results))} of {sum(map(len, asked))} cases"
 
         with self._teams(width) as teams:
             process.in_parallel(
                 work, [task for team in teams for task in enumerate(team)], width * len(self.sides)
             )
-        return [{case: side[case] for case in cases} for side in results]
+        return [{case: side[case] for case in cases} for side, cases in zip(results, asked, strict=True)]
 
-    def sample(self, wanted: list[str] | None, count: int) -> Iterator[Round]:
+    def sample(self, wanted: Wanted, count: int) -> Iterator[Sequence[Results]]:
         """Processes start and plan together, which takes the host's cores; they are timed one at a time."""
         cases = self._cases("perf") if wanted is None else wanted
         for start in range(0, count, self.width):
             with self._teams(min(self.width, count - start)) as teams:
-                rounds: list[list[Timings]] = [[{} for _ in team] for team in teams]
+                rounds: list[list[Results]] = [[{} for _ in team] for team in teams]
                 for case in cases:
                     self.step.detail = case
                     for timings, measured in zip(rounds, _measure(teams, case), strict=True):
@@ -96,7 +104,7 @@ class Suite:
             yield from rounds
 
 
-def _measure(teams: list[list[Worker]], case: str) -> list[list[dict[Metric, float] | Result]]:
+def _measure(teams: list[list[Worker]], case: str) -> list[list[Result]]:
     everyone = list(itertools.chain(*teams))
     replies: dict[Worker, list[Reply]] = {worker: [] for worker in everyone}
 
@@ -121,12 +129,13 @@ def _measure(teams: list[list[Worker]], case: str) -> list[list[dict[Metric, flo
     return [[_metrics(replies[worker]) for worker in team] for team in teams]
 
 
-def _metrics(replies: list[Reply]) -> dict[Metric, float] | Result:
+def _metrics(replies: list[Reply]) -> Result:
     if replies[-1].get("status") != "passed":
         return workers.result(replies[-1])
-    return {
+    metrics: dict[Metric, float] = {
         "time": middle_mean([seconds for reply in replies for seconds in reply.get("time", ())]),
         "host": statistics.median(seconds for reply in replies for seconds in reply.get("host", ())),
         "plan": statistics.median_low(reply["plan"] for reply in replies[1:] if "plan" in reply),
         "workspace": max(reply.get("workspace", 0) for reply in replies),
     }
+    return Result("passed", metrics=metrics)

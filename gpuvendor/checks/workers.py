@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import gpuvendor
-from gpuvendor.checks.side import Side
+from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.system import cache, console, process
 from gpuvendor.verdict.results import Result
 
@@ -27,7 +27,7 @@ Reply = dict[str, Any]
 class Worker:
     """Started by the first request, and again by the first after a death."""
 
-    def __init__(self, side: Side, traces: Path) -> None:
+    def __init__(self, side: RunEnvironment, traces: Path) -> None:
         self.side, self.traces = side, traces
         self.child: subprocess.Popen[bytes] | None = None
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @options.scoped
 def command(swaps: tuple[str, ...], scope: "Scope") -> "Report":
     """Build at the current pins, and time the perf cases."""
-    from gpuvendor.trials import local
+    from gpuvendor.workflows import local
     from gpuvendor.worktree import workspace
 
     scope = scope._replace(require=scope.require or "perf", skip_smoke=True)

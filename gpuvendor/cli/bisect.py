@@ -24,7 +24,7 @@ def command(
     name: str, good: str, bad: str, commits: bool, swaps: tuple[str, ...], scope: "Scope"
 ) -> "Report":
     """Find the first bad release or commit. After an interrupt, the same command goes on."""
-    from gpuvendor.trials import bisect
+    from gpuvendor.workflows import bisect
     from gpuvendor.worktree import workspace
 
     return bisect.bisect(workspace.for_reading(), name, (good, bad), scope, swaps, by_commit=commits)

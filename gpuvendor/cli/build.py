@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @options.scoped
 def command(swaps: tuple[str, ...], wheel: bool, scope: "Scope") -> "Report":
     """Build every target at the current pins."""
-    from gpuvendor.trials import local
+    from gpuvendor.workflows import local
     from gpuvendor.worktree import workspace
 
     return local.run(workspace.for_reading(), "build", scope._replace(require="build"), swaps, wheel=wheel)

@@ -40,7 +40,7 @@ def command(
     names: tuple[str, ...], to: tuple[str, ...], every: bool, scope: "Scope", **asked: Any
 ) -> "Report":
     """Judge a move to newer versions, together, and if it is safe apply and stage it."""
-    from gpuvendor.trials import bump
+    from gpuvendor.workflows import bump
     from gpuvendor.worktree import workspace
 
     request = bump.Request(_refs(names, to), **asked)

@@ -37,9 +37,8 @@ def pack(
     move: tuple[str, ...], base: str | None, output: Path, thin: bool, swaps: tuple[str, ...], scope: "Scope"
 ) -> None:
     """Build both sides of a move, with no GPU, into one file. The verdict comes when the file is run."""
-    from gpuvendor.remote import packing
     from gpuvendor.system import console
-    from gpuvendor.trials import comparison, verify
+    from gpuvendor.workflows import bundles, comparison, verify
     from gpuvendor.worktree import workspace
 
     if len(move) != (3 if base is None else 0) or (swaps and not move):
@@ -52,8 +51,8 @@ def pack(
         if base is None
         else verify.question(project, base)
     )
-    contents = packing.pack(project, question, scope, output, thin=thin)
-    cells = ", ".join(job.name for job in contents.jobs)
+    contents = bundles.pack(project, question, scope, output, thin=thin)
+    cells = ", ".join(job.name for job in contents.jobs if job.tasks)
     runs = f"the checks of {cells}" if cells else "its report, with nothing left to run"
     console.say(f"{output}: {output.stat().st_size / 2**20:.1f} MiB, {runs}")
     for each in contents.left_out.values():
@@ -66,6 +65,6 @@ def pack(
 @options.reporting
 def run(file: Path) -> "Report":
     """Run a bundle's checks, and give the verdict. It needs no project and no compiler."""
-    from gpuvendor.remote import running
+    from gpuvendor.workflows import bundles
 
-    return running.run(file)
+    return bundles.run(file)

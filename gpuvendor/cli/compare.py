@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @options.scoped
 def command(name: str, old: str, new: str, swaps: tuple[str, ...], scope: "Scope") -> "Report":
     """Judge the move of a dependency from OLD to NEW, and change nothing."""
-    from gpuvendor.trials import comparison
+    from gpuvendor.workflows import comparison
     from gpuvendor.worktree import workspace
 
     project = workspace.for_reading()

@@ -19,7 +19,7 @@ def command(base: str | None) -> None:
     project = workspace.for_reading()
     cells = project.settings.cells
     if base is not None:
-        from gpuvendor.trials import verify
+        from gpuvendor.workflows import verify
 
         cells = {name: cells[name] for name in verify.cells(project, base)}
     include = [

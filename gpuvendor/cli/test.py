@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @options.scoped
 def command(swaps: tuple[str, ...], scope: "Scope") -> "Report":
     """Build at the current pins, and run the smoke gate."""
-    from gpuvendor.trials import local
+    from gpuvendor.workflows import local
     from gpuvendor.worktree import workspace
 
     return local.run(workspace.for_reading(), "test", scope._replace(require=scope.require or "smoke"), swaps)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @options.scoped
 def command(base: str, scope: "Scope") -> "Report":
     """Judge whatever pins differ from a revision: the check for a pull request."""
-    from gpuvendor.trials import comparison, verify
+    from gpuvendor.workflows import comparison, verify
     from gpuvendor.worktree import workspace
 
     project = workspace.for_reading()

@@ -1,7 +1,6 @@
 """The model of `gpuvendor.yaml`."""
 # ruff: noqa: RUF012 (msgspec copies empty defaults)
 
-import fnmatch
 import re
 from typing import Annotated, Literal, get_args
 
@@ -73,6 +72,12 @@ class Target(Model, frozen=True):
             raise Invalid("perf", "needs a command", "Write `perf: {run: COMMAND}`.")
 
     @property
+    def kind(self) -> str:
+        """The key that says how it is built. One with no build is a `run` of no command."""
+        built_by = (key for key in ("cmake", "wheel") if getattr(self.build, key, None))
+        return "suite" if self.suite else next(built_by, "run")
+
+    @property
     def gates(self) -> tuple[GateName, ...]:
         return tuple(gate for gate in GATES if self.suite or getattr(self, gate))
 
@@ -125,18 +130,6 @@ class Gate(Model, frozen=True):
     time_budget: Duration = "5m"
     ignore: dict[str, str] = {}
     block: tuple[Literal["spill", "licence"], ...] = ()
-
-    def excuse(self, case: str) -> str | None:
-        """Why the project ignores this case, if it does."""
-        for glob, reason in self.ignore.items():
-            if matches(case, glob):
-                return reason or "no reason given"
-        return None
-
-
-def matches(case: str, glob: str) -> bool:
-    """A case's own name matches it too, though it may hold brackets."""
-    return case == glob or fnmatch.fnmatchcase(case, glob)
 
 
 class Settings(Model, frozen=True):

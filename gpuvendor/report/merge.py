@@ -50,7 +50,7 @@ def _waived(cells: Iterable[CellReport], require: GateName | None) -> list[Findi
     """One job's command line cannot lower what the whole verdict asks for."""
     excused = GATES[GATES.index(require) + 1 :] if require else ()
     return [
-        Finding(cell.name, target, gate, "", "not-run", _WAIVED)
+        decide.unproved(cell.name, target, gate, _WAIVED)
         for cell in cells
         for target, gates in cell.waived.items()
         for gate in gates
@@ -67,7 +67,7 @@ def of_cells(reports: Mapping[str, Report], require: GateName | None = None) -> 
         return first
     cells = {cell.name: cell for report in every for cell in report.cells}
     needed = tuple(dict.fromkeys(cell for report in every for cell in report.project.cells))
-    gaps = [Finding(cell, "", "build", "", "not-run", _MISSING) for cell in needed if cell not in cells]
+    gaps = [decide.unproved(cell, "", "build", _MISSING) for cell in needed if cell not in cells]
     gaps += _waived(cells.values(), require)
     open_gates = {(gap.cell, gap.target, gap.gate) for gap in gaps}
     # A report may itself be a merge, whose missing cells another report now supplies.

@@ -1,1 +1,1 @@
-"""Which trials a command asks for, and running them."""
+"""Staging, building and checking trials. They observe, and leave the judging to `verdict`."""

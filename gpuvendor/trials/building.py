@@ -1,29 +1,22 @@
 """Building every side of every target, within the machine's cores and memory."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import NamedTuple
 
-from gpuvendor.build import own, suite
-from gpuvendor.build.base import Built, Order
+from gpuvendor import targets
 from gpuvendor.config.project import Project
-from gpuvendor.system import console, process
+from gpuvendor.system import console, process, trees
+from gpuvendor.targets.base import Build, Builder, BuildRequest
 from gpuvendor.toolchains import Toolchain
 from gpuvendor.trials.layout import Layout
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Trial
+from gpuvendor.verdict.results import TargetResult, UsedPin
 
 GIB_PER_JOB = 2  # a compiler at work on cuDNN frontend or CUTLASS takes 1 to 2
 JOBS_FOR_BOTH_SIDES = 8  # with fewer, the new side gains more by reusing the old side's objects
-
-
-class Unit(NamedTuple):
-    """One target in one cell, with an order for each trial."""
-
-    orders: list[Order]
-    builders: list[Callable[[int], Built]]
 
 
 def jobs(scope: Scope) -> int:
@@ -38,32 +31,44 @@ def stage(
     cell_name: str,
     toolchain: Toolchain,
     target_name: str,
-) -> Unit:
+) -> list[Builder]:
     cell, target = project.settings.cells[cell_name], project.settings.targets[target_name]
-    orders = [
-        Order(
+    requests = [
+        BuildRequest(
             f"{target_name} in {cell_name}" + (f" with {trial.label}" if trial.moved else ""),
             *(cell_name, cell, toolchain, target_name, target),
             {name: trial.material(name, cell) for name in target.uses},
+            partial(Layout, trial, cell, target),
         )
         for trial in trials
     ]
-    if target.suite:
-        return Unit(orders, [partial(suite.build, order) for order in orders])
-    sides = [(order, Layout(trial, cell, target)) for order, trial in zip(orders, trials, strict=True)]
-    return Unit(orders, [scratch.build for scratch in own.stage(stack, project.root, sides)])
+    return targets.of(target).stage(stack, requests)
 
 
-def build(units: Sequence[Unit], limit: int) -> list[list[Built]]:
-    lanes = max(1, min(len(units), limit))
+def build(staged: Sequence[Sequence[Builder]], limit: int) -> list[list[Build]]:
+    lanes = max(1, min(len(staged), limit))
     share = limit // lanes
 
-    def both(unit: Unit) -> list[Built]:
-        together = len(unit.builders) if share >= JOBS_FOR_BOTH_SIDES else 1
-        sides = process.in_parallel(lambda builder: builder(share // together), unit.builders, together)
-        for order, built in zip(unit.orders, sides, strict=True):
-            if built.cached and "build" in order.target.gates:
-                console.note(f"Reusing the build of {order.title}")
+    def both(builders: Sequence[Builder]) -> list[Build]:
+        together = len(builders) if share >= JOBS_FOR_BOTH_SIDES else 1
+        sides = process.in_parallel(lambda builder: builder(share // together), builders, together)
+        for built in sides:
+            if built.cached and "build" in built.request.target.gates:
+                console.note(f"Reusing the build of {built.request.title}")
         return sides
 
-    return process.in_parallel(both, units, lanes)
+    return process.in_parallel(both, staged, lanes)
+
+
+def results(sides: Sequence[Build]) -> list[TargetResult]:
+    old, new = sides[0].request.used, sides[-1].request.used
+    moved = {name: (old[name].tree.files, new[name].tree.files) for name in new if old[name] is not new[name]}
+    changed = {name: tuple(trees.differences(*pair)) for name, pair in moved.items()}
+
+    def pins(built: Build) -> dict[str, UsedPin]:
+        return {
+            name: UsedPin(each.dependency.pin.label, each.swapped, name in moved, changed.get(name, ()))
+            for name, each in built.request.used.items()
+        }
+
+    return [TargetResult(built.result, pins(built)) for built in sides]

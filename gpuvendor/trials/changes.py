@@ -1,15 +1,12 @@
 """What differs between two pins of a dependency, whatever is built against them."""
 
-from collections.abc import Iterator
-
 from gpuvendor import sources
 from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Project
-from gpuvendor.config.settings import Gate
 from gpuvendor.sources import choice, selection
 from gpuvendor.sources.base import Story
 from gpuvendor.system import trees
-from gpuvendor.verdict.model import Change, Finding, State, Status
+from gpuvendor.verdict.model import Change, State
 from gpuvendor.worktree.materials import Material
 
 
@@ -41,11 +38,3 @@ def describe(project: Project, old: Material, new: Material) -> Change:
         tuple(patch for patch in new.taken if patch not in old.taken),
         (*notes, *story.notes),
     )
-
-
-def licence_findings(change: Change, gate: Gate) -> Iterator[Finding]:
-    for file in change.licences:
-        status: Status = "regressed" if "licence" in gate.block else "warning"
-        yield Finding(
-            "", "", "static", f"licence/{change.name}/{file}", status, "a licence file changed; read it"
-        )

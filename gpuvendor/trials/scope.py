@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from gpuvendor import targets as kinds
 from gpuvendor import toolchains
-from gpuvendor.build import suite
 from gpuvendor.config import decode
 from gpuvendor.config.settings import GATES, Cell, GateName, Settings, Target
 from gpuvendor.errors import BadInput
@@ -58,7 +58,7 @@ def covered(settings: Settings, name: str, trial: Trial) -> dict[str, tuple[str,
             for dependency, material in trial.moved.items()
             if dependency in target.uses
             and not trial.pins.is_overridden(dependency, cell)
-            and (not target.suite or suite.supplies(cell, target, material))
+            and kinds.of(target).can_use(cell, material)
         )
         if moved or not trial.moved:
             found[target_name] = moved

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from gpuvendor.errors import BadInput
 from gpuvendor.sources import selection
 from gpuvendor.system import git, trees
 from gpuvendor.trials.checkout import Checkout
+from gpuvendor.verdict.plan import Obstacle
 from gpuvendor.worktree import materials
 from gpuvendor.worktree.materials import Material
 
@@ -80,3 +82,17 @@ class Trial:
     @property
     def label(self) -> str:
         return ", ".join(f"{name} {material.dependency.pin.label}" for name, material in self.moved.items())
+
+
+class Question(NamedTuple):
+    """The trials to judge, and the command that would ask the same."""
+
+    old: Trial | None  # None to judge the new one alone
+    new: Trial
+    command: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    obstacles: tuple[Obstacle, ...] = ()
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [self.old, self.new] if self.old else [self.new]

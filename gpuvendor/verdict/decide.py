@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from gpuvendor.verdict.model import BLOCKING, EVIDENCE, OPEN, Finding, Report, Verdict
+from gpuvendor.verdict.plan import Obstacle
 
 _UNCOVERED = "no target was built against"
+_GATE_NAMES = {"build": "builds", "smoke": "smoke tests", "perf": "perf tests"}
 
 
 def conclude(report: Report, *, alone: bool = False) -> Report:
@@ -31,6 +33,25 @@ def conclude(report: Report, *, alone: bool = False) -> Report:
     return replace(report, verdict=verdict, reason=reason, findings=findings)
 
 
+def unproved(cell: str, target: str, gate: str, why: str, case: str = "") -> Finding:
+    """A required gate that gave no evidence."""
+    return Finding(cell, target, gate, case, "not-run", why)
+
+
+def blocked(report: Report, obstacles: Sequence[Obstacle]) -> Report:
+    """The verdict where nothing could be built."""
+    findings = tuple(unproved("", "", each.gate, each.detail, each.case) for each in obstacles)
+    return conclude(replace(report, findings=(*findings, *report.findings)))
+
+
+def would_recur(report: Report) -> bool:
+    """Whether it is inconclusive for want of a GPU, a toolchain or a target, as any release would be."""
+    own_doing = any(
+        finding.status == "undecided" or finding.case in ("patches", "fetch") for finding in report.findings
+    )
+    return report.verdict == "inconclusive" and not own_doing
+
+
 def _is_about_coverage(finding: Finding) -> bool:
     """Such a gap is worked out anew each time, since another cell's report may close it."""
     return not finding.cell and finding.detail.startswith(_UNCOVERED)
@@ -50,7 +71,7 @@ def _gaps(report: Report) -> Iterator[Finding]:
             for gate in gates:
                 if (cell.name, target, gate) not in spoken_for:
                     why = examples.get((cell.name, target, gate), "no case ran")
-                    yield Finding(cell.name, target, gate, "", "not-run", f"nothing passed: {why}")
+                    yield unproved(cell.name, target, gate, f"nothing passed: {why}")
     explained = any(finding.status in OPEN and not finding.cell for finding in report.findings)
     covered = {name for cell in report.cells if any(cell.required.values()) for name in cell.covers}
     for change in () if explained else report.changes:
@@ -60,10 +81,9 @@ def _gaps(report: Report) -> Iterator[Finding]:
                 remedy = "no compiler read its files"
             elif report.not_covered:
                 remedy = "see the cells that are not covered"
-            detail = f"{_UNCOVERED} {change.name}; {remedy}"
-            yield Finding("", "", "build", change.name, "not-run", detail)
+            yield unproved("", "", "build", f"{_UNCOVERED} {change.name}; {remedy}", change.name)
     if not report.changes and not explained and not any(any(cell.required.values()) for cell in report.cells):
-        yield Finding("", "", "build", "", "not-run", "no target ran; add one to gpuvendor.yaml")
+        yield unproved("", "", "build", "no target ran; add one to gpuvendor.yaml")
 
 
 def _places(findings: Sequence[Finding]) -> str:
@@ -95,4 +115,7 @@ def _assurance(findings: Sequence[Finding], alone: bool) -> str:
 
     shown = [finding for finding in findings if finding.status in EVIDENCE]
     reason = f"nothing {'failed' if alone else 'regressed'}{_places(shown)}; ran: {gates(*EVIDENCE)}"
-    return reason + (f"; not run everywhere: {left}" if (left := gates("not-required")) else "")
+    for gate in filter(None, gates("not-required").split(", ")):
+        partly = any(finding.gate == gate for finding in shown)
+        reason += f"; {_GATE_NAMES[gate]} did not run{' everywhere' * partly}"
+    return reason

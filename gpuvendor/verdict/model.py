@@ -161,3 +161,7 @@ class Report(Struct, frozen=True, kw_only=True):
     project: Origin = Origin()
     tried: tuple[Tried, ...] = ()
     first_bad: State | None = None
+
+    @property
+    def regressions(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.status == "regressed"]

@@ -1,8 +1,10 @@
-"""What a trial's checks give: one result a case."""
+"""What a trial observed. It is plain data, and holds no status: `judge` gives those."""
 
 from typing import Literal
 
 from msgspec import Struct
+
+from gpuvendor.verdict.model import Metric
 
 Outcome = Literal["passed", "failed", "unsupported", "skipped", "flaky"]
 
@@ -13,10 +15,20 @@ class Result(Struct, frozen=True):
     outcome: Outcome
     detail: str = ""
     log: str = ""
+    output: str = ""  # all that a failure printed
+    metrics: dict[Metric, float] = {}  # of a perf case that passed
 
 
 Results = dict[str, Result]
 COMMAND = "(command)"  # the case that stands for how a command ended, where its own cases do not tell
+
+
+class Run(Struct, frozen=True):
+    """One run of a gate, in fresh processes."""
+
+    cases: Results
+    wanted: tuple[str, ...] | None = None  # the cases that were asked for; None for all
+    batch: int = 0  # the perf gate looks at its data only between batches
 
 
 class Kernel(Struct, frozen=True):
@@ -38,3 +50,49 @@ class Artifacts(Struct, frozen=True):
     kernels: tuple[Kernel, ...] = ()
     warnings: tuple[str, ...] = ()  # the compiler's, from vendored headers
     unread: str = ""  # why the kernels could not be read, if they could not
+
+
+class ProvenanceIssue(Struct, frozen=True):
+    """A sign that a dependency was not used as it was staged."""
+
+    name: str  # empty if it is about what the checks would run, whichever the dependency
+    cause: str
+    files: tuple[str, ...] = ()  # if given, it counts only when the pins differ in one of these
+    unused: bool = False  # no trace of it was found, which counts only if it is the one on trial
+
+
+class BuildResult(Struct, frozen=True):
+    result: Result
+    artifacts: Artifacts = Artifacts()
+    issues: tuple[ProvenanceIssue, ...] = ()
+    unread: tuple[str, ...] = ()  # the dependencies of which it is known to have read no file
+
+
+class CheckResult(Struct, frozen=True):
+    runs: tuple[Run, ...] = ()
+    issues: tuple[str, ...] = ()  # what ran in place of the trial's own files
+
+
+class UsedPin(Struct, frozen=True):
+    label: str
+    swapped: bool = False  # by --with, for a developer's own files
+    moved: bool = False
+    changed: tuple[str, ...] = ()  # the files that differ in the other trial
+
+
+class TargetResult(Struct, frozen=True):
+    build: BuildResult
+    pins: dict[str, UsedPin] = {}
+    checks: dict[str, CheckResult] = {}  # by gate
+    built_in: tuple[str, ...] = ()  # the folders of another machine, if it was built there
+
+
+class TrialResult(Struct, frozen=True):
+    """One set of pins and one revision of the project, built and checked in one cell."""
+
+    targets: dict[str, TargetResult] = {}
+    obstacle: str = ""  # why this machine could not build the cell, or could not check it
+    toolchain: dict[str, str] = {}
+    gpu: str = ""
+    driver: str = ""
+    notes: tuple[str, ...] = ()

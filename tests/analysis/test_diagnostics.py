@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given
 
-from gpuvendor.checks.diagnostics import environment_fault, first_error, vendored_warnings
+from gpuvendor.analysis.diagnostics import environment_fault, first_error, vendored_warnings
 from tests.report.samples import quick, texts
 
 COMPILERS = {"g++": ["-Wall"], "clang++": ["-Wall"], "nvcc": ["-x", "cu", "--ptx"]}

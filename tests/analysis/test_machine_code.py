@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from gpuvendor.checks.formats import Unreadable
-from gpuvendor.checks.machine_code import is_binary, read_kernels
+from gpuvendor.analysis.machine_code import is_binary, read_kernels
+from gpuvendor.errors import Unreadable
 from gpuvendor.verdict import static
 from gpuvendor.verdict.results import Artifacts, Kernel
 

@@ -6,12 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from gpuvendor.checks import job, perf, smoke, workers
-from gpuvendor.checks.side import Side
+from gpuvendor.checks import sampling, workers
 from gpuvendor.checks.suite import Suite
 from gpuvendor.config.settings import Gate, Target
+from gpuvendor.environments.run import RunEnvironment
+from gpuvendor.executors import here
 from gpuvendor.kernels.suite import registry
 from gpuvendor.system import console
+from gpuvendor.trials.running import rules
+from gpuvendor.verdict import perf, smoke
 
 STAND_IN = (Path(__file__).parents[1] / "kernels/kernel_stand_in.py").read_text()
 CASES = [name for name in registry.SMOKE if name.startswith("indexing/gather-fp32-i64-")][:2]
@@ -25,7 +28,7 @@ def suite(tmp_path):
         for number, source in enumerate(sources):
             (folder := tmp_path / str(number)).mkdir()
             (folder / "gpuvendor_kernels.py").write_text(STAND_IN + source)
-            sides.append(Side(str(folder), {}, {"PYTHONPATH": (str(folder),)}, str(folder)))
+            sides.append(RunEnvironment(str(folder), {}, {"PYTHONPATH": (str(folder),)}, str(folder)))
         return Suite(Target(suite=("indexing",)), sides, only, console.Step(), 80 << 30)
 
     return suite
@@ -53,19 +56,22 @@ def gather(*tensors):
         {fault}
     _gather(*tensors)
 """
-    judged = list(smoke.check(suite(CASES, "", planted).smoke))
+    judged = list(smoke.judge(sampling.run_smoke(suite(CASES, "", planted), 2)))
     assert [each.status for each in judged] == ["regressed", "passed"]
     assert detail in judged[0].detail
 
 
 def test_kernels_that_no_longer_load(suite):
-    [judged] = smoke.check(suite(CASES[:1], "", "raise ImportError('undefined symbol')").smoke)
+    [judged] = smoke.judge(
+        sampling.run_smoke(suite(CASES[:1], "", "raise ImportError('undefined symbol')"), 2)
+    )
     assert (judged.status, judged.detail) == ("regressed", "undefined symbol")
 
 
 def test_every_metric_is_measured_on_both_sides(suite):
     slower = "def stop_timer(): return 1.1\ndef newest_plan(): return dict(seconds=0.5, workspace=1 << 20)\n"
     [(old, new)] = suite([TIMED], "", slower).sample(None, 1)
+    old, new = ({case: each.metrics for case, each in side.items()} for side in (old, new))
     assert old[TIMED].pop("host") > 0 and new[TIMED].pop("host") > 0
     assert old == {TIMED: {"time": 1.0, "plan": 0.25, "workspace": 192}}
     assert new == {TIMED: {"time": 1.1, "plan": 0.5, "workspace": 1 << 20}}
@@ -73,18 +79,19 @@ def test_every_metric_is_measured_on_both_sides(suite):
 
 def test_a_perf_case_that_is_no_longer_supported(suite, monkeypatch):
     monkeypatch.setattr(perf, "BATCH", 2)
-    judged = perf.compare(suite([TIMED], "", "FAULT = 'unsupported'").sample, Gate())
+    runs = sampling.run_perf(suite([TIMED], "", "FAULT = 'unsupported'"), 2, rules(Gate()))
+    judged = perf.judge(runs, rules(Gate()))
     assert [(each.case, each.status) for each in judged] == [(TIMED, "regressed")]
 
 
 def test_two_runs_never_hold_one_gpu():
-    gpus, entered = [job.Gpu("a test's GPU", "sm_90", f"test-{os.getuid()}", 0, "")], threading.Event()
+    gpus, entered = [here.Gpu("a test's GPU", "sm_90", f"test-{os.getuid()}", 0, "")], threading.Event()
 
     def second():
-        with job.exclusive(gpus):
+        with here.exclusive(gpus):
             entered.set()
 
-    with job.exclusive(gpus):
+    with here.exclusive(gpus):
         (waiter := threading.Thread(target=second)).start()
         assert not entered.wait(0.3)
     waiter.join()

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from gpuvendor.checks.machine_code import read_kernels
+from gpuvendor.analysis.machine_code import read_kernels
 
 AMD_TARGETS = {"gfx90a", "gfx942", "gfx1100"}
 

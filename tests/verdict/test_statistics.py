@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy.stats import mstats
 
-from benchmarks.calibration import simulated
-from gpuvendor.checks import perf, statistics
+from benchmarks.calibration import compare, simulated
 from gpuvendor.config.settings import Gate
+from gpuvendor.verdict import perf, statistics
 from gpuvendor.verdict.results import Result
 
 
@@ -22,7 +22,7 @@ def statuses(ratios, gate=None, metric="time", old=1.0):
             )
             yield {"a": {metric: old}}, new
 
-    return {judged.status for judged in perf.compare(sample, gate or Gate())}
+    return {judged.status for judged in compare(sample, gate or Gate())}
 
 
 def test_the_interval_is_close_to_scipys():
@@ -49,9 +49,9 @@ def test_once_it_is_unsafe_only_what_looks_slow_is_sampled_on():
             new = {case: {"time": ratios[case]} for case in wanted or ratios}
             yield {case: {"time": 1.0} for case in new}, new
 
-    judged = {each.case: each.status for each in perf.compare(sample, Gate())}
+    judged = {each.case: each.status for each in compare(sample, Gate())}
     assert judged == {"clear": "regressed", "noisy": "undecided", "noisy and slow": "regressed"}
-    assert asked[2] == asked[-1] == ["noisy and slow"]
+    assert asked[2] == asked[-1] == ("noisy and slow",)
 
 
 def test_an_ignored_regression_does_not_end_the_sampling_of_others():
@@ -61,7 +61,7 @@ def test_an_ignored_regression_does_not_end_the_sampling_of_others():
         for wobble in itertools.islice(noise, count):
             yield {"a": {"time": 1.0}, "b": {"time": 1.0}}, {"a": {"time": 2.0}, "b": {"time": wobble}}
 
-    assert perf.compare(sample, Gate(ignore={"a": "unused"}))[1].status == "passed"
+    assert compare(sample, Gate(ignore={"a": "unused"}))[1].status == "passed"
 
 
 def test_a_slow_spell_is_not_confirmed():

@@ -5,8 +5,8 @@ import random
 
 from gpuvendor.config import project as projects
 from gpuvendor.errors import BadInput
-from gpuvendor.trials import verify
 from gpuvendor.verdict.model import Report
+from gpuvendor.workflows import verify
 from tests.pull_requests import TAG, cmake
 
 STATES = list(itertools.product(("v1.0", "v1.1", "v1.2"), repeat=3))
@@ -31,7 +31,7 @@ def test_a_question_that_could_end_well_is_about_every_place_that_moved(pull, up
             assert len({now for was, now in zip(old, new, strict=True) if was != now}) > 1
             outcomes.add("refused")
             continue
-        if asked.findings:
+        if asked.findings if isinstance(asked, Report) else asked.obstacles:
             outcomes.add("open")
         elif isinstance(asked, Report):
             assert (asked.verdict, moved) == ("up-to-date", set()), (old, new)

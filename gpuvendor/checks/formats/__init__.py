@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from gpuvendor.checks.formats import google_benchmark, nvbench, pytest_benchmark, reading
-from gpuvendor.checks.formats.reading import Timing, Unreadable
+from gpuvendor.checks.formats.reading import Timing
+from gpuvendor.errors import Unreadable
 from gpuvendor.verdict.results import Results
 
 __all__ = ["Timing", "Unreadable", "read_tests", "read_timings"]

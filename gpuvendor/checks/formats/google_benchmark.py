@@ -5,7 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gpuvendor.checks.formats.reading import Timing, Unreadable, convert, timing
+from gpuvendor.checks.formats.reading import Timing, convert, timing
+from gpuvendor.errors import Unreadable
 from gpuvendor.system import console
 from gpuvendor.verdict.results import Result
 

@@ -7,7 +7,8 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from gpuvendor.checks.formats.reading import DEPTH_LIMIT, TOO_DEEP, Unreadable
+from gpuvendor.checks.formats.reading import DEPTH_LIMIT, TOO_DEEP
+from gpuvendor.errors import Unreadable
 from gpuvendor.system import console
 from gpuvendor.verdict.results import Result
 

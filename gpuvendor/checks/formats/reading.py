@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from gpuvendor.errors import Unreadable
 from gpuvendor.system import console
 from gpuvendor.verdict.results import Result
 
@@ -17,10 +18,6 @@ Timing = list[float] | Result
 SIZE_LIMIT = 128 << 20
 DEPTH_LIMIT = 64
 TOO_DEEP = f"the result file is nested past the limit of {DEPTH_LIMIT} levels"
-
-
-class Unreadable(Exception):
-    """A file that a build or a check wrote gives no evidence. The message says why."""
 
 
 def content(path: Path) -> bytes:

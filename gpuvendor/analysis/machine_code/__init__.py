@@ -1,0 +1,53 @@
+"""The GPU kernels in a build's binaries: what each uses, and a digest of its instructions."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from gpuvendor.errors import Unreadable
+from gpuvendor.verdict.results import Kernel
+
+
+def is_binary(path: Path) -> bool:
+    """Whether it is an ELF executable, shared library or object. A link is not, or it would count twice."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def read_kernels(binaries: Sequence[Path], backend: str, cuobjdump: Path | None) -> tuple[Kernel, ...]:
+    """One entry for each name and architecture. Raises Unreadable if any binary's kernels are hidden."""
+    if backend == "host":
+        return ()
+    from gpuvendor.analysis.machine_code import cuda, elf, names, rocm
+
+    found: list[Kernel] = []
+    unlinked = ""
+    for path in binaries:
+        try:
+            with elf.opened(path) as binary:
+                found += cuda.read(path, binary, cuobjdump) if backend == "cuda" else rocm.read(binary)
+        except elf.NotLinked:
+            unlinked = f"{path.name}: its machine code is not final until it is linked"
+        except Unreadable as error:
+            raise Unreadable(f"{path.name}: {error}") from None
+    if unlinked and not found:
+        raise Unreadable(unlinked)
+    readable = names.readable({kernel.name for kernel in found})
+    copies: dict[tuple[str, str], list[Kernel]] = {}
+    for kernel in found:
+        copies.setdefault((readable[kernel.name], kernel.arch), []).append(kernel)
+    return tuple(_merged(*key, copies[key]) for key in sorted(copies))
+
+
+def _merged(name: str, arch: str, copies: list[Kernel]) -> Kernel:
+    """A template is compiled anew in each file that uses it. The worst copy counts, and any that changes."""
+    return Kernel(
+        name,
+        arch,
+        registers=max(copy.registers for copy in copies),
+        spill=max(copy.spill for copy in copies),
+        shared=max(copy.shared for copy in copies),
+        code=hashlib.sha256(" ".join(sorted({copy.code for copy in copies})).encode()).hexdigest(),
+    )

@@ -1,0 +1,101 @@
+"""ROCm kernels. A binary holds offload bundles of code objects, each with a note that lists its kernels."""
+
+import io
+import struct
+from collections.abc import Iterator
+
+import msgspec
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import NoteSection, SymbolTableSection
+
+from gpuvendor.analysis.machine_code import elf
+from gpuvendor.errors import Unreadable
+from gpuvendor.verdict.results import Kernel
+
+_BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
+_COMPRESSED_BUNDLE = b"CCOB"
+_COUNT = struct.Struct("<Q")
+_ENTRY = struct.Struct("<QQQ")  # offset, size, and the length of the name that follows
+
+
+class _Described(msgspec.Struct, rename=lambda field: f".{field}"):
+    name: str
+    vgpr_count: int
+    private_segment_fixed_size: int
+    group_segment_fixed_size: int
+
+
+class _Metadata(msgspec.Struct, rename=lambda field: f"amdhsa.{field}"):
+    target: str
+    kernels: list[_Described]
+
+
+def read(binary: ELFFile) -> list[Kernel]:
+    if binary["e_machine"] == "EM_AMDGPU":
+        return list(_kernels(binary))
+    if any(name.startswith((_BUNDLE.decode(), ".llvm.offloading")) for name in elf.section_names(binary)):
+        raise elf.NotLinked
+    section = binary.get_section_by_name(".hip_fatbin")
+    objects = _code_objects(section.data()) if section else ()
+    return [kernel for code in objects for kernel in _kernels(ELFFile(io.BytesIO(code)))]
+
+
+def _code_objects(data: bytes) -> Iterator[bytes]:
+    """The linker lays one bundle for each source file end to end, with zeros between them."""
+    while data := data.lstrip(b"\0"):
+        if data.startswith(_COMPRESSED_BUNDLE):
+            raise Unreadable("its device code is compressed; build it without --offload-compress")
+        if not data.startswith(_BUNDLE):
+            raise Unreadable("its device code is not in an offload bundle")
+        (count,) = _COUNT.unpack_from(data, len(_BUNDLE))
+        at, end = len(_BUNDLE) + _COUNT.size, 0
+        for _ in range(count):
+            offset, size, name_length = _ENTRY.unpack_from(data, at)
+            at, end = at + _ENTRY.size + name_length, max(end, offset + size)
+            if size:  # the host's entry is empty
+                yield data[offset : offset + size]
+        data = data[max(at, end) :]
+
+
+def _kernels(code: ELFFile) -> Iterator[Kernel]:
+    notes = [
+        note["n_descdata"]
+        for section in code.iter_sections()
+        if isinstance(section, NoteSection)
+        for note in section.iter_notes()
+        if note["n_name"] == "AMDGPU"  # the metadata is the only note of this name
+    ]
+    if not notes:
+        raise Unreadable("a code object has no metadata")
+    functions = _functions(code)
+    try:
+        described = [msgspec.msgpack.decode(note, type=_Metadata) for note in notes]
+    except msgspec.DecodeError as error:
+        raise Unreadable(f"a code object's metadata is not of version 4 or later: {error}") from None
+    entries = {kernel.name for metadata in described for kernel in metadata.kernels}
+    if entries - functions.keys():
+        raise Unreadable("a code object lists a kernel that has no code")
+    callable_code = elf.digest(functions[name] for name in functions.keys() - entries)
+    for metadata in described:
+        for kernel in metadata.kernels:
+            yield Kernel(
+                kernel.name,
+                arch=metadata.target.partition("--")[2].partition(":")[0],
+                registers=kernel.vgpr_count,
+                spill=kernel.private_segment_fixed_size,
+                shared=kernel.group_segment_fixed_size,
+                code=elf.digest([functions[kernel.name], callable_code.encode()]),
+            )
+
+
+def _functions(code: ELFFile) -> dict[str, bytes]:
+    if (text := code.get_section_by_name(".text")) is None:
+        return {}
+    instructions = text.data()
+    return {
+        symbol.name: instructions[(start := symbol["st_value"] - text["sh_addr"]) : start + symbol["st_size"]]
+        for table in code.iter_sections()
+        if isinstance(table, SymbolTableSection)
+        for symbol in table.iter_symbols()
+        if symbol["st_info"]["type"] == "STT_FUNC"
+    }

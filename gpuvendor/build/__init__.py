@@ -1,1 +1,0 @@
-"""Building a target against one trial's pins, once for each set of inputs."""

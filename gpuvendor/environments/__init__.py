@@ -1,0 +1,1 @@
+"""The folders and variables that a built trial runs with."""

@@ -1,0 +1,124 @@
+"""Laying a bundle's folders out on this machine."""
+
+import os
+import re
+import shutil
+import venv
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gpuvendor import sources
+from gpuvendor.config.project import Dependency, Project
+from gpuvendor.config.settings import Settings
+from gpuvendor.environments.run import RunEnvironment
+from gpuvendor.errors import BadInput, Failure
+from gpuvendor.executors.bundle import archive
+from gpuvendor.executors.bundle.aliases import Aliases
+from gpuvendor.executors.bundle.archive import Contents, Entry
+from gpuvendor.executors.job import Job
+from gpuvendor.sources import archives
+from gpuvendor.system import cache, files, tools, trees
+from gpuvendor.toolchains import Missing
+
+
+def _find(dependency: Dependency) -> trees.Tree:
+    nowhere = Project(cache.temporary(), Settings(format=1), {})
+    try:
+        return sources.upstream(nowhere, dependency).fetch(dependency.pin)
+    except Failure as failure:
+        raise Missing(
+            f"{dependency.name} {dependency.pin.label} was left out of the bundle: {failure.cause}",
+            f"Install {dependency.manifest.source.address} {dependency.pin.label} beside gpuvendor, "
+            "put its wheel in a folder that PIP_FIND_LINKS names, or pack without --thin.",
+        ) from None
+
+
+class Unpacked:
+    """Raises Missing if a library that was left out is not to be had here."""
+
+    def __init__(self, what: str, contents: Contents, carried: Mapping[str, Path]) -> None:
+        found = {root: _find(dependency) for root, dependency in contents.left_out.items()}
+        self.what, self.blobs = what, dict(carried)
+        for tree in found.values():
+            self.blobs |= {
+                file.sha256: tree.root / name for name, file in tree.files.items() if file.kind != "link"
+            }
+        self._check(contents)
+        self.places = {root: cache.temporary() for root in contents.folders}
+        self.places = {root: tree.root for root, tree in found.items()} | self.places
+        self.places[contents.cmake] = tools.CMAKE_ROOT
+        self.aliases = Aliases(self.places)
+        self._roots = re.compile("|".join(map(re.escape, sorted(self.places, key=len, reverse=True))))
+        for root, entries in contents.folders.items():
+            self._fill(self.places[root], entries)
+
+    def _check(self, contents: Contents) -> None:
+        size = count = 0
+        for root, entries in contents.folders.items():
+            for name, entry in entries.items():
+                if not files.is_contained(name):
+                    raise BadInput(
+                        f"{self.what} holds {name!r}, which leads outside its folder", archive.AGAIN
+                    )
+                if entry.kind in ("file", "program"):
+                    if entry.content not in self.blobs:
+                        raise BadInput(
+                            f"{self.what} is not whole: {root}/{name} is missing or changed", archive.AGAIN
+                        )
+                    size += self.blobs[entry.content].stat().st_size
+                count += 1
+        if size > archives.SIZE_LIMIT or count > archives.COUNT_LIMIT:
+            raise BadInput(
+                f"{self.what} unpacks to more than the limit of {archives.SIZE_LIMIT >> 30} GiB "
+                f"or {archives.COUNT_LIMIT} files",
+                "Pack one cell at a time.",
+            )
+        sides = (side for job in contents.jobs for task in job.tasks for side in task.sides)
+        if any(side.folder not in contents.folders for side in sides):
+            raise BadInput(f"{self.what} is not whole: a side has no files", archive.AGAIN)
+
+    def _fill(self, folder: Path, entries: Mapping[str, Entry]) -> None:
+        """Links come last, so that no file is written through one."""
+        for name, entry in sorted(entries.items(), key=lambda item: item[1].kind == "link"):
+            path = files.inside(folder, name) if entry.kind == "link" else folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if entry.kind == "folder":
+                path.mkdir(exist_ok=True)
+            elif entry.kind == "link":
+                path.symlink_to(self._moved(entry.content))
+            else:
+                shutil.copyfile(self.blobs[entry.content], path)
+                self.aliases.rewrite(path)
+                path.chmod(0o755 if entry.kind == "program" else 0o644)
+                os.utime(path, ns=(entry.modified, entry.modified))
+
+    def _moved(self, text: str) -> str:
+        return self._roots.sub(lambda found: str(self.places[found[0]]), text)
+
+    def job(self, job: Job) -> Job:
+        return replace(
+            job, tasks=tuple(replace(task, sides=tuple(map(self._side, task.sides))) for task in job.tasks)
+        )
+
+    def _side(self, side: RunEnvironment) -> RunEnvironment:
+        moved = self._moved
+        side = replace(
+            side,
+            cwd=moved(side.cwd),
+            env={name: moved(value) for name, value in side.env.items()},
+            paths={name: tuple(map(moved, folders)) for name, folders in side.paths.items()},
+            folder=moved(side.folder),
+            pins=tuple(replace(each, root=moved(each.root)) for each in side.pins),
+            runtime=tuple(map(moved, side.runtime)),
+        )
+        if environment := side.env.get("VIRTUAL_ENV"):
+            _give_this_python(files.inside(Path(side.folder), environment))
+        return side
+
+
+def _give_this_python(environment: Path) -> None:
+    for link in filter(Path.is_symlink, list(environment.glob("bin/python*"))):
+        link.unlink()
+    venv.create(environment, symlinks=True)

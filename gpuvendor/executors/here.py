@@ -1,0 +1,85 @@
+"""Running a cell's checks on this machine."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gpuvendor import targets, toolchains
+from gpuvendor.checks import sampling
+from gpuvendor.environments.run import RunEnvironment
+from gpuvendor.executors.job import Job, Setting, Task, Trials
+from gpuvendor.provenance import loaded
+from gpuvendor.system import console, files
+from gpuvendor.toolchains import Gpu, Missing, cuda, cuda_watch, rocm
+from gpuvendor.verdict import gates
+from gpuvendor.verdict.results import CheckResult
+
+# Not the user's TMPDIR or cache: every run on the machine must find the same lock.
+_MACHINE = Path("/dev/shm") if Path("/dev/shm").is_dir() else Path(tempfile.gettempdir())
+
+
+def obstacle(job: Job) -> str:
+    try:
+        gpus = toolchains.gpus(job.cell.backend)
+    except Missing as missing:
+        return f"{missing.cause}. {missing.remedy}"
+    if gpus and not any(toolchains.BACKENDS[job.cell.backend].can_run(gpus[0], arch) for arch in job.arch):
+        cause = f"no GPU for {' or '.join(job.arch)}: this one is {gpus[0].name} ({gpus[0].arch})"
+        return f"{cause}. Add {gpus[0].arch} to the cell's `arch`."
+    return ""
+
+
+@contextmanager
+def exclusive(gpus: list[Gpu]) -> Iterator[None]:
+    """All of them, since a project's command may use any that it sees."""
+    with ExitStack() as stack:
+        for gpu in sorted(gpus, key=lambda gpu: gpu.uuid):
+            stack.enter_context(files.locked(_MACHINE / f"gpuvendor-{gpu.uuid}.lock", gpu.name))
+        yield
+
+
+def run(job: Job, setting: Setting) -> Trials:
+    gpus = toolchains.gpus(job.cell.backend)
+    nvidia = gpus[0] if job.cell.backend == "cuda" else None
+    results, is_unsafe = [dict(trial.targets) for trial in job.built], False
+    with setting, exclusive(gpus):
+        notes = cuda_watch.busy(nvidia, "before the checks began") if nvidia else []
+        for task in job.tasks:
+            task = replace(task, sides=tuple(_with_runtime(job, side) for side in task.sides))
+            for gate in task.gates:
+                watched = nvidia if gate == "perf" else None
+                with cuda_watch.throttling(watched, task.name, notes) if watched else nullcontext():
+                    checks = _gate(job, task, gate, gpus, is_unsafe)
+                for side, check in zip(results, checks, strict=True):
+                    side[task.name] = replace(side[task.name], checks=side[task.name].checks | {gate: check})
+                is_unsafe = is_unsafe or gates.blocks(gate, [side[task.name] for side in results], job.rules)
+        notes += cuda_watch.busy(nvidia, "after the checks ended") if nvidia else []
+    gpu = f"{gpus[0].name} ({gpus[0].arch})" if gpus else ""
+    driver = cuda_watch.driver(nvidia) if nvidia else gpus[0].driver if gpus else ""
+    return tuple(
+        replace(trial, targets=side, gpu=gpu, driver=driver, notes=tuple(dict.fromkeys(notes)))
+        for trial, side in zip(job.built, results, strict=True)
+    )
+
+
+def _with_runtime(job: Job, side: RunEnvironment) -> RunEnvironment:
+    pinned = [path.name for each in side.pins for path in each.libraries()]
+    folders = cuda.cudnn_needs(side.cudnn_for, pinned) if side.cudnn_for else []
+    folders += rocm.libraries() if job.cell.backend == "rocm" else []
+    return replace(side, runtime=tuple(dict.fromkeys([*side.runtime, *map(str, folders)])))
+
+
+def _gate(job: Job, task: Task, gate: str, gpus: list[Gpu], is_unsafe: bool) -> list[CheckResult]:
+    with console.step(f"Running {gate} of {task.name} in {job.name}") as step:
+        runner = targets.of(task.target).runner(task.sides, job.cases, step, gpus)
+        if gate == "smoke":
+            sides = sampling.run_smoke(runner, len(task.sides))
+        else:
+            sides = sampling.run_perf(runner, len(task.sides), job.rules, is_unsafe)
+    return [
+        CheckResult(tuple(runs), tuple(loaded.issues(side, traces)))
+        for side, runs, traces in zip(task.sides, sides, runner.traces, strict=True)
+    ]

@@ -1,0 +1,142 @@
+"""Running a cell's checks as one Slurm job, so that old and new always share a node and a GPU."""
+
+import math
+import os
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import FrameType
+
+import submitit
+from submitit.core.utils import UncompletedJobError
+
+from gpuvendor.config import values
+from gpuvendor.config.settings import Slurm
+from gpuvendor.executors import here
+from gpuvendor.executors.job import Job, Setting, Trials
+from gpuvendor.system import cache, console, network, process
+
+LONGEST_PAUSE = 5.0  # between two questions to the controller
+SILENCE_LIMIT = 300  # seconds that the controller may be away, as when it restarts
+_ENDED = (
+    *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "PREEMPTED"),
+    *("BOOT_FAIL", "DEADLINE", "NODE_FAIL", "OUT_OF_MEMORY", "REVOKED"),
+)
+_REMEDIES = {
+    "TIMEOUT": "Raise the cell's `slurm.time`.",
+    "OUT_OF_MEMORY": "Ask for more, as with SBATCH_MEM_PER_NODE.",
+    "FAILED": "The nodes must see gpuvendor, its Python and its cache at the same paths as this machine.",
+}
+
+
+def obstacle(job: Job) -> str:
+    return ""  # only the node can tell
+
+
+def run(job: Job, setting: Setting) -> Trials:
+    assert job.cell.slurm
+    name = f"gpuvendor-{job.name}-{os.urandom(4).hex()}"
+    with ExitStack() as unfinished, _handling(signal.default_int_handler, signal.SIGHUP):
+        try:
+            with _uninterrupted():
+                handle = _executor(job.cell.slurm, name).submit(_on_the_node, job, setting, network.offline)
+                unfinished.callback(_cancel, handle.job_id)
+        except (RuntimeError, FileNotFoundError) as error:
+            cause = console.one_line(str(error))
+            return job.not_run(f"Slurm did not take the job: {cause}. Check the cell's `slurm`.")
+        with console.step(f"Running {job.name} as Slurm job {handle.job_id}") as step:
+            state = _wait(handle.job_id, step)
+        if state in _ENDED:
+            unfinished.pop_all()
+    # Slurm signals the cases too when it ends a job, so any result of such a job would blame the pin.
+    if state == "COMPLETED":
+        try:
+            return handle.result()
+        except UncompletedJobError:
+            state = "FAILED"
+    log = handle.paths.stdout
+    said = console.plain(log.read_text(errors="replace")).strip() if log.exists() else ""
+    why = f"Slurm job {handle.job_id} ended as {state}. {_REMEDIES.get(state, 'Run it again.')}"
+    return job.not_run(f"{why}\n{console.one_line(said.rpartition(chr(10))[2])}".strip())
+
+
+def _executor(asked: Slurm, name: str) -> submitit.SlurmExecutor:
+    executor = submitit.SlurmExecutor(cache.temporary(), 0, python=f"{shlex.quote(sys.executable)} -P")
+    executor.update_parameters(
+        job_name=name,
+        partition=asked.partition,
+        gres=asked.gres,
+        account=asked.account,
+        cpus_per_task=asked.cpus,
+        time=max(1, math.ceil(values.seconds(asked.time) / 60)),  # to Slurm, 0 is no limit
+        wckey=None,
+        stderr_to_stdout=True,
+        # The warning of a timeout, which is submitit's cue to requeue, reaches only what srun starts.
+        use_srun=False,
+        signal_delay_s=0,
+        additional_parameters={"no-requeue": True},
+    )
+    return executor
+
+
+def _on_the_node(job: Job, setting: Setting, offline: bool) -> Trials:
+    network.offline = offline
+    for number in (signal.SIGTERM, signal.SIGUSR2):  # submitit would ignore one, and requeue on the other
+        signal.signal(number, signal.default_int_handler)
+    with ExitStack() as stack:
+        stack.callback(cache.release)
+        return job.not_run(why) if (why := here.obstacle(job)) else here.run(job, setting)
+
+
+def _wait(job_id: str, step: console.Step) -> str:
+    """The state that the job ends in. submitit asks sacct, and so never learns it without accounting."""
+    pause, answered = 0.2, time.monotonic()
+    while time.monotonic() - answered < SILENCE_LIMIT:
+        time.sleep(pause := min(LONGEST_PAUSE, pause * 1.2))
+        asked = ["squeue", "--noheader", "--states=all", f"--jobs={job_id}", "--format=%T %R"]
+        answer = process.capture(asked, timeout=SILENCE_LIMIT)
+        step.detail = answer.out or answer.err
+        if state := next(iter(answer.out.split()), ""):
+            if state in _ENDED:
+                return state
+            answered = time.monotonic()
+        elif not answer.code or "Invalid job id" in answer.err:
+            break
+    return "UNKNOWN"
+
+
+def _cancel(job_id: str) -> None:
+    with _handling(signal.SIG_IGN, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        failed = process.capture(["scancel", job_id], timeout=60).code
+    console.note(
+        f"Cancel Slurm job {job_id} yourself: scancel failed" if failed else f"Cancelled Slurm job {job_id}"
+    )
+
+
+@contextmanager
+def _handling(handler: Callable[[int, FrameType | None], object] | int, *numbers: int) -> Iterator[None]:
+    """A signal that is ignored, as under nohup, stays ignored."""
+    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, handler) for number in heeded}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """An interrupt waits for the end of the block, by when there is a job number to cancel."""
+    caught: list[int] = []
+    try:
+        with _handling(
+            lambda number, frame: caught.append(number), signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+        ):
+            yield
+    finally:
+        if caught:
+            raise KeyboardInterrupt

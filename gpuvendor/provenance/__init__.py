@@ -1,0 +1,1 @@
+"""What a build or a check really read and loaded."""

@@ -1,0 +1,109 @@
+"""What a kind of target is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
+
+from gpuvendor.analysis import diagnostics, machine_code
+from gpuvendor.checks.sampling import Runner
+from gpuvendor.config.settings import Cell, Target
+from gpuvendor.environments.run import RunEnvironment
+from gpuvendor.errors import EnvironmentFault, Unreadable
+from gpuvendor.system import cache, console, process, trees
+from gpuvendor.toolchains import Gpu, Toolchain, cuda
+from gpuvendor.verdict.results import Artifacts, BuildResult, Result
+from gpuvendor.worktree.materials import Material
+
+
+class Layout(Protocol):
+    """The files of a scratch copy, by their paths from the top of the repository."""
+
+    original: Path
+    prefix: str
+    index: trees.Index
+
+    def write(self, top: Path, present: trees.Index) -> None: ...
+    def make_repository(self, top: Path) -> None: ...
+
+
+class BuildRequest(NamedTuple):
+    """One target, in one cell, at one set of pins."""
+
+    title: str
+    cell_name: str
+    cell: Cell
+    toolchain: Toolchain
+    target_name: str
+    target: Target
+    used: Mapping[str, Material]
+    layout: Callable[[], Layout]
+
+
+class Build(NamedTuple):
+    request: BuildRequest
+    result: BuildResult
+    environment: RunEnvironment | None = None  # None if it failed
+    cached: bool = False
+    wheel: Path | None = None
+
+
+Builder = Callable[[int], Build]  # given how many compilers it may run at once
+
+
+class Kind(Protocol):
+    """All that the rest of the tool knows of a kind of target. Kinds inherit the defaults."""
+
+    target: Target
+    machine: tuple[str, ...] = ()  # what a machine that runs it from a bundle must have alike
+    makes_wheel: bool = False
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+
+    def stage(self, stack: ExitStack, requests: Sequence[BuildRequest]) -> list[Builder]:
+        """One builder for each trial. What they build stays as it is until the stack is closed."""
+
+    def runner(
+        self, sides: Sequence[RunEnvironment], only: Sequence[str], step: console.Step, gpus: Sequence[Gpu]
+    ) -> Runner: ...
+
+    def can_use(self, cell: Cell, material: Material) -> bool:
+        return True
+
+    def is_spent(self, name: str) -> bool:
+        """Whether only a later build would read this output, so that a bundle can leave it out."""
+        return False
+
+
+def failure(request: BuildRequest, run: process.Finished) -> Result:
+    log = cache.keep_log(run.out)
+    killed = "the build was killed, as when memory runs out" if run.code == -9 and not run.timed_out else None
+    if fault := diagnostics.environment_fault(run.out) or killed:
+        remedy = f"That is no fault of the pin. Fix it, then run this again. The log is {log}."
+        raise EnvironmentFault(f"{request.title}: {fault}", remedy)
+    detail = run.ending if run.timed_out else diagnostics.first_error(run.out) or run.ending
+    return Result("failed", detail, log, run.out)
+
+
+def work_seconds(build_dir: Path) -> float:
+    """What all of a Ninja build's steps took when they last ran, so an incremental build counts in full."""
+    log = build_dir / ".ninja_log"
+    rows = (line.split("\t") for line in log.read_text(errors="replace").splitlines()) if log.exists() else ()
+    latest = {row[3]: (row[0], row[1], row[4]) for row in rows if len(row) == 5}
+    return sum(int(end) - int(start) for start, end, _ in set(latest.values())) / 1000
+
+
+def examine(
+    request: BuildRequest, run: process.Finished, outputs: Sequence[Path], roots: Mapping[str, Path]
+) -> Artifacts:
+    binaries = [path for path in outputs if machine_code.is_binary(path)]
+    size = sum(path.stat().st_size for path in [path for path in binaries if path.suffix != ".o"] or binaries)
+    known = Artifacts(run.seconds, size, warnings=diagnostics.vendored_warnings(run.out, roots))
+    reader = cuda.cuobjdump(request.toolchain) if request.cell.backend == "cuda" and binaries else None
+    try:
+        return replace(known, kernels=machine_code.read_kernels(binaries, request.cell.backend, reader))
+    except Unreadable as error:
+        return replace(known, unread=str(error))

@@ -1,0 +1,87 @@
+"""The variables that a build and its checks see, and which of them are inputs of a build."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from gpuvendor.provenance import downloads
+from gpuvendor.system import cache, files, process, tools
+from gpuvendor.targets.base import BuildRequest
+
+_COMPILING = re.compile(
+    r"CC|CXX|AR|LD|\w*FLAGS|CPATH|\w*INCLUDE_PATH|(LD_)?LIBRARY_PATH|PKG_CONFIG\w*|COMPILER_PATH|GCC_\w+"
+    r"|(CMAKE|NVCC|HIP|ROCM|SKBUILD|TORCH)\w+|CUDA\w+|SOURCE_DATE_EPOCH"
+)
+# What differs from one shell or CI job to the next, or matters only when a program runs.
+_PASSING = re.compile(
+    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|DISPLAY|WINDOWID|STY|TMPDIR|HOSTNAME|PS\d|\w*COLORS?|PYTEST_\w+"
+    r"|\w*VISIBLE_DEVICES|CMAKE_BUILD_PARALLEL_LEVEL|\w*(TOKEN|PASSWORD|SECRET)\w*|(?i:\w+_proxy)"
+    r"|(TERM|TMUX|SSH_|XDG_|DBUS_|VSCODE_|GITHUB_|RUNNER_|ACTIONS_|CI_|SLURM_|GIT_|PIP_|GPUVENDOR_)\w*"
+)
+
+
+def inputs(*, every: bool) -> dict[str, str]:
+    """A command of the project's may read any variable; compilers read only some."""
+    kept = (name for name in sorted(os.environ) if not _PASSING.fullmatch(name))
+    return {name: os.environ[name] for name in kept if every or _COMPILING.fullmatch(name)}
+
+
+def describing(request: BuildRequest) -> dict[str, str]:
+    cell = {
+        "CELL": request.cell_name,
+        "BACKEND": request.cell.backend,
+        "ARCH": " ".join(request.toolchain.arch),
+    }
+    return {f"GPUVENDOR_{name}": value for name, value in cell.items()}
+
+
+def for_build(request: BuildRequest, base: Path, jobs: int, *, tracks_headers: bool) -> dict[str, str]:
+    toolchain = request.toolchain
+    first = [toolchain.root / "bin"] if toolchain.root and toolchain.backend == "cuda" else []
+    return {
+        **toolchain.env,
+        **describing(request),
+        **dict.fromkeys(("GPUVENDOR_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"), str(jobs)),
+        **_ccache(request, base, tracks_headers),
+        "PATH": os.pathsep.join([process.search_path("PATH", *first), *tools.FOLDERS]),
+        "LANGUAGE": "en",  # the log is searched for errors
+    }
+
+
+def constraints(request: BuildRequest) -> dict[str, str]:
+    """A requirement such as `>=1.15` names a pin but lets pip take the newest. These hold pip to the pin."""
+    downloaded = [each.dependency for each in request.used.values() if downloads.is_downloaded(each)]
+    lines = [
+        f"{each.manifest.source.pypi}=={each.pin.version}\n"
+        for each in downloaded
+        if each.manifest.source.pypi
+    ]
+    if not lines:
+        return {}
+    path = cache.temporary() / "constraints.txt"
+    path.write_text("".join(lines))
+    names = "PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT"
+    return {name: f"{os.environ.get(name, '')} {path.as_uri()}".strip() for name in names}
+
+
+def _ccache(request: BuildRequest, base: Path, tracks_headers: bool) -> dict[str, str]:
+    """In its default mode ccache misses edits that only one GPU architecture sees.
+
+    Depend mode sees them, but needs -MD, and no mode sees a new header that shadows an old one. So hits
+    are shared only among pins with the same file names or, without -MD, with the same files.
+    """
+    shared_by = [
+        sorted(each.tree.files) if tracks_headers else each.tree.name for each in request.used.values()
+    ]
+    settings = {
+        "CCACHE_DEPEND": "1",
+        "CCACHE_BASEDIR": str(base),
+        "CCACHE_SLOPPINESS": "",
+        "CCACHE_NAMESPACE": files.key(request.toolchain.identity, shared_by),
+    }
+    if tracks_headers and (ccache := shutil.which("ccache")):
+        settings |= {
+            f"CMAKE_{language}_COMPILER_LAUNCHER": ccache for language in ("C", "CXX", "CUDA", "HIP")
+        }
+    return settings

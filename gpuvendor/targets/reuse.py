@@ -1,0 +1,62 @@
+"""How much of a slot's last build the next may keep. A stale output would have a trial test other code."""
+
+import re
+from enum import Enum
+
+from gpuvendor.provenance import downloads
+from gpuvendor.system import trees
+from gpuvendor.targets.base import BuildRequest
+from gpuvendor.targets.slots import BuildKey, Record
+
+_HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tcc|pxd)$")
+_RECIPE = re.compile(
+    r"(^|/)((GNU)?[Mm]akefile[^/]*|CMakeLists\.txt|CMake\w*Presets\.json|setup\.(py|cfg)|pyproject\.toml)$"
+    r"|\.(mk|cmake|sh)$"
+)
+
+
+class Keep(Enum):
+    NOTHING = "nothing"
+    OBJECTS = "what Ninja tracks, but not what CMake configured"
+    EVERYTHING = "everything"
+
+
+def tracks_headers(request: BuildRequest, is_ninja: bool) -> bool:
+    """A Makefile may forget a header. Clang lists only those that HIP's host code includes."""
+    build = request.target.build
+    return build is not None and (is_ninja or build.incremental) and request.cell.backend != "rocm"
+
+
+def is_portable(request: BuildRequest, is_ninja: bool) -> bool:
+    """Whether outputs may outlast a pin."""
+    used = request.used.values()
+    if not tracks_headers(request, is_ninja) or any(map(downloads.is_downloaded, used)):
+        return False
+    # A dependency with no path has another folder at each pin, and make overlooks a changed include path.
+    return is_ninja or all(each.dependency.manifest.path for each in used)
+
+
+def keep(
+    request: BuildRequest,
+    is_ninja: bool,
+    before: Record,
+    key: BuildKey,
+    present: trees.Index,
+    wanted: trees.Index,
+) -> Keep:
+    build, is_same_pin = request.target.build, before.key.pins == key.pins
+    if not build or before.key.setup != key.setup or before.issues:
+        return Keep.NOTHING
+    if not is_same_pin and not (is_portable(request, is_ninja) and before.is_tracked):
+        return Keep.NOTHING
+    changed = trees.differences(present, wanted)
+    if not tracks_headers(request, is_ninja) and any(map(_HEADER.search, changed)):
+        return Keep.NOTHING
+    is_untracked_change = (
+        before.state == "building"  # it was cut short, and may have left half a file
+        or before.key.variables != key.variables
+        or any(name not in wanted or _RECIPE.search(name) for name in changed)
+    )
+    if is_ninja:
+        return Keep.OBJECTS if is_untracked_change or not is_same_pin else Keep.EVERYTHING
+    return Keep.NOTHING if is_untracked_change else Keep.EVERYTHING

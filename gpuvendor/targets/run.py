@@ -1,0 +1,20 @@
+"""`build: {run: COMMAND}`, and a target with no build."""
+
+from collections.abc import Iterator
+
+from gpuvendor.checks.commands import shell
+from gpuvendor.provenance import installs
+from gpuvendor.system import process
+from gpuvendor.targets.own import Own
+from gpuvendor.targets.scratch import Scratch
+from gpuvendor.targets.slots import Record
+
+
+class Run(Own):
+    def commands(self, scratch: Scratch) -> Iterator[process.Argv]:
+        if self.target.build and self.target.build.run:
+            yield shell(self.target.build.run)
+
+    def examine(self, scratch: Scratch, record: Record) -> None:
+        if self.target.build and any(name.endswith(("setup.py", "pyproject.toml")) for name in scratch.index):
+            record.issues += tuple(installs.shared(scratch.slot.work))

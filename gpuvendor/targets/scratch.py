@@ -1,0 +1,171 @@
+"""Building a project's own target in a scratch copy that lasts from run to run."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from gpuvendor.config import values
+from gpuvendor.environments.run import COPY, PinFiles, RunEnvironment
+from gpuvendor.provenance import downloads, rewrites
+from gpuvendor.system import console, files, process, trees
+from gpuvendor.targets import base, environment, reuse, slots
+from gpuvendor.targets.base import Build, BuildRequest, Layout
+from gpuvendor.targets.reuse import Keep
+from gpuvendor.verdict.results import BuildResult, Result
+
+if TYPE_CHECKING:
+    from gpuvendor.targets.own import Own
+
+_PROBE = re.compile(r"/CMakeFiles/(?![^/]+\.dir/)")
+_SHARED = re.compile(r"\.so(\.\d+)*$")
+
+
+def build_key(request: BuildRequest, layout: Layout) -> slots.BuildKey:
+    tools = version("gpuvendor"), version("cmake"), sys.version
+    how = request.target.build, request.cell.flags, request.cell.options, request.toolchain.identity, tools
+    setup = files.key(how, environment.inputs(every=False))
+    pins = files.key(
+        {name: (each.dependency.pin.label, each.tree.name) for name, each in request.used.items()}
+    )
+    variables, staged = files.key(environment.inputs(every=True)), trees.name_of(layout.index)
+    return slots.BuildKey(files.key(setup, pins, variables, staged), pins, setup, variables, staged)
+
+
+def _in_slot(names: Iterable[str]) -> tuple[bytes, ...]:
+    return tuple(os.fsencode(f"{COPY}/{name}") for name in names)
+
+
+class Scratch:
+    """Staged when it is made, so that every trial of a run sees the same state of the project."""
+
+    def __init__(
+        self, kind: "Own", request: BuildRequest, layout: Layout, key: slots.BuildKey, slot: slots.Slot
+    ) -> None:
+        self.request, self.layout, self.key, self.slot = request, layout, key, slot
+        self.kind, self.index = kind, layout.index
+        self.top = slot.work / COPY
+        self.root = self.top / layout.prefix
+        slot.wipe_leftovers()
+        self.before = before = slot.record if slot.is_intact() else None
+        staged = slot.record.staged if slot.record else ()
+        was_staged = {os.fsdecode(name).removeprefix(f"{COPY}/") for name in staged}
+        present = trees.scan(self.top, {*was_staged, *layout.index})
+        self.is_built = bool(
+            before and (before.state, before.key) == ("built", key) and present == layout.index
+        )
+        self.keep = Keep.NOTHING
+        if before:
+            self.keep = reuse.keep(request, kind.is_ninja, before, key, present, layout.index)
+        if not self.is_built:
+            self._stage(was_staged, present)
+
+    def _stage(self, was_staged: set[str], present: trees.Index) -> None:
+        slot, layout = self.slot, self.layout
+        if self.keep is Keep.NOTHING:
+            slot.wipe_outputs()
+            present = trees.scan(self.top, present)
+        slot.save(slots.Record(self.key, "building", _in_slot({*was_staged, *layout.index})))
+        layout.write(self.top, present)
+        self.root.mkdir(parents=True, exist_ok=True)
+        if self._may_seem_up_to_date(present):
+            self._renew_dependencies()
+        layout.make_repository(self.top)
+        slot.save(slots.Record(self.key, "building", _in_slot(layout.index)))
+
+    def _may_seem_up_to_date(self, present: trees.Index) -> bool:
+        """A generated file that the project commits is copied too, and a new header may shadow an old one."""
+        if self.keep is Keep.NOTHING or not self.before or trees.name_of(present) != self.before.key.files:
+            return True
+        return self.before.key.pins != self.key.pins and not self.layout.index.keys() <= present.keys()
+
+    def _renew_dependencies(self) -> None:
+        os.utime(self.top)  # by the file system's clock, which may not be this machine's
+        now = self.top.stat().st_mtime_ns + 1  # later even than what was copied in the same tick
+        for watched in self.environment.pins:
+            for name in watched.files if Path(watched.root).is_relative_to(self.top) else ():
+                os.utime(Path(watched.root, name), ns=(now, now), follow_symlinks=False)
+
+    @property
+    def environment(self) -> RunEnvironment:
+        request, pins, toolkit = self.request, [], self.request.toolchain.root
+        env = request.toolchain.env | environment.describing(request)
+        env["GIT_CEILING_DIRECTORIES"] = str(self.slot.work)
+        for name, material in request.used.items():
+            path = material.dependency.manifest.path
+            env[material.variable] = str(self.root / path if path else material.tree.root)
+            pins.append(PinFiles(name, env[material.variable], material.tree.files))
+        folders = [toolkit / "lib64", toolkit / "lib"] if toolkit else []
+        runtime = tuple(map(str, filter(Path.is_dir, folders)))
+        plain = RunEnvironment(str(self.root), env, {}, str(self.slot.work), tuple(pins), runtime)
+        return self.kind.environment(self, replace(plain, original=str(self.layout.original)))
+
+    def build(self, jobs: int) -> Build:
+        record, side = self.slot.record, self.environment
+        assert record
+        if not self.is_built:
+            stamps = rewrites.stamps(side.pins)
+            run = self._run(side, jobs)
+            record.issues = tuple(rewrites.edited(side.pins))
+            if run.code:
+                failed = base.failure(self.request, run)
+                record.state = "building" if run.timed_out else "failed"
+                self.slot.save(record)
+                return Build(self.request, BuildResult(failed, issues=record.issues))
+            record.issues += tuple(rewrites.rewritten(stamps, rewrites.stamps(side.pins)))
+            self._examine(record, run)
+        self.slot.save(record)  # which also marks it as used
+        libraries = (path for path in self._products(record) if _SHARED.search(path.name))
+        side = replace(side, made=tuple(os.path.relpath(path, self.slot.work) for path in libraries))
+        result = BuildResult(Result("passed"), record.artifacts, record.issues, record.use.unread)
+        return Build(self.request, result, side, self.is_built)
+
+    def placed(self, record: slots.Record) -> list[PinFiles]:
+        """Each pin where the build had it, which for one that it downloads is its own copy."""
+        roots = downloads.download_roots(
+            self.request.used, self.slot.work, [*map(os.fsdecode, record.outputs)]
+        )
+        return [replace(each, root=str(roots.get(each.name, each.root))) for each in self.environment.pins]
+
+    def _examine(self, record: slots.Record, run: process.Finished) -> None:
+        """Complete the record of a build that has succeeded."""
+        record.state, record.outputs, record.folders = "built", self.slot.outputs(), self.slot.folders()
+        outputs = [os.fsdecode(name) for name in record.outputs]
+        record.issues += tuple(downloads.issues(self.request.used, self.slot.work, outputs))
+        roots = {each.name: Path(each.root) for each in self.placed(record)}
+        record.artifacts = base.examine(self.request, run, self._products(record), roots)
+        self.kind.examine(self, record)
+        if self.before and self.before.key.pins == self.key.pins:
+            # What was not compiled again gave no warning again.
+            warnings = tuple(sorted({*self.before.artifacts.warnings, *record.artifacts.warnings}))
+            record.artifacts = replace(record.artifacts, warnings=warnings)
+
+    def _run(self, side: RunEnvironment, jobs: int) -> process.Finished:
+        build, logs, started = self.request.target.build, [], time.monotonic()
+        run = process.Finished(0, "")
+        if not build:
+            return run
+        is_tracked = self.kind.is_ninja and reuse.tracks_headers(self.request, True)
+        env = environment.for_build(self.request, self.slot.work, jobs, tracks_headers=is_tracked)
+        env |= {name: value for name, value in side.environment().items() if name != "PATH"}
+        env |= {"CPM_SOURCE_CACHE": str(self.slot.work / "cpm")} | environment.constraints(self.request)
+        with console.step(f"Building {self.request.title}") as step:
+            for argv in self.kind.commands(self):
+                left = max(1.0, values.seconds(build.timeout) - (time.monotonic() - started))
+                run = process.execute(argv, cwd=self.root, env=env, timeout=left, step=step)
+                logs.append(run.out)
+                if run.code:
+                    break
+        return run._replace(out="".join(logs), seconds=time.monotonic() - started)
+
+    def _products(self, record: slots.Record) -> list[Path]:
+        """What the build made, without CMake's probes and the packages that it only installed."""
+        outputs = (name for name in map(os.fsdecode, record.outputs) if name.startswith(f"{COPY}/"))
+        made = (self.slot.work / name for name in outputs if not _PROBE.search(name))
+        return self.kind.installed(self) or list(made)

@@ -1,0 +1,213 @@
+"""Building the built-in kernels against whichever dependencies hold the headers that they need."""
+
+import json
+import re
+import shlex
+import sys
+import sysconfig
+import zipfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path, PurePosixPath
+
+import gpuvendor.kernels
+from gpuvendor.checks import suite
+from gpuvendor.checks.sampling import Runner
+from gpuvendor.config.settings import Cell, Target
+from gpuvendor.environments.run import PinFiles, RunEnvironment
+from gpuvendor.errors import BadInput
+from gpuvendor.provenance import rewrites
+from gpuvendor.system import cache, console, files, process, tools, trees
+from gpuvendor.targets import base, environment, slots
+from gpuvendor.targets.base import Build, Builder, BuildRequest, Kind
+from gpuvendor.toolchains import Gpu
+from gpuvendor.verdict.results import Artifacts, BuildResult, Result
+from gpuvendor.worktree.materials import Material
+
+SOURCE = Path(gpuvendor.kernels.__file__).parent / "native"
+TIMEOUT = 3600
+
+# The files that fill each of CMake's variables. A header stands for the folder that it is included from.
+_CUDNN = {
+    "GV_CUDNN_FRONTEND_INCLUDE": [r"cudnn_frontend\.h"],
+    "GV_CUDNN_INCLUDE": [r"cudnn\.h"],
+    "GV_CUDNN_LIBRARY": [r"libcudnn\.so\.\d+"],
+    "GV_NVRTC_INCLUDE": [r"nvrtc\.h"],
+    "GV_NVRTC_LIBRARY": [r"libnvrtc\.so\.\d+"],
+}
+_SORT = {
+    "cuda": {"GV_CCCL_INCLUDES": [r"cub/version\.cuh", r"thrust/version\.h", "cuda/std/version"]},
+    "rocm": {"GV_ROCPRIM_INCLUDES": [r"rocprim/rocprim\.hpp"]},
+}
+_BUILD_WHEEL = (
+    "import json, sys, scikit_build_core.build as b; b.build_wheel(sys.argv[1], json.loads(sys.argv[2]))"
+)
+
+
+def _needs(cell: Cell, target: Target) -> dict[str, list[str]]:
+    portable = cell.backend == "rocm" or cell.options.get("GV_PORTABLE", "").upper() in (
+        "ON",
+        "1",
+        "TRUE",
+        "YES",
+    )
+    uses_cudnn = not portable and {"conv", "sdpa"} & set(target.suite)
+    return (_CUDNN if uses_cudnn else {}) | (_SORT[cell.backend] if "indexing" in target.suite else {})
+
+
+def supplies(cell: Cell, target: Target, material: Material) -> dict[str, str]:
+    """The variables that a dependency's files can fill in this cell."""
+    found, listing = {}, "\n".join(sorted(material.tree.files, key=len))
+    for variable, patterns in _needs(cell, target).items():
+        matches = [re.search(rf"(?m)^(.*/)?{pattern}$", listing) for pattern in patterns]
+        names = [match[0] if "LIBRARY" in variable else match[1] or "" for match in matches if match]
+        if len(names) == len(patterns):
+            found[variable] = ";".join(dict.fromkeys(str(material.tree.root / name) for name in names))
+    return found
+
+
+def _defines(request: BuildRequest) -> tuple[dict[str, str], dict[str, Material]]:
+    """CMake's variables, and the dependencies that they lead to."""
+    paths: dict[str, str] = {}
+    consumed: dict[str, Material] = {}
+    for name, material in request.used.items():
+        supplied = supplies(request.cell, request.target, material)
+        if twice := paths.keys() & supplied.keys():
+            raise BadInput(
+                f"gpuvendor.yaml: targets.{request.target_name}.uses: "
+                f"{name} and another both supply {min(twice)}",
+                "Keep one of them.",
+            )
+        paths |= supplied
+        consumed |= {name: material} if supplied else {}
+    toolchain = request.toolchain
+    settings = {
+        **dict.fromkeys([*_CUDNN, "GV_CCCL_INCLUDES", "GV_ROCPRIM_INCLUDES"], ""),
+        **toolchain.defines,
+        "GV_BACKEND": toolchain.backend,
+        "GV_FAMILIES": ";".join(request.target.suite),
+        "GV_CXX_FLAGS": shlex.join(request.cell.flags),
+        **({"GV_ROCM_ROOT": str(toolchain.root)} if toolchain.backend == "rocm" else {}),
+    }
+    return settings | request.cell.options | paths, consumed
+
+
+def _pins(consumed: Mapping[str, Material]) -> str:
+    def state(material: Material) -> dict[str, str | None]:
+        pin = material.dependency.pin
+        named = {} if material.swapped else {"version": pin.version, "commit": pin.commit}
+        return {"version": None, "commit": None, **named, "digest": material.tree.digest}
+
+    return json.dumps({name: state(material) for name, material in consumed.items()}, indent=1)
+
+
+def build(request: BuildRequest, jobs: int) -> Build:
+    defines, consumed = _defines(request)
+    versions = (
+        [version(name) for name in ("cmake", "scikit-build-core")],
+        sys.version,
+        sysconfig.get_platform(),
+    )
+    setup = files.key(
+        request.toolchain.identity,
+        request.cell.flags,
+        request.cell.options,
+        versions,
+        environment.inputs(every=False),
+    )
+    inputs = files.key(setup, trees.scan(SOURCE), defines, _pins(consumed))
+    with files.locked(cache.lock_file(f"suite-{inputs}"), "the same build"):
+        record = cache.claim("builds", inputs)
+        known = cache.load(record, tuple[str, Artifacts])
+        if known and (tree := trees.find(known[0])):
+            return _built(request, tree, known[1], consumed)._replace(cached=True)
+        made = cache.temporary()
+        run = _compile(
+            request,
+            defines,
+            consumed,
+            slots.BuildKey(inputs, files.key(defines), files.key(setup, SOURCE)),
+            made,
+            jobs,
+        )
+        if run.code:
+            return Build(request, BuildResult(base.failure(request, run)))
+        with zipfile.ZipFile(next(made.glob("*.whl"))) as wheel:
+            wheel.extractall(made / "site")
+        tree = trees.adopt(made)
+        roots = {name: material.tree.root for name, material in consumed.items()}
+        artifacts = base.examine(request, run, [tree.root / name for name in tree.files], roots)
+        built = _built(request, tree, artifacts, consumed)
+        assert built.environment
+        if issues := tuple(rewrites.edited(built.environment.pins)):
+            return built._replace(result=BuildResult(Result("passed"), artifacts, issues))
+        if not artifacts.unread:  # else a later run may have the means to read them
+            cache.store(record, (tree.name, artifacts))
+        return built
+
+
+def _compile(
+    request: BuildRequest,
+    defines: dict[str, str],
+    consumed: Mapping[str, Material],
+    key: slots.BuildKey,
+    out: Path,
+    jobs: int,
+) -> process.Finished:
+    with ExitStack() as stack, console.step(f"Building {request.title}") as step:
+        [slot] = slots.take(stack, f"suite-{key.setup}", [key], portable=True)
+        if not slot.record or not slot.is_intact():
+            files.remove(slot.work)
+        slot.save(slots.Record(key, "building"))
+        (slot.work / "pins.json").write_text(_pins(consumed))
+        # By content, since a new install of the tool may bring other sources with older times.
+        trees.mirror(SOURCE, trees.scan(SOURCE), slot.work / "source", trees.scan(slot.work / "source"))
+        defines = defines | {
+            "GV_PINS_FILE": str(slot.work / "pins.json"),
+            "CMAKE_MAKE_PROGRAM": tools.NINJA,
+        }
+        settings = {f"cmake.define.{name}": value for name, value in defines.items()}
+        settings["build-dir"] = str(slot.work / "build").replace("{", "{{").replace("}", "}}")
+        env = environment.for_build(request, slot.work, jobs, tracks_headers=True)
+        env |= {"CMAKE_GENERATOR": "Ninja", "CMAKE_EXECUTABLE": tools.CMAKE}
+        argv = [sys.executable, "-P", "-c", _BUILD_WHEEL, str(out), json.dumps(settings)]
+        run = process.execute(argv, cwd=slot.work / "source", env=env, timeout=TIMEOUT, step=step)
+        slot.save(slots.Record(key, "built", outputs=slot.outputs()))
+        return run if run.code else run._replace(seconds=base.work_seconds(slot.work / "build"))
+
+
+def _built(
+    request: BuildRequest, tree: trees.Tree, artifacts: Artifacts, consumed: Mapping[str, Material]
+) -> Build:
+    names = [PurePosixPath(name).name for material in consumed.values() for name in material.tree.files]
+    has_cudnn = any(name.startswith("libcudnn.so") for name in names)
+    jit_only = has_cudnn and not any(name.startswith("libcudnn_engines_precompiled") for name in names)
+    side = RunEnvironment(
+        cwd=str(tree.root),
+        env={"CUDNN_LIB_CONFIG": "GRAPH_JIT_ONLY"} if jit_only else {},
+        paths={"PYTHONPATH": (str(tree.root / "site"),)},
+        folder=str(tree.root),
+        pins=tuple(PinFiles(name, str(each.tree.root), each.tree.files) for name, each in consumed.items()),
+        cudnn_for=request.toolchain.versions["cuda"].partition(".")[0] if has_cudnn else "",
+    )
+    return Build(request, BuildResult(Result("passed"), artifacts), side, wheel=next(tree.root.glob("*.whl")))
+
+
+class Suite(Kind):
+    machine, makes_wheel = ("suite",), True
+
+    def stage(self, stack: ExitStack, requests: Sequence[BuildRequest]) -> list[Builder]:
+        return [partial(build, request) for request in requests]
+
+    def runner(
+        self, sides: Sequence[RunEnvironment], only: Sequence[str], step: console.Step, gpus: Sequence[Gpu]
+    ) -> Runner:
+        return suite.Suite(self.target, sides, only, step, gpus[0].memory)
+
+    def can_use(self, cell: Cell, material: Material) -> bool:
+        return bool(supplies(cell, self.target, material))
+
+    def is_spent(self, name: str) -> bool:
+        return name.endswith(".whl")

@@ -1,0 +1,87 @@
+"""From the results of trials to a report. Two trials are judged against each other; one is judged alone."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from gpuvendor.verdict import builds, decide, gates
+from gpuvendor.verdict.cases import Judged
+from gpuvendor.verdict.model import BLOCKING, CellReport, Finding, Report, Status
+from gpuvendor.verdict.plan import Plan
+from gpuvendor.verdict.results import COMMAND, TrialResult
+
+_FROM_BUNDLE = "it ran from a bundle: check that the known failures also fail where it was built"
+
+
+def judge(plan: Plan, results: Mapping[str, Sequence[TrialResult]]) -> Report:
+    """`results` has each cell's trials, the old one first."""
+    cells = [_Cell(plan, cell, results[cell.name]) for cell in plan.report.cells]
+    licence: Status = "regressed" if "licence" in plan.rules.block else "warning"
+    findings = [decide.unproved("", "", each.gate, each.detail, each.case) for each in plan.obstacles]
+    findings += [
+        Finding("", "", "static", f"licence/{change.name}/{file}", licence, "a licence file changed; read it")
+        for change in plan.report.changes
+        for file in change.licences
+    ]
+    findings += [replace(each, reproduce=_reproduce(plan, each)) for cell in cells for each in cell.findings]
+    report = replace(plan.report, findings=tuple(findings), cells=tuple(cell.report for cell in cells))
+    return decide.conclude(report, alone=plan.alone)
+
+
+class _Cell:
+    def __init__(self, plan: Plan, cell: CellReport, trials: Sequence[TrialResult]) -> None:
+        self.plan, self.trials, new = plan, trials, trials[-1]
+        self.report = replace(cell, toolchain=new.toolchain, gpu=new.gpu, driver=new.driver, notes=new.notes)
+        self.findings: list[Finding] = []
+        for target, required in cell.required.items():
+            moved = plan.moved[cell.name][target]
+            for gate in (gate for gate in plan.gates[target] if gate not in required):
+                self._add(target, gate, [Judged("", "not-required", "not asked for")])
+            if target in new.targets:
+                self._target(target, required, moved)
+            elif required:
+                self.findings += [decide.unproved(cell.name, target, gate, new.obstacle) for gate in required]
+                self._cover(moved)  # so that the toolchain is the one gap
+        if any(each.status == "known" and new.targets[each.target].built_in for each in self.findings):
+            self.report = replace(self.report, notes=(*new.notes, _FROM_BUNDLE))
+
+    def _add(self, target: str, gate: str, judged: Iterable[Judged]) -> None:
+        self.findings += [
+            Finding(self.report.name, target, gate, case, status, detail, log=log, measure=measure)
+            for case, status, detail, log, measure in judged
+        ]
+
+    def _cover(self, names: Iterable[str]) -> None:
+        self.report = replace(self.report, covers=tuple(dict.fromkeys([*self.report.covers, *names])))
+
+    def _target(self, target: str, required: Sequence[str], moved: Sequence[str]) -> None:
+        sides, rules = [trial.targets[target] for trial in self.trials], self.plan.rules
+        built = builds.Builds(sides, required)
+        self._add(target, "build", built.judged())
+        self._cover(name for name in moved if name not in built.bypassed)
+        held = {name: pin for name, pin in built.pins.items() if not pin.moved}
+        labels = {name: "a local folder" if pin.swapped else pin.label for name, pin in held.items()}
+        self.report = replace(self.report, pins=self.report.pins | labels)
+        if change := built.change(target):
+            self.report = replace(self.report, builds=(*self.report.builds, change))
+            self._add(target, "static", builds.spills(change, rules, self.report.backend))
+        for gate in (gate for gate in required if gate != "build"):
+            if gate in sides[-1].checks:
+                checked = (each for each in self.findings if each.gate in ("smoke", "perf"))
+                is_unsafe = any(each.status in BLOCKING for each in checked)
+                self._add(target, gate, gates.judge(gate, sides, rules, is_unsafe))
+            else:
+                why = self.trials[-1].obstacle if built.is_sound else built.obstacle
+                self._add(target, gate, [Judged("", "not-run", why)])
+
+
+def _reproduce(plan: Plan, finding: Finding) -> str:
+    if finding.status not in (*BLOCKING, "undecided", "known", "flaky"):
+        return ""
+    argv = ["gpuvendor", *plan.command, "--cell", finding.cell, "--target", finding.target]
+    if finding.gate in ("smoke", "perf") and finding.case != COMMAND:
+        argv.append(f"--case={finding.case}")
+    if not plan.alone:
+        argv += ["--require", "build" if finding.gate == "static" else finding.gate]
+    return shlex.join(argv)

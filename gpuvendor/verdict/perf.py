@@ -1,0 +1,152 @@
+"""The perf gate's rule: which cases are shown to be within the gate or past it, and which need more runs."""
+
+import itertools
+import math
+import statistics as plain
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from gpuvendor.verdict import cases, statistics
+from gpuvendor.verdict.cases import Judged
+from gpuvendor.verdict.model import Measure, Metric, Status
+from gpuvendor.verdict.plan import Rules
+from gpuvendor.verdict.results import COMMAND, Result, Results, Run
+
+BATCH = 6  # pairs of processes between two looks at the data
+# Below these, a ratio says more about the clock and the allocator than about the pin.
+FLOORS: dict[Metric, float] = {"time": 1e-15, "host": 1e-15, "plan": 1e-3, "workspace": 4096}
+
+
+@dataclass
+class _Series:
+    metric: Metric
+    limit: float
+    old: list[float] = field(default_factory=list)
+    new: list[float] = field(default_factory=list)
+    suspected_at: int | None = None  # the pairs after this many are the confirmation
+    status: Status = "undecided"
+
+    def interval(self, count: int, start: int = 0) -> statistics.Interval:
+        floor = FLOORS[self.metric]
+        pairs = zip(self.old[start:], self.new[start:], strict=True)
+        return statistics.interval([math.log(max(new, floor) / max(old, floor)) for old, new in pairs], count)
+
+    def look(self, count: int) -> None:
+        if len(self.old) < BATCH:
+            return
+        whole = self.interval(count)
+        if whole.high <= self.limit * (1 + 1e-12):
+            self.status = "improved" if whole.high < 1 / self.limit else "passed"
+        elif self.suspected_at is None:
+            self.suspected_at = len(self.old) if whole.low > self.limit else None
+        elif len(self.old) >= self.suspected_at + BATCH:
+            fresh = self.interval(1, self.suspected_at)  # this case was chosen beforehand, so it stands alone
+            self.status = "regressed" if min(whole.low, fresh.low) > self.limit else "undecided"
+
+    @property
+    def looks_slow(self) -> bool:
+        return self.interval(1).ratio > self.limit
+
+    def judged(self, case: str, count: int, stopped: str) -> Judged:
+        ratio, low, high = self.interval(count)
+        old, new = plain.median(self.old), plain.median(self.new)
+        measure = Measure(self.metric, old, new, ratio, low, min(high, 1e6), self.limit, len(self.old))
+        noise = f"noise hides the answer: the {self.metric} ratio is between {low:.3f} and {measure.high:.3f}"
+        details: dict[Status, str] = {
+            "undecided": f"{noise} after {len(self.old)} pairs; {stopped}",
+            "regressed": f"{self.metric} is {ratio - 1:+.1%}, confirmed in fresh processes",
+        }
+        return Judged(case, self.status, details.get(self.status, ""), measure=measure)
+
+
+class Samples:
+    """The sampler feeds this to learn whether it has enough, and `judge` feeds it the same runs again."""
+
+    def __init__(self, rules: Rules, is_unsafe: bool) -> None:
+        self.rules, self.is_unsafe = rules, is_unsafe
+        self.series: dict[tuple[str, Metric], _Series] = {}
+        self.wanted: tuple[str, ...] | None = None
+        self.grown: set[tuple[str, Metric]] = set()
+
+    def add(self, old: Results, new: Results) -> None:
+        for case, before in old.items():
+            after = new[case].metrics if case in new else {}
+            for metric in filter(after.__contains__, before.metrics):
+                series = self.series.setdefault((case, metric), _Series(metric, self.rules.limits[metric]))
+                if series.status == "undecided":
+                    series.old.append(before.metrics[metric])
+                    series.new.append(after[metric])
+                    self.grown.add((case, metric))
+
+    def look(self) -> bool:
+        """Settle what can be settled, and say whether a new suspicion waits to be confirmed.
+
+        A case that has stopped giving times is not asked for again. Once the bump is known to be unsafe,
+        only those are that may be further regressions.
+        """
+        for key in self.grown:
+            self.series[key].look(len(self.series))
+        live = {key: each for key, each in self.series.items() if key in self.grown}
+        live = {key: each for key, each in live.items() if not self.rules.excuse(key[0])}
+        self.is_unsafe |= any(series.status == "regressed" for series in live.values())
+        unsettled = {
+            key: series
+            for key, series in live.items()
+            if series.status == "undecided" and (series.looks_slow or not self.is_unsafe)
+        }
+        self.wanted, self.grown = tuple(dict.fromkeys(case for case, _ in unsettled)), set()
+        return any(series.suspected_at == len(series.old) for series in unsettled.values())
+
+
+def judge(sides: Sequence[Sequence[Run]], rules: Rules, is_unsafe: bool = False) -> Iterator[Judged]:
+    names = dict.fromkeys(case for runs in sides for run in runs for case in run.cases)
+    if len(sides) == 1:
+        yield from (judged for case in names for judged in _alone(case, sides[0]))
+        return
+    yield from _faults({case: [_outcome(case, runs) for runs in sides] for case in names})
+    samples = Samples(rules, is_unsafe)
+    for _, batch in itertools.groupby(zip(*sides, strict=True), lambda pair: pair[0].batch):
+        for old, new in batch:
+            samples.add(old.cases, new.cases)
+        samples.look()
+    stopped = "use a quieter machine, or raise gate.time_budget"
+    stopped = "the verdict was known already" if samples.is_unsafe else stopped
+    for (case, _), series in samples.series.items():
+        yield series.judged(case, len(samples.series), stopped)
+
+
+def _outcome(case: str, runs: Sequence[Run]) -> Result | None:
+    """One result for all of a case's runs at one pin."""
+    absent = Result("passed") if case == COMMAND else None
+    asked = (run for run in runs if run.wanted is None or case in (*run.wanted, COMMAND))
+    seen = [run.cases.get(case, absent) for run in asked]
+    faults = [each for each in seen if each and each.outcome != "passed"]
+    if not any(each and each.outcome == "passed" for each in seen):
+        return faults[0] if faults else None
+    if faults:
+        return replace(faults[0], outcome="flaky")
+    return Result("flaky", "some runs did not report it") if None in seen else Result("passed")
+
+
+def _faults(outcomes: dict[str, list[Result | None]]) -> Iterator[Judged]:
+    """The cases that did not give a time in every run."""
+    crashed = COMMAND in outcomes and cases.judge(COMMAND, *outcomes[COMMAND]).status == "regressed"
+    for case, (old, new) in outcomes.items():
+        if new is None and (old is None or crashed):
+            continue
+        judged = cases.judge(case, old, new)
+        if judged.status == "fixed":
+            yield Judged(case, "added", "it gave no time at the old pin, so there is nothing to compare")
+        elif judged.status != "passed":
+            yield judged
+
+
+def _alone(case: str, runs: Sequence[Run]) -> Iterator[Judged]:
+    if (result := _outcome(case, runs)) and result.outcome != "passed":
+        yield cases.judge_alone(case, result)
+    timed = [run.cases[case].metrics for run in runs if case in run.cases and run.cases[case].metrics]
+    for metric in timed[0] if timed else ():
+        middle = plain.median(each[metric] for each in timed)
+        yield Judged(case, "passed", measure=Measure(metric, None, middle))

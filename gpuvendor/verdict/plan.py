@@ -1,0 +1,42 @@
+"""What a run set out to show, and the project's rules for judging it."""
+
+import fnmatch
+
+from msgspec import Struct
+
+from gpuvendor.verdict.model import Metric, Report
+
+
+def matches(case: str, glob: str) -> bool:
+    """A case's own name matches it too, though it may hold brackets."""
+    return case == glob or fnmatch.fnmatchcase(case, glob)
+
+
+class Rules(Struct, frozen=True):
+    limits: dict[Metric, float]  # the largest ratio of new to old
+    seconds: float  # for which one gate may go on sampling
+    ignore: dict[str, str] = {}
+    block: tuple[str, ...] = ()
+
+    def excuse(self, case: str) -> str | None:
+        """Why the project ignores this case, if it does."""
+        reasons = (why or "no reason given" for glob, why in self.ignore.items() if matches(case, glob))
+        return next(reasons, None)
+
+
+class Obstacle(Struct, frozen=True):
+    """Something that no trial can settle, such as a patch that does not apply."""
+
+    case: str
+    detail: str
+    gate: str = "build"
+
+
+class Plan(Struct, frozen=True):
+    report: Report  # the changes, and each cell's required gates; no findings yet
+    rules: Rules
+    gates: dict[str, tuple[str, ...]] = {}  # all that each target has
+    moved: dict[str, dict[str, tuple[str, ...]]] = {}  # by cell and target, the moved pins that it uses
+    obstacles: tuple[Obstacle, ...] = ()
+    command: tuple[str, ...] = ()  # what would run it again, without its options
+    alone: bool = False  # there is one trial, with nothing to compare it to

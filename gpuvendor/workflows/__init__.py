@@ -1,0 +1,1 @@
+"""bump, compare, verify, bisect and local work. They differ only in which trials they ask for."""

@@ -1,0 +1,150 @@
+"""Choosing new pins, judging them and, on evidence, moving to them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gpuvendor import sources
+from gpuvendor.config import project as projects
+from gpuvendor.config.manifest import Pin
+from gpuvendor.config.project import Project
+from gpuvendor.errors import BadInput, Failure
+from gpuvendor.report import merge, message
+from gpuvendor.sources.choice import Choice
+from gpuvendor.system import console
+from gpuvendor.trials import changes, checkout, trial
+from gpuvendor.trials.scope import Scope
+from gpuvendor.trials.trial import Question
+from gpuvendor.verdict import decide
+from gpuvendor.verdict.model import Report, Tried
+from gpuvendor.workflows import comparison
+from gpuvendor.workflows.comparison import Comparison
+from gpuvendor.worktree import journal, moves, staging, survey
+
+
+class Request(NamedTuple):
+    to: Mapping[str, str] = {}
+    swaps: Sequence[str] = ()
+    dry_run: bool = False
+    commit: bool = False
+    accept: str | None = None
+    newest_safe: bool = False
+
+
+def _up_to_date(project: Project, names: Sequence[str], notes: Sequence[str]) -> Report:
+    pins = ", ".join(f"{name} {project.dependency(name).pin.label}" for name in names)
+    return Report(
+        verdict="up-to-date",
+        reason=f"nothing newer is allowed than {pins}",
+        notes=tuple(notes),
+        project=checkout.origin(project),
+    )
+
+
+def together(project: Project, names: Sequence[str], request: Request, scope: Scope) -> Report:
+    if request.commit:
+        staging.refuse_to_commit(project)
+    if request.newest_safe:
+        return _newest_safe(project, names[0], request, scope)
+    wanted: dict[str, tuple[Pin, Pin]] = {}
+    notes: list[str] = []
+    for dependency in project.select(names):
+        choice = Choice(sources.upstream(project, dependency))
+        if ref := request.to.get(dependency.name):
+            pin: Pin | None = trial.resolve(project, dependency, ref)
+            choice.notes += choice.upstream.moved_tag(dependency.pin) if pin == dependency.pin else ()
+        else:
+            pin = next(choice.candidates(), None)
+        notes += [f"{dependency.name}: {note}" for note in choice.notes]
+        if pin and not pin.is_same(dependency.pin):
+            wanted[dependency.name] = dependency.pin, pin
+    if not wanted:
+        report = _up_to_date(project, names, notes)
+        return replace(report, reason="the pin is there already") if request.to else report
+    return _attempt(Comparison(project, request.swaps), wanted, request, scope, notes)
+
+
+def _attempt(
+    compared: Comparison,
+    wanted: Mapping[str, tuple[Pin, Pin]],
+    request: Request,
+    scope: Scope,
+    notes: Sequence[str],
+) -> Report:
+    project, question = compared.project, compared.question(wanted)
+    if isinstance(question, Question) and not request.dry_run:
+        _plan(project, question)  # to refuse now what would be refused after the trials
+    report = comparison.answer(project, question, scope)
+    report = replace(report, notes=(*notes, *report.notes))
+    if (
+        request.dry_run
+        or isinstance(question, Report)
+        or (report.verdict != "safe" and request.accept is None)
+    ):
+        return report
+    now = projects.load(project.root)
+    if now.dependencies != project.dependencies or now.settings != project.settings:
+        raise BadInput("a manifest or gpuvendor.yaml was edited while the trials ran", "Run it again.")
+    report = replace(report, applied=True, accepted=None if report.verdict == "safe" else request.accept)
+    journal.apply(now, _plan(now, question), message.render(report) if request.commit else None)
+    return report
+
+
+def _plan(project: Project, question: Question) -> list[moves.Move]:
+    gitlinks, planned = project.repository.gitlinks() if project.repository else {}, []
+    for name, new in question.new.moved.items():
+        dependency, old = project.dependencies[name], question.trials[0].moved[name]
+        if disagreements := survey.disagreements(project, dependency, gitlinks, new.dependency.pin):
+            raise BadInput(
+                disagreements[0], f"Bump to that version with --to, or undo it with `gpuvendor sync {name}`."
+            )
+        moves.refuse_to_lose_work(project, dependency, [old.tree.files, new.tree.files], deletions=True)
+        planned.append(moves.plan(project, dependency, new))
+    return planned
+
+
+def _newest_safe(project: Project, name: str, request: Request, scope: Scope) -> Report:
+    """Newest first, with no bisection: a bad release says nothing of the one before it or after it."""
+    dependency, compared = project.dependency(name), Comparison(project, request.swaps)
+    choice = Choice(sources.upstream(project, dependency))
+    tried: list[Tried] = []
+    reports: list[Report] = []
+    for pin in choice.candidates():
+        wanted = {name: (dependency.pin, pin)}
+        try:
+            compared.question(wanted)
+        except BadInput as error:
+            report = comparison.unanswerable(project, wanted, "fetch", error.cause)
+        else:
+            report = _attempt(compared, wanted, request, scope, ())
+        console.note(f"{name} {pin.label}: {report.verdict}: {report.reason}")
+        tried.append(Tried(name, changes.state(pin), report.verdict, report.reason))
+        reports.append(report)
+        if report.verdict == "safe" or decide.would_recur(report):
+            break
+    notes = [f"{name}: {note}" for note in choice.notes]
+    if not reports:
+        return _up_to_date(project, [name], notes)
+    shown = reports[-1] if reports[-1].verdict == "safe" else reports[0]
+    return replace(shown, tried=tuple(tried), notes=(*notes, *shown.notes))
+
+
+def each_alone(project: Project, request: Request, scope: Scope) -> Report:
+    """One after another, each on top of those that moved before it."""
+
+    def reports() -> Iterator[tuple[str, Report]]:
+        for dependency in project.select([]):
+            now = projects.load(project.root)
+            try:
+                yield dependency.name, together(now, [dependency.name], request, scope)
+            except Failure as failure:
+                if now.journal.exists() or isinstance(failure, staging.NotCommitted):
+                    raise
+                why = f"{dependency.name}: {failure.cause}. {failure.remedy}"
+                yield dependency.name, comparison.unanswerable(now, {}, dependency.name, why)
+
+    if request.commit:
+        staging.refuse_to_commit(project)
+    pins = {name: changes.state(dependency.pin) for name, dependency in project.dependencies.items()}
+    return merge.of_dependencies(dict(reports()), pins)

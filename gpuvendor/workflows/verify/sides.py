@@ -1,0 +1,102 @@
+"""The two trials of `verify`. In each cell the old side has what the base had there, where it had it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gpuvendor.config.project import Dependency, Project
+from gpuvendor.config.settings import Cell
+from gpuvendor.trials.checkout import Checkout
+from gpuvendor.trials.trial import Pins, Trial, resolve
+from gpuvendor.workflows.verify.difference import Difference
+from gpuvendor.workflows.verify.stated import Stated, same_files
+from gpuvendor.worktree.materials import Material
+
+Pair = tuple[Material, Material]
+
+
+class Plan(NamedTuple):
+    moves: dict[tuple[str, str], Pair]  # by dependency and cell
+    shown: dict[str, Pair]  # the move that the report leads with: the manifest's, or else the first cell's
+    notes: list[str]
+    unjudged: list[str]  # dependencies whose manifest's move would pass on the evidence for a cell's
+
+
+def plan(
+    project: Project, differences: Mapping[str, Difference], cell_pins: Mapping[str, Mapping[str, str]]
+) -> Plan:
+    made, settings = Plan({}, {}, [], []), project.settings
+    for name, found in differences.items():
+        own = (found.old_material(project), found.new.material(project)) if found.moved else None
+        judged: list[Pair] = []
+        for cell_name, cell in settings.cells.items():
+            was, now = cell_pins[cell_name].get(name), cell.pins.get(name)
+            used = any(name in target.uses for target in settings.targets_in(cell_name).values())
+            if not (pair := _in_cell(project, found, was, now) if now or (was and used) else own):
+                continue
+            made.moves[name, cell_name] = pair
+            judged += [pair] * used
+            if pair is not own:
+                old, new = (material.dependency.pin.label for material in pair)
+                made.notes.append(f"in the cell {cell_name}, {name} goes from {old} to {new}")
+                made.shown.setdefault(name, pair)
+        if own:
+            made.shown[name] = own
+        if own and judged and not any(pair is own for pair in judged):
+            made.unjudged.append(name)
+    return made
+
+
+def _in_cell(project: Project, found: Difference, was: str | None, now: str | None) -> Pair | None:
+    if was == now and found.old.recipe == found.new.recipe:
+        return None
+    old, new = (
+        side.at(resolve(project, side.dependency, ref)) if ref else side
+        for side, ref in ((found.old, was), (found.new, now))
+    )
+    return None if same_files(old, new) else (old.material(project), new.material(project))
+
+
+class Held(Pins):
+    """What is the same on both sides. A pin may move in one cell and be held in another."""
+
+    def __init__(self, project: Project, plan: Plan) -> None:
+        super().__init__(project)
+        self.plan = plan
+
+    def move(self, name: str, cell: Cell) -> Pair | None:
+        cells = self.project.settings.cells
+        # Two cells may be equal today and have differed at the base. The default cell is made on each use.
+        cell_name = next((each for each in cells if cells[each] is cell), next(iter(cells)))
+        return self.plan.moves.get((name, cell_name))
+
+    def is_overridden(self, name: str, cell: Cell) -> bool:
+        return not self.move(name, cell)
+
+
+class New(Trial):
+    def __init__(self, held: Held, checkout: Checkout) -> None:
+        super().__init__(held, checkout, {name: new for name, (_, new) in held.plan.shown.items()})
+        self.held = held
+
+    def material(self, name: str, cell: Cell) -> Material:
+        return move[1] if (move := self.held.move(name, cell)) else self.held.material(name, cell)
+
+
+class Old(Trial):
+    def __init__(self, held: Held, checkout: Checkout, removed: Mapping[str, Stated]) -> None:
+        super().__init__(held, checkout, {name: old for name, (old, _) in held.plan.shown.items()})
+        self.held, self.removed = held, removed
+
+    def material(self, name: str, cell: Cell) -> Material:
+        """A case that misses a folder here would fail on both sides, and hide what the move does to it."""
+        if move := self.held.move(name, cell):
+            return move[0]
+        if name in self.removed:
+            return self.removed[name].material(self.checkout.project)
+        material = self.held.material(name, cell)
+        earlier = self.checkout.stated.get(name, material.dependency)
+        keys = ("vendor", "path", "also_pinned_in")
+        placed = material.dependency.changed(**{key: getattr(earlier.manifest, key) for key in keys})
+        if placed == material.dependency:
+            return material  # reports tell a held pin by its being one object on both sides
+        return material._replace(dependency=Dependency(name, earlier.file, placed.manifest))
