@@ -44,7 +44,7 @@ Outcome = list[tuple[str, str]]  # each metric's case and status
 
 
 def compare(sample: Callable, gate: Gate) -> list[perf.Judged]:
-    """The perf gate on made-up times. `sample` yields pairs, each side with a case's metrics or its Result."""
+    """The perf gate on made-up times. `sample` yields pairs, each with metrics or a Result by case."""
 
     def results(side: dict) -> dict:
         return {

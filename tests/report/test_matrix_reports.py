@@ -62,7 +62,7 @@ def test_safe_needs_every_cell_and_every_gate(pull, cells, tmp_path):
     assert (gap["cell"], gap["gate"]) == ("plain", "smoke")
     pull.run("report", built, strict, compiles, "--require", "smoke", code=3)
     assert (
-        "not run everywhere: smoke" in pull.run("report", built, strict, compiles, "--require", "build").out
+        "smoke tests did not run" in pull.run("report", built, strict, compiles, "--require", "build").out
     )
 
 

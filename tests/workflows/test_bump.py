@@ -67,7 +67,7 @@ def test_a_downgrade_is_stated(project, upstream):
 def test_require_build_says_what_did_not_run(app):
     run = app.run("bump", "lib", "--require", "build", "--json")
     assert [finding["gate"] for finding in run.findings("not-required")] == ["smoke"]
-    assert "not run everywhere: smoke" in run.json["reason"]
+    assert "smoke tests did not run" in run.json["reason"]
 
 
 @pytest.mark.parametrize(
