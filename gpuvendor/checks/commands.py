@@ -55,11 +55,8 @@ class Commands:
         argv = shell(check.run) if check.run else _ctest(check, side, result, self.only)
         run = process.execute(argv, cwd=Path(side.cwd), env=env, timeout=values.seconds(check.timeout))
         folders = (side.cwd, tempfile.gettempdir())
-        if (
-            run.code
-            and "No space left" in run.out
-            and any(shutil.disk_usage(at).free < _FULL_BELOW for at in folders)
-        ):
+        is_blamed = run.code and "No space left" in run.out
+        if is_blamed and any(shutil.disk_usage(at).free < _FULL_BELOW for at in folders):
             raise EnvironmentFault(
                 "the disk filled up during a check", "Free some space; see `gpuvendor cache`."
             )

@@ -1,14 +1,8 @@
 """`gpuvendor bench`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from gpuvendor.cli import options
-
-if TYPE_CHECKING:
-    from gpuvendor.trials.scope import Scope
-    from gpuvendor.verdict.model import Report
 
 
 @click.command("bench")
@@ -16,10 +10,9 @@ if TYPE_CHECKING:
 @click.option("--require", type=click.Choice(["build", "perf"]), help="Run no gate after this one.")
 @options.reporting
 @options.scoped
-def command(swaps: tuple[str, ...], scope: "Scope") -> "Report":
+def command(swaps: tuple[str, ...], scope: "options.Scope") -> "options.Report":
     """Build at the current pins, and time the perf cases."""
     from gpuvendor.workflows import local
-    from gpuvendor.worktree import workspace
 
     scope = scope._replace(require=scope.require or "perf", skip_smoke=True)
-    return local.run(workspace.for_reading(), "bench", scope, swaps)
+    return local.run(options.project(), "bench", scope, swaps)

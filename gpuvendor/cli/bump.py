@@ -1,15 +1,11 @@
 """`gpuvendor bump`."""
 
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from gpuvendor.cli import options
-
-if TYPE_CHECKING:
-    from gpuvendor.trials.scope import Scope
-    from gpuvendor.verdict.model import Report
 
 
 def _refs(names: tuple[str, ...], given: tuple[str, ...]) -> dict[str, str]:
@@ -32,13 +28,10 @@ def _refs(names: tuple[str, ...], given: tuple[str, ...]) -> dict[str, str]:
 @click.option("--dry-run", is_flag=True, help="Judge, and change nothing.")
 @click.option("--commit", is_flag=True, help="Commit the move, and nothing else.")
 @click.option("--accept", metavar="REASON", help="Move the pin whatever the verdict, and record why.")
-@options.swaps
-@options.require
-@options.reporting
-@options.scoped
+@options.comparing
 def command(
-    names: tuple[str, ...], to: tuple[str, ...], every: bool, scope: "Scope", **asked: Any
-) -> "Report":
+    names: tuple[str, ...], to: tuple[str, ...], every: bool, scope: "options.Scope", **asked: Any
+) -> "options.Report":
     """Judge a move to newer versions, together, and if it is safe apply and stage it."""
     from gpuvendor.workflows import bump
     from gpuvendor.worktree import workspace

@@ -1,15 +1,10 @@
 """`gpuvendor bundle`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from gpuvendor.cli import options
-
-if TYPE_CHECKING:
-    from gpuvendor.trials.scope import Scope
-    from gpuvendor.verdict.model import Report
 
 
 @click.group("bundle")
@@ -34,18 +29,22 @@ def command() -> None:
 @options.require
 @options.scoped
 def pack(
-    move: tuple[str, ...], base: str | None, output: Path, thin: bool, swaps: tuple[str, ...], scope: "Scope"
+    move: tuple[str, ...],
+    base: str | None,
+    output: Path,
+    thin: bool,
+    swaps: tuple[str, ...],
+    scope: "options.Scope",
 ) -> None:
     """Build both sides of a move, with no GPU, into one file. The verdict comes when the file is run."""
     from gpuvendor.system import console
     from gpuvendor.workflows import bundles, comparison, verify
-    from gpuvendor.worktree import workspace
 
     if len(move) != (3 if base is None else 0) or (swaps and not move):
         raise click.UsageError("Give NAME OLD NEW, or give --base REV and no --with.")
     if not output.parent.is_dir() or (output.exists() and not output.is_file()):
         raise click.BadParameter("Name a plain file, in a folder that exists.", param_hint="--output")
-    project = workspace.for_reading()
+    project = options.project()
     question = (
         comparison.of_refs(project, move[0], move[1], move[2], swaps)
         if base is None
@@ -63,7 +62,7 @@ def pack(
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @options.offline
 @options.reporting
-def run(file: Path) -> "Report":
+def run(file: Path) -> "options.Report":
     """Run a bundle's checks, and give the verdict. It needs no project and no compiler."""
     from gpuvendor.workflows import bundles
 

@@ -14,9 +14,8 @@ def command(base: str | None) -> None:
     import json
 
     from gpuvendor.system import console
-    from gpuvendor.worktree import workspace
 
-    project = workspace.for_reading()
+    project = options.project()
     cells = project.settings.cells
     if base is not None:
         from gpuvendor.workflows import verify

@@ -10,7 +10,8 @@ import click
 if TYPE_CHECKING:
     from gpuvendor.config.manifest import Pin
     from gpuvendor.config.project import Project
-    from gpuvendor.verdict.model import Report
+    from gpuvendor.trials.scope import Scope as Scope
+    from gpuvendor.verdict.model import Report as Report
 
 Command = Callable[..., Any]
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
@@ -18,11 +19,11 @@ Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
 def _completing(names: "Callable[[Project], Iterable[str]]") -> Completer:
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-        from gpuvendor.config import project
+        from gpuvendor.config.project import load
         from gpuvendor.errors import Failure
 
         try:
-            return [name for name in names(project.load(Path.cwd())) if name.startswith(typed)]
+            return [name for name in names(load(Path.cwd())) if name.startswith(typed)]
         except Failure:
             return []
 
@@ -133,6 +134,16 @@ def reporting(command: Command) -> Command:
         return 0 if report.accepted is not None else EXIT_CODES[report.verdict]
 
     return run
+
+
+def comparing(command: Command) -> Command:
+    return swaps(require(reporting(scoped(command))))
+
+
+def project() -> "Project":
+    from gpuvendor.worktree import workspace
+
+    return workspace.for_reading()
 
 
 def print_json(document: dict[str, object]) -> None:

@@ -13,9 +13,8 @@ def command(names: tuple[str, ...], as_json: bool) -> int:
     """List the newest version that each policy allows. An upstream that fails does not hide the others."""
     from gpuvendor.sources import choice
     from gpuvendor.system import console
-    from gpuvendor.worktree import workspace
 
-    project = workspace.for_reading()
+    project = options.project()
     found = choice.newest_of(project, project.select(names))
     if as_json:
         listed = [

@@ -1,14 +1,8 @@
 """`gpuvendor test`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from gpuvendor.cli import options
-
-if TYPE_CHECKING:
-    from gpuvendor.trials.scope import Scope
-    from gpuvendor.verdict.model import Report
 
 
 @click.command("test")
@@ -16,9 +10,8 @@ if TYPE_CHECKING:
 @click.option("--require", type=click.Choice(["build", "smoke"]), help="Run no gate after this one.")
 @options.reporting
 @options.scoped
-def command(swaps: tuple[str, ...], scope: "Scope") -> "Report":
+def command(swaps: tuple[str, ...], scope: "options.Scope") -> "options.Report":
     """Build at the current pins, and run the smoke gate."""
     from gpuvendor.workflows import local
-    from gpuvendor.worktree import workspace
 
-    return local.run(workspace.for_reading(), "test", scope._replace(require=scope.require or "smoke"), swaps)
+    return local.run(options.project(), "test", scope._replace(require=scope.require or "smoke"), swaps)

@@ -1,14 +1,8 @@
 """`gpuvendor verify`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from gpuvendor.cli import options
-
-if TYPE_CHECKING:
-    from gpuvendor.trials.scope import Scope
-    from gpuvendor.verdict.model import Report
 
 
 @click.command("verify")
@@ -16,10 +10,9 @@ if TYPE_CHECKING:
 @options.require
 @options.reporting
 @options.scoped
-def command(base: str, scope: "Scope") -> "Report":
+def command(base: str, scope: "options.Scope") -> "options.Report":
     """Judge whatever pins differ from a revision: the check for a pull request."""
     from gpuvendor.workflows import comparison, verify
-    from gpuvendor.worktree import workspace
 
-    project = workspace.for_reading()
+    project = options.project()
     return comparison.answer(project, verify.question(project, base), scope)

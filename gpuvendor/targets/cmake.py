@@ -25,9 +25,6 @@ def _build_dir(scratch: Scratch) -> Path:
 class CMake(Own):
     is_ninja = True
 
-    def commands(self, scratch: Scratch) -> Iterator[process.Argv]:
-        return _commands(scratch)
-
     def environment(self, scratch: Scratch, plain: RunEnvironment) -> RunEnvironment:
         return replace(plain, env=plain.env | {"GPUVENDOR_BUILD_DIR": str(_build_dir(scratch))})
 
@@ -38,39 +35,33 @@ class CMake(Own):
     def is_spent(self, name: str) -> bool:
         return "/CMakeFiles/" in name and name.endswith(".o")
 
-
-def _commands(scratch: Scratch) -> Iterator[process.Argv]:
-    request, root, folder = scratch.request, scratch.root, _build_dir(scratch)
-    build, rules = request.target.build, folder / "CMakeFiles/rules.ninja"
-    assert build
-    if is_inherited := scratch.keep is Keep.OBJECTS:
-        # Ninja knows what each object was compiled from. It does not know what a configure check, a
-        # custom command or a linker's -l read, so those run again.
-        (folder / "CMakeCache.txt").unlink(missing_ok=True)
-        if blind := _BLIND_RULE.findall(rules.read_text(errors="replace") if rules.exists() else ""):
-            yield [tools.NINJA, "-C", folder, "-t", "clean", "-r", *blind]
-    defines = {
-        **({} if build.preset else {"CMAKE_BUILD_TYPE": "Release"}),
-        "CMAKE_MAKE_PROGRAM": tools.NINJA,
-        "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",  # so that a bundle runs wherever it is unpacked
-        **request.toolchain.defines,
-        **{
-            f"FETCHCONTENT_SOURCE_DIR_{name.upper()}": str(material.tree.root)
-            for name, material in request.used.items()
-            if material.swapped and downloads.is_downloaded(material)
-        },
-        **build.options,
-        **request.cell.options,
-    }
-    preset = [f"--preset={build.preset}"] if build.preset else []
-    where: list[str | Path] = ["-S", root / (build.cmake or "."), "-B", folder, "-G", "Ninja"]
-    yield [
-        tools.CMAKE,
-        *where,
-        *preset,
-        "--no-warn-unused-cli",
-        *(f"-D{name}={value}" for name, value in defines.items()),
-    ]
-    # Ninja settles what is stale before it starts, so it misses a header that a custom target then rewrites.
-    for _ in range(2 if is_inherited else 1):
-        yield [tools.CMAKE, "--build", folder]
+    def commands(self, scratch: Scratch) -> Iterator[process.Argv]:
+        request, root, folder = scratch.request, scratch.root, _build_dir(scratch)
+        build, rules = request.target.build, folder / "CMakeFiles/rules.ninja"
+        assert build
+        if is_inherited := scratch.keep is Keep.OBJECTS:
+            # Ninja knows what each object was compiled from. It does not know what a configure check, a
+            # custom command or a linker's -l read, so those run again.
+            (folder / "CMakeCache.txt").unlink(missing_ok=True)
+            if blind := _BLIND_RULE.findall(rules.read_text(errors="replace") if rules.exists() else ""):
+                yield [tools.NINJA, "-C", folder, "-t", "clean", "-r", *blind]
+        defines = {
+            **({} if build.preset else {"CMAKE_BUILD_TYPE": "Release"}),
+            "CMAKE_MAKE_PROGRAM": tools.NINJA,
+            "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",  # so that a bundle runs wherever it is unpacked
+            **request.toolchain.defines,
+            **{
+                f"FETCHCONTENT_SOURCE_DIR_{name.upper()}": str(material.tree.root)
+                for name, material in request.used.items()
+                if material.swapped and downloads.is_downloaded(material)
+            },
+            **build.options,
+            **request.cell.options,
+        }
+        preset = [f"--preset={build.preset}"] if build.preset else []
+        where: list[str | Path] = ["-S", root / (build.cmake or "."), "-B", folder, "-G", "Ninja"]
+        settings = (f"-D{name}={value}" for name, value in defines.items())
+        yield [tools.CMAKE, *where, *preset, "--no-warn-unused-cli", *settings]
+        # Ninja settles what is stale before it starts, so it misses a header that a custom target rewrites.
+        for _ in range(2 if is_inherited else 1):
+            yield [tools.CMAKE, "--build", folder]

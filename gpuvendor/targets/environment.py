@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import sys
+from importlib.metadata import version
 from pathlib import Path
 
 from gpuvendor.provenance import downloads
@@ -25,6 +27,12 @@ def inputs(*, every: bool) -> dict[str, str]:
     """A command of the project's may read any variable; compilers read only some."""
     kept = (name for name in sorted(os.environ) if not _PASSING.fullmatch(name))
     return {name: os.environ[name] for name in kept if every or _COMPILING.fullmatch(name)}
+
+
+def setup_key(request: BuildRequest, *more: object) -> str:
+    """Of the toolchain and the settings, which no build tool tracks."""
+    how = request.target.build, request.cell.flags, request.cell.options, request.toolchain.identity
+    return files.key(how, version("cmake"), sys.version, inputs(every=False), more)
 
 
 def describing(request: BuildRequest) -> dict[str, str]:

@@ -25,15 +25,7 @@ def main(environment: Path, source: Path, settings: dict[str, str], requires: li
     os.environ.pop("PYTHONPATH", None)
 
     def install(requirements: Iterable[str], *options: str) -> None:
-        pip = [
-            sys.executable,
-            "-m",
-            "pip",
-            "--python",
-            str(python),
-            "--disable-pip-version-check",
-            "--no-input",
-        ]
+        pip = [sys.executable, "-m", "pip", f"--python={python}", "--disable-pip-version-check", "--no-input"]
         if wanted := sorted(requirements):
             subprocess.run([*pip, "install", *options, "--", *wanted], check=True)
 

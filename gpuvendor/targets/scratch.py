@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import time
 from collections.abc import Iterable
 from importlib.metadata import version
@@ -28,9 +27,7 @@ _SHARED = re.compile(r"\.so(\.\d+)*$")
 
 
 def build_key(request: BuildRequest, layout: Layout) -> slots.BuildKey:
-    tools = version("gpuvendor"), version("cmake"), sys.version
-    how = request.target.build, request.cell.flags, request.cell.options, request.toolchain.identity, tools
-    setup = files.key(how, environment.inputs(every=False))
+    setup = environment.setup_key(request, version("gpuvendor"))
     pins = files.key(
         {name: (each.dependency.pin.label, each.tree.name) for name, each in request.used.items()}
     )

@@ -18,6 +18,7 @@ from gpuvendor.checks.sampling import Runner
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.environments.run import PinFiles, RunEnvironment
 from gpuvendor.errors import BadInput
+from gpuvendor.kernels import needs
 from gpuvendor.provenance import rewrites
 from gpuvendor.system import cache, console, files, process, tools, trees
 from gpuvendor.targets import base, environment, slots
@@ -29,38 +30,15 @@ from gpuvendor.worktree.materials import Material
 SOURCE = Path(gpuvendor.kernels.__file__).parent / "native"
 TIMEOUT = 3600
 
-# The files that fill each of CMake's variables. A header stands for the folder that it is included from.
-_CUDNN = {
-    "GV_CUDNN_FRONTEND_INCLUDE": [r"cudnn_frontend\.h"],
-    "GV_CUDNN_INCLUDE": [r"cudnn\.h"],
-    "GV_CUDNN_LIBRARY": [r"libcudnn\.so\.\d+"],
-    "GV_NVRTC_INCLUDE": [r"nvrtc\.h"],
-    "GV_NVRTC_LIBRARY": [r"libnvrtc\.so\.\d+"],
-}
-_SORT = {
-    "cuda": {"GV_CCCL_INCLUDES": [r"cub/version\.cuh", r"thrust/version\.h", "cuda/std/version"]},
-    "rocm": {"GV_ROCPRIM_INCLUDES": [r"rocprim/rocprim\.hpp"]},
-}
 _BUILD_WHEEL = (
     "import json, sys, scikit_build_core.build as b; b.build_wheel(sys.argv[1], json.loads(sys.argv[2]))"
 )
 
 
-def _needs(cell: Cell, target: Target) -> dict[str, list[str]]:
-    portable = cell.backend == "rocm" or cell.options.get("GV_PORTABLE", "").upper() in (
-        "ON",
-        "1",
-        "TRUE",
-        "YES",
-    )
-    uses_cudnn = not portable and {"conv", "sdpa"} & set(target.suite)
-    return (_CUDNN if uses_cudnn else {}) | (_SORT[cell.backend] if "indexing" in target.suite else {})
-
-
 def supplies(cell: Cell, target: Target, material: Material) -> dict[str, str]:
     """The variables that a dependency's files can fill in this cell."""
     found, listing = {}, "\n".join(sorted(material.tree.files, key=len))
-    for variable, patterns in _needs(cell, target).items():
+    for variable, patterns in needs.of(target.suite, cell.backend, cell.options).items():
         matches = [re.search(rf"(?m)^(.*/)?{pattern}$", listing) for pattern in patterns]
         names = [match[0] if "LIBRARY" in variable else match[1] or "" for match in matches if match]
         if len(names) == len(patterns):
@@ -84,7 +62,7 @@ def _defines(request: BuildRequest) -> tuple[dict[str, str], dict[str, Material]
         consumed |= {name: material} if supplied else {}
     toolchain = request.toolchain
     settings = {
-        **dict.fromkeys([*_CUDNN, "GV_CCCL_INCLUDES", "GV_ROCPRIM_INCLUDES"], ""),
+        **dict.fromkeys(needs.VARIABLES, ""),
         **toolchain.defines,
         "GV_BACKEND": toolchain.backend,
         "GV_FAMILIES": ";".join(request.target.suite),
@@ -105,18 +83,7 @@ def _pins(consumed: Mapping[str, Material]) -> str:
 
 def build(request: BuildRequest, jobs: int) -> Build:
     defines, consumed = _defines(request)
-    versions = (
-        [version(name) for name in ("cmake", "scikit-build-core")],
-        sys.version,
-        sysconfig.get_platform(),
-    )
-    setup = files.key(
-        request.toolchain.identity,
-        request.cell.flags,
-        request.cell.options,
-        versions,
-        environment.inputs(every=False),
-    )
+    setup = environment.setup_key(request, version("scikit-build-core"), sysconfig.get_platform())
     inputs = files.key(setup, trees.scan(SOURCE), defines, _pins(consumed))
     with files.locked(cache.lock_file(f"suite-{inputs}"), "the same build"):
         record = cache.claim("builds", inputs)
@@ -124,14 +91,8 @@ def build(request: BuildRequest, jobs: int) -> Build:
         if known and (tree := trees.find(known[0])):
             return _built(request, tree, known[1], consumed)._replace(cached=True)
         made = cache.temporary()
-        run = _compile(
-            request,
-            defines,
-            consumed,
-            slots.BuildKey(inputs, files.key(defines), files.key(setup, SOURCE)),
-            made,
-            jobs,
-        )
+        key = slots.BuildKey(inputs, files.key(defines), files.key(setup, SOURCE))
+        run = _compile(request, defines, _pins(consumed), key, made, jobs)
         if run.code:
             return Build(request, BuildResult(base.failure(request, run)))
         with zipfile.ZipFile(next(made.glob("*.whl"))) as wheel:
@@ -149,25 +110,17 @@ def build(request: BuildRequest, jobs: int) -> Build:
 
 
 def _compile(
-    request: BuildRequest,
-    defines: dict[str, str],
-    consumed: Mapping[str, Material],
-    key: slots.BuildKey,
-    out: Path,
-    jobs: int,
+    request: BuildRequest, defines: dict[str, str], pins: str, key: slots.BuildKey, out: Path, jobs: int
 ) -> process.Finished:
     with ExitStack() as stack, console.step(f"Building {request.title}") as step:
         [slot] = slots.take(stack, f"suite-{key.setup}", [key], portable=True)
         if not slot.record or not slot.is_intact():
             files.remove(slot.work)
         slot.save(slots.Record(key, "building"))
-        (slot.work / "pins.json").write_text(_pins(consumed))
+        (slot.work / "pins.json").write_text(pins)
         # By content, since a new install of the tool may bring other sources with older times.
         trees.mirror(SOURCE, trees.scan(SOURCE), slot.work / "source", trees.scan(slot.work / "source"))
-        defines = defines | {
-            "GV_PINS_FILE": str(slot.work / "pins.json"),
-            "CMAKE_MAKE_PROGRAM": tools.NINJA,
-        }
+        defines = defines | {"GV_PINS_FILE": str(slot.work / "pins.json"), "CMAKE_MAKE_PROGRAM": tools.NINJA}
         settings = {f"cmake.define.{name}": value for name, value in defines.items()}
         settings["build-dir"] = str(slot.work / "build").replace("{", "{{").replace("}", "}}")
         env = environment.for_build(request, slot.work, jobs, tracks_headers=True)

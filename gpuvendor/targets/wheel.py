@@ -14,10 +14,6 @@ from gpuvendor.targets.own import Own
 from gpuvendor.targets.scratch import Scratch
 
 
-def _python_dir(scratch: Scratch) -> Path:
-    return scratch.slot.work / "python"
-
-
 class Wheel(Own):
     machine = ("python",)
 
@@ -26,15 +22,22 @@ class Wheel(Own):
         assert build and build.wheel
         settings = [f"{name}={value}" for name, value in build.options.items()]
         script = [sys.executable, "-P", pep517.__file__]
-        yield [*script, _python_dir(scratch), scratch.root / build.wheel, *settings, "--", *build.requires]
+        yield [
+            *script,
+            scratch.slot.work / "python",
+            scratch.root / build.wheel,
+            *settings,
+            "--",
+            *build.requires,
+        ]
 
     def environment(self, scratch: Scratch, plain: RunEnvironment) -> RunEnvironment:
-        home = _python_dir(scratch)
+        home = scratch.slot.work / "python"
         return replace(plain, env=plain.env | {"VIRTUAL_ENV": str(home)}, paths={"PATH": (f"{home}/bin",)})
 
     def installed(self, scratch: Scratch) -> list[Path]:
         return [
             marker.parent.parent / row[0]
-            for marker in _python_dir(scratch).glob("lib/*/site-packages/*.dist-info/direct_url.json")
+            for marker in scratch.slot.work.glob("python/lib/*/site-packages/*.dist-info/direct_url.json")
             for row in csv.reader(marker.with_name("RECORD").read_text().splitlines())
         ]

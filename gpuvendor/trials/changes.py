@@ -15,11 +15,8 @@ def state(pin: Pin) -> State:
 
 
 def describe(project: Project, old: Material, new: Material) -> Change:
-    before, after, upstream = (
-        old.dependency.pin,
-        new.dependency.pin,
-        sources.upstream(project, new.dependency),
-    )
+    before, after = old.dependency.pin, new.dependency.pin
+    upstream = sources.upstream(project, new.dependency)
     comparable = old.dependency.manifest.source.kind == new.dependency.manifest.source.kind
     story = upstream.story(before, after) if comparable and not before.is_same(after) else Story()
     notes = [f"this is a downgrade, from {before.label} to {after.label}"] * choice.is_downgrade(

@@ -111,14 +111,6 @@ def ignored_in(project: Project, errors: str) -> list[str]:
 def origin(project: Project, cells: tuple[str, ...] = ()) -> Origin:
     if not project.repository or not (commit := project.repository.head()):
         return Origin(cells=cells)
-    edits = git.run(
-        "diff",
-        "--no-ext-diff",
-        "--no-textconv",
-        "--full-index",
-        "--ignore-submodules=dirty",
-        "HEAD",
-        "--",
-        cwd=project.top,
-    )
+    exact = "--no-ext-diff", "--no-textconv", "--full-index", "--ignore-submodules=dirty"
+    edits = git.run("diff", *exact, "HEAD", "--", cwd=project.top)
     return Origin(commit, files.key(edits) if edits else None, cells)

@@ -22,10 +22,8 @@ def conclude(report: Report, *, alone: bool = False) -> Report:
     unsettled = [finding for finding in findings if finding.status in OPEN]
     verdict: Verdict
     if blocking:
-        verdict, reason = (
-            "failed" if alone else "unsafe",
-            _summary(blocking, "failed" if alone else "regressed"),
-        )
+        verdict = "failed" if alone else "unsafe"
+        reason = _summary(blocking, "failed" if alone else "regressed")
     elif unsettled:
         verdict, reason = "inconclusive", _first(unsettled)
     else:

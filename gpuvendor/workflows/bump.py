@@ -77,11 +77,8 @@ def _attempt(
         _plan(project, question)  # to refuse now what would be refused after the trials
     report = comparison.answer(project, question, scope)
     report = replace(report, notes=(*notes, *report.notes))
-    if (
-        request.dry_run
-        or isinstance(question, Report)
-        or (report.verdict != "safe" and request.accept is None)
-    ):
+    is_wanted = not request.dry_run and (report.verdict == "safe" or request.accept is not None)
+    if not is_wanted or isinstance(question, Report):
         return report
     now = projects.load(project.root)
     if now.dependencies != project.dependencies or now.settings != project.settings:

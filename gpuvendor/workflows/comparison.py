@@ -60,12 +60,8 @@ class Comparison:
         (name, (before, after)), *more = moves.items()
         command = ["compare", name, _ref(before), _ref(after)]
         if more:
-            command = [
-                "bump",
-                *moves,
-                *(f"--to={name}={_ref(pins[1])}" for name, pins in moves.items()),
-                "--dry-run",
-            ]
+            refs = (f"--to={name}={_ref(pins[1])}" for name, pins in moves.items())
+            command = ["bump", *moves, *refs, "--dry-run"]
         command += [f"--with={swap}" for swap in self.swaps]
         return Question(
             Trial(self.pins, self.checkout, old), Trial(self.pins, self.checkout, new), tuple(command)

@@ -61,9 +61,7 @@ def test_safe_needs_every_cell_and_every_gate(pull, cells, tmp_path):
     [gap] = pull.run("report", built, strict, compiles, "--json", code=3).findings("not-run")
     assert (gap["cell"], gap["gate"]) == ("plain", "smoke")
     pull.run("report", built, strict, compiles, "--require", "smoke", code=3)
-    assert (
-        "smoke tests did not run" in pull.run("report", built, strict, compiles, "--require", "build").out
-    )
+    assert "smoke tests did not run" in pull.run("report", built, strict, compiles, "--require", "build").out
 
 
 def test_one_bad_cell_decides_though_it_was_accepted_and_another_is_missing(pull, cells, upstream):
