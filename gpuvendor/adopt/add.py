@@ -39,10 +39,10 @@ def _source(typed: str) -> tuple[Source, str | None]:
     package, _, version = typed.partition("==")
     if values.is_name(package) and not addresses.is_archive(package):
         return Source(pypi=package), version or None
-    if "{version}" in typed or addresses.is_archive(typed):
+    if "{version" in typed or addresses.is_archive(typed):
         if not typed.startswith(("https://", "http://", "file://")):
             raise BadInput("an archive needs an https, http or file address", "Give the whole address.")
-        if "{version}" in typed:
+        if "{version" in typed:
             return Source(url=addresses.public(typed)), None
         version = addresses.archive_version(typed)
         return Source(url=addresses.template(typed, version)), version

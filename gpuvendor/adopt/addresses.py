@@ -42,11 +42,6 @@ def is_archive(url: str) -> bool:
     return re.search(f"(?i){ARCHIVE}$", parts(url)["path"]) is not None
 
 
-def occurrences(version: str, text: str) -> list[re.Match[str]]:
-    """Where a text states this version, and not one that only holds its digits."""
-    return list(re.finditer(rf"(?<!\d)(?<!\d\.){re.escape(version)}(?!\.?\d)", text))
-
-
 def archive_version(url: str) -> str:
     """The commit, or the release's number without the v, that an archive's address holds."""
     path = parts(url)["path"]
@@ -60,6 +55,8 @@ def archive_version(url: str) -> str:
     for segment in reversed(path.split("/")[-3:]):
         if found := _RELEASE.search(segment) or re.search(COMMIT, segment):
             return found[0]
+    if found := re.search(r"\d+_\d+_\d+", path.rpartition("/")[2]):
+        return found[0]
     raise BadInput(f"{public(url)} holds no version", "Use an address that names a release or a commit.")
 
 
@@ -67,20 +64,21 @@ def template(url: str, version: str) -> str:
     """The address with {version} in each place of the version."""
     match = parts(public(url))
     path = match["path"]
-    for found in reversed(occurrences(version, path)):
-        path = path[: found.start()] + "{version}" + path[found.end() :]
+    for found in reversed(versions.occurrences(version, path)):
+        place = "{version}" if found[0] == version else f"{{version:{versions.separator(found[0])}}}"
+        path = path[: found.start()] + place + path[found.end() :]
     return (match["server"] or "") + path + match["query"]
 
 
 def name(url: str) -> str:
     """What an upstream is likely called."""
     path = parts(url)["path"].rstrip("/")
-    if not is_archive(url) and "{version}" not in path:
+    if not is_archive(url) and "{version" not in path:
         return re.split("[/:]", path.removesuffix(".git").rstrip("/"))[-1]
     if forge := _FORGE.search(path):
         return forge["name"]
     stems = (re.sub(f"(?i){ARCHIVE}$", "", part) for part in reversed(PurePosixPath(path).parts))
-    words = (re.split(r"[-_.]?v?(?:\{version\}|\d+\.\d)", stem)[0] for stem in stems)
+    words = (re.split(r"[-_.]?v?(?:\{version|\d+[._]\d)", stem)[0] for stem in stems)
     return next(filter(None, words), "")
 
 

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from packaging.utils import canonicalize_name
+
 from gpuvendor.adopt import addresses, manifests, patterns, pinning
 from gpuvendor.adopt.forms import FORMS
-from gpuvendor.adopt.pin_sites import Indirect, PinSite, Skipped
+from gpuvendor.adopt.pin_sites import Indirect, Mention, PinSite, Skipped
 from gpuvendor.adopt.project_files import ProjectFiles
 from gpuvendor.config import project as projects
 from gpuvendor.config.manifest import Policy, Source
@@ -30,7 +32,8 @@ class Adopted(NamedTuple):
 class Adoption:
     def __init__(self, project: Project, texts: ProjectFiles) -> None:
         self.project, self.texts = project, texts
-        found = [each for find in FORMS for each in find(texts)]
+        every = [each for find in FORMS for each in find(texts)]
+        found = [each for each in every if not isinstance(each, Mention)]
         if len(found) > PIN_LIMIT:
             file, count = Counter(each.place.rpartition(":")[0] for each in found).most_common(1)[0]
             raise BadInput(
@@ -48,6 +51,9 @@ class Adoption:
         for file, start in (span.position for each in self.sites for span in each.spans):
             text = texts.get(file)
             self.moving.setdefault(file, set()).add(text.line(start) if text else 0)
+        named = {(each.place, each.name) for each in found}  # requirements, of which a line may hold several
+        mentions = (each for each in every if isinstance(each, Mention))
+        self.skipped += [each for each in mentions if (each.place, canonicalize_name(each.name)) not in named]
 
     def run(self) -> tuple[list[Adopted], list[Skipped]]:
         groups, results = self._new_groups(), []

@@ -59,6 +59,10 @@ class Indirect(Skipped):
     """A declaration that takes its pin from elsewhere, such as a list or a file that the build reads."""
 
 
+class Mention(Skipped):
+    """A version of the GPU stack, in a form that cannot be adopted."""
+
+
 class NoValue(BadInput):
     """A variable gets its value only while the build runs."""
 
@@ -93,8 +97,8 @@ def _shape(version: str) -> str:
 
 def _occurrences(version: str, values: Iterable[Traced]) -> Iterator[Span]:
     for value in values:
-        for found in addresses.occurrences(version, value.text):
-            yield span(value.group(found, 0), "version", _shape(version))
+        for found in versions.occurrences(version, value.text):
+            yield span(value.group(found, 0), "version", _shape(found[0]))
 
 
 def of_git(name: str, place: str, url: str, ref: Traced | None, repeats: Sequence[Traced] = ()) -> PinSite:

@@ -90,9 +90,13 @@ def _commit(upstream: GitUpstream, group: Sequence[PinSite]) -> Pinned:
         tags, branches = _local_tags(upstream), {}
         note = "upstream could not be asked which release the commit is"
     stated = [*(each.ref for each in group), branch, *(span.text for each in group for span in each.labels)]
-    if version := next((tag for tag in stated if tags.get(tag) == commit), None) or _release(commit, tags):
-        return Pinned(Pin(version=version, commit=commit))
-    return Pinned(Pin(commit=commit), branch if branch in branches else None, note)
+    version = next((tag for tag in stated if tags.get(tag) == commit), None) or _release(commit, tags)
+    if branch in branches and branch not in tags:
+        return Pinned(Pin(version=version, commit=commit), branch)
+    if branch and branch not in tags:
+        note = f"bumps follow release tags, since upstream did not list the branch {branch} of .gitmodules"
+        return Pinned(Pin(version=version, commit=commit), note=note)
+    return Pinned(Pin(version=version, commit=commit), note="" if version else note)
 
 
 def _local_tags(upstream: GitUpstream) -> dict[str, str]:

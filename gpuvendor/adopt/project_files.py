@@ -20,6 +20,7 @@ _SURELY_BUILD = re.compile(r"(?i)(CMakeLists\.txt|\.cmake|\.bzl|(requirements|de
 class Text:
     def __init__(self, file: str, content: str) -> None:
         self.file, self.content = file, content
+        self.declaring: set[int] = set()  # the lines that a form has read as part of a declaration
 
     @cached_property
     def line_starts(self) -> list[int]:

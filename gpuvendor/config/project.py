@@ -12,7 +12,7 @@ from gpuvendor.config import decode, document, values
 from gpuvendor.config.manifest import Manifest, Pin
 from gpuvendor.config.settings import Settings
 from gpuvendor.errors import BadInput
-from gpuvendor.system import cache, files, git
+from gpuvendor.system import cache, console, files, git
 
 SETTINGS_FILES = ("gpuvendor.yaml", "gpuvendor.yml")
 MANIFESTS = "manifests"
@@ -72,17 +72,38 @@ class Project:
         return self.dependencies[name]
 
     def is_dormant(self, dependency: Dependency) -> bool:
-        """Whether it is a submodule with `update = none`, which is fetched only when it is named."""
+        """Whether it is a submodule that is fetched only when it is named."""
         path = dependency.manifest.path
         if dependency.manifest.vendor != "submodule" or not path:
             return False
         entry = self.submodules.get(self.from_top(path))
-        return entry is not None and entry.update == "none"
+        return entry is not None and (entry.update == "none" or dependency.name in self._unused)
+
+    @functools.cached_property
+    def _unused(self) -> list[str]:
+        """The submodules that no target uses and nobody has checked out. They may be private, or huge."""
+        used = {name for target in self.settings.targets.values() for name in target.uses}
+        return [
+            name
+            for name, each in self.dependencies.items()
+            if used and name not in used and each.manifest.vendor == "submodule"
+            if not any((self.root / (each.manifest.path or "")).glob("*"))
+        ]
 
     def select(self, names: Iterable[str]) -> list[Dependency]:
         """The named dependencies; with no name, all that are not dormant."""
-        named = [self.dependency(name) for name in dict.fromkeys(names)]
-        return named or [found for found in self.dependencies.values() if not self.is_dormant(found)]
+        if named := [self.dependency(name) for name in dict.fromkeys(names)]:
+            return named
+        if unused := [name for name in self._unused if self.is_dormant(self.dependencies[name])]:
+            _note_unused(", ".join(unused))
+        return [found for found in self.dependencies.values() if not self.is_dormant(found)]
+
+
+@functools.cache
+def _note_unused(names: str) -> None:
+    console.note(
+        f"Left out unless you name them, since no target uses them and they are not checked out: {names}"
+    )
 
 
 def find_root(start: Path) -> Path | None:

@@ -15,6 +15,7 @@ from gpuvendor.config.manifest import Manifest
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.errors import BadInput
 from gpuvendor.report import licences
+from gpuvendor.sources import versions
 from gpuvendor.system import console, files
 
 PATCH_LIMIT = 16 << 20
@@ -82,7 +83,7 @@ def _present(fields: Json) -> Json:
 
 def _address(manifest: Manifest) -> str:
     """The source as a URL with no credentials."""
-    address = manifest.source.address.replace("{version}", quote(manifest.pin.label, safe="+/"))
+    address = versions.fill(manifest.source.address, quote(manifest.pin.label, safe="+/"))
     address = re.sub(r"^([^/:]+):(?!//)/?", r"ssh://\1/", address)  # git's short form, USER@HOST:PATH
     address = console.redact(address).replace("://***@", "://")
     return re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", quote(address, safe="%/:?=&+@~,;*"))

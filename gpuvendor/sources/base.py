@@ -64,7 +64,7 @@ class Upstream(ABC):
     def moved_tag(self, pin: Pin) -> tuple[str, ...]:
         return ()
 
-    def changelog(self, old: Pin, new: Pin) -> Changelog:
+    def upstream_changes(self, old: Pin, new: Pin) -> Changelog:
         return Changelog()
 
     def with_digest(self, pin: Pin, tree: Tree) -> Pin:
@@ -84,8 +84,9 @@ class Upstream(ABC):
             )
         return tree
 
-    def story(self, old: Pin, new: Pin) -> Changelog:
-        return self.changelog(old, new)
+    def changelog(self, old: Pin, new: Pin) -> Changelog:
+        """With notes on what the move leaves behind in the project."""
+        from gpuvendor.sources import leftovers
 
-
-Story = Changelog
+        found = self.upstream_changes(old, new)
+        return found._replace(notes=(*found.notes, *leftovers.notes(self.project, self.dependency, old, new)))

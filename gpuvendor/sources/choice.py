@@ -1,5 +1,6 @@
 """The versions that a bump may move to, under a dependency's policy."""
 
+import functools
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,18 +13,21 @@ from gpuvendor import sources
 from gpuvendor.config import decode, values
 from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Dependency, Project
-from gpuvendor.errors import BadInput, Failure, NotUpstream
+from gpuvendor.errors import BadInput, EnvironmentFault, Failure, NotUpstream
 from gpuvendor.sources import history, versions
 from gpuvendor.sources.base import Upstream
 from gpuvendor.sources.git import GitUpstream
-from gpuvendor.system import process
+from gpuvendor.system import network, process
 
 AT_ONCE = 64  # upstreams; each is a process that waits
+_FIRST_YEAR = 1990
 _LOWEST = Version("0.dev0")
 
 
 class Choice:
-    def __init__(self, upstream: Upstream) -> None:
+    def __init__(self, upstream: Upstream, *, quick: bool = False) -> None:
+        """A `quick` choice fetches upstream's history only for a jump to another major version."""
+        self.quick = quick
         self.upstream, self.pin, self.policy = upstream, upstream.manifest.pin, upstream.manifest.policy
         self.cutoff = time.time() - values.seconds(self.policy.min_age) if self.policy.min_age else None
         self.allowed, self.file = SpecifierSet(self.policy.allow or ""), upstream.dependency.file
@@ -41,6 +45,9 @@ class Choice:
         scheme, floor, is_ahead = self._position(releases)
         ranked = [(rank, pin) for pin in releases if (rank := scheme.release(pin.label))]
         self._explain_no_release(scheme, releases, [rank for rank, _ in ranked], floor)
+        if not self.policy.tags and not self.upstream.manifest.source.pypi:
+            newer = [pin.label for rank, pin in ranked if rank > floor]
+            self._name_later_tag(scheme, releases, newer)
         for rank, pin in sorted(ranked, key=lambda pair: (pair[0], pair[1].label), reverse=True):
             if rank <= floor or pin.is_same(self.pin):
                 continue
@@ -78,11 +85,45 @@ class Choice:
             self.notes.append("upstream has no release to choose; set policy.tags or policy.branch")
         elif self.upstream.manifest.source.pypi and floor not in map(scheme.rank, labels):
             self.notes.append(f"{self.pin.label} was yanked, or is not on the index")
-        if not self.policy.tags and scheme.prefix in ("", "v"):
-            other = versions.learn(("" if scheme.prefix else "v") + scheme.example, None)
-            newest = max(((rank, label) for label in labels if (rank := other.release(label))), default=None)
-            if newest and newest[0] > max([floor, *ranks]):
-                self.notes.append(f"passed over {newest[1]}: not spelled like the pin; take it with --to")
+
+    def _name_later_tag(self, scheme: versions.Scheme, releases: list[Pin], newer: list[str]) -> None:
+        """A release that the pin's spelling hides: by its number or, failing that, by its history."""
+        others = [
+            pin.label for pin in releases if versions.is_finished(pin.label) and not pin.is_same(self.pin)
+        ]
+        known = [tag for tag in (self.pin.version, scheme.example, *newer) if tag is not None]
+        best = max(map(versions.loose_rank, known))
+        later = {tag for tag in others if versions.loose_rank(tag) > best and not scheme.release(tag)}
+        if not newer and not self.quick and self._past:
+            later = later - self._behind or self._past.tags("contains", self.pin.commit or "") & set(others)
+        if later:
+            tag = max(sorted(later), key=versions.loose_rank)
+            self.notes.append(f"passed over {tag}: not spelled like the pin; take it with --to")
+
+    @functools.cached_property
+    def _past(self) -> history.History | None:
+        if not isinstance(self.upstream, GitUpstream):
+            return None
+        try:
+            return self.upstream.history()
+        except EnvironmentFault:
+            if not network.offline:
+                raise
+        self.notes.append("upstream's history is not in the cache, so only version numbers were compared")
+        return None
+
+    @functools.cached_property
+    def _behind(self) -> set[str]:
+        return self._past.tags("merged", self.pin.commit or "") if self._past else set()
+
+    def _is_not_behind(self, floor: Version, pin: Pin, rank: Version) -> bool:
+        """A higher number may be an older release, from the time when upstream numbered them otherwise."""
+        if (self.quick and rank.major == floor.major) or not self._past:
+            return True
+        is_old_date = rank.major >= _FIRST_YEAR > floor.major and (
+            self._past.tag_dates(pin.label).committed < self._past.date(self.pin.commit or "")
+        )
+        return pin.label not in self._behind and not is_old_date
 
     def _allows(self, pin: Pin, rank: Version) -> bool:
         # To its users NCCL's v2.30.7-1 is 2.30.7, unless a bound names a rebuild too.
@@ -110,7 +151,7 @@ class Choice:
         scheme = self.upstream.scheme(self.pin.version)
         is_hash = len(self.pin.label) >= 40 and self.pin.label.isalnum()
         if self.pin.version and not is_hash and (floor := scheme.rank(self.pin.version)):
-            return scheme, floor, lambda pin, rank: True
+            return scheme, floor, functools.partial(self._is_not_behind, floor)
         if not isinstance(self.upstream, GitUpstream):
             raise BadInput(
                 f"{self.file}: pin.version: {self.pin.label} is not a version number that can be compared",
@@ -174,7 +215,7 @@ class Newest(NamedTuple):
 
 def newest_of(project: Project, dependencies: Sequence[Dependency]) -> list[Newest]:
     def ask(dependency: Dependency) -> Newest:
-        choice = Choice(sources.upstream(project, dependency))
+        choice = Choice(sources.upstream(project, dependency), quick=True)
         try:
             return Newest(dependency, next(choice.candidates(), None), choice.notes)
         except Failure as failure:

@@ -9,7 +9,13 @@ from gpuvendor.config.manifest import Pin
 from gpuvendor.errors import BadInput, EnvironmentFault, NotUpstream
 from gpuvendor.sources import history, selection, snapshots
 from gpuvendor.sources.base import Changelog, Upstream
-from gpuvendor.system import cache, git, network, trees
+from gpuvendor.system import cache, console, git, network, trees
+
+
+@functools.cache
+def _refused(url: str) -> set[str]:
+    """The paths of the nested submodules that this run was not allowed to fetch."""
+    return set()
 
 
 class GitUpstream(Upstream):
@@ -56,7 +62,20 @@ class GitUpstream(Upstream):
         return Pin(version=self.scheme(self.manifest.pin.version, tags).newest(tags), commit=commit)
 
     def _subject(self, pin: Pin) -> tuple[object, ...]:
-        return "commit", self.url, pin.commit, self.manifest.include, self.manifest.vendor == "submodule"
+        is_submodule = self.manifest.vendor == "submodule"
+        return "commit", self.url, pin.commit, self.manifest.include, is_submodule, *sorted(self.absent())
+
+    @property
+    def _is_checked_out(self) -> bool:
+        return any((folder / ".git").exists() for folder in self.nearby)
+
+    def absent(self) -> frozenset[str]:
+        """The nested submodules that every pin of this run goes without: they may be private, or huge."""
+        if self.manifest.vendor != "submodule":
+            return frozenset()
+        return frozenset(
+            snapshots.uninitialised(self.nearby[0]) if self._is_checked_out else _refused(self.url)
+        )
 
     def cached(self, pin: Pin) -> trees.Tree | None:
         return trees.recall(*self._subject(pin))
@@ -66,7 +85,16 @@ class GitUpstream(Upstream):
             return tree
         assert pin.commit
         folder = cache.temporary()
-        snapshots.export(self.url, pin.commit, folder, self.nearby)
+        try:
+            snapshots.export(self.url, pin.commit, folder, self.nearby, self.absent())
+        except snapshots.NestedRefused as refusal:
+            # Only the present pin may go without it first: else the new pin alone would lack files.
+            present = self.project.dependencies.get(self.name, self.dependency).pin
+            if self.manifest.vendor != "submodule" or self._is_checked_out or pin.commit != present.commit:
+                raise
+            console.note(f"Going on without {self.manifest.path}/{refusal.path}: {refusal.cause}")
+            _refused(self.url).add(refusal.path)
+            return self.fetch(pin)
         snapshot = snapshots.get(self.url, pin.commit)
         commit = git.ask("--git-dir=.", "rev-parse", f"{pin.commit}^{{commit}}", cwd=snapshot)
         if commit != pin.commit:
@@ -86,13 +114,15 @@ class GitUpstream(Upstream):
             return ()
         return (f"upstream moved the tag {pin.version} from {pin.commit} to {now}; the pin stays",)
 
-    def changelog(self, old: Pin, new: Pin) -> Changelog:
+    def upstream_changes(self, old: Pin, new: Pin) -> Changelog:
         assert old.commit and new.commit
         link = history.compare_link(self.url, old.commit, new.commit)
         try:
             past, notes = self.history(), list(self.moved_tag(old))
         except EnvironmentFault as fault:
             return Changelog(link, notes=(f"no upstream log: {fault}",))
+        if absent := self.absent():
+            notes.append(f"both pins are without the nested submodules {', '.join(sorted(absent))}")
         if not past.is_reachable(old.commit):
             notes.append(history.orphaned(old.commit))
         elif lost := past.between(new.commit, old.commit):

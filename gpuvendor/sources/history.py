@@ -12,6 +12,12 @@ from gpuvendor.system import cache, console, files, git, network
 
 LOG_LIMIT = 300
 EVERY_REF = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+# The mailmap is a file of HEAD, which a history without files would try to fetch.
+_LOG = ("log", "--no-mailmap", "--no-show-signature")
+_REFUSAL = re.compile(
+    r"Authentication failed|could not read Username|Permission denied|Host key verification|error: 40[134]"
+    r"|(?i:repository.* not found)|does not appear to be a git repository"
+)
 _NO_LAZY_FETCH = {"GIT_ALLOW_PROTOCOL": "none"}
 
 
@@ -31,8 +37,13 @@ def orphaned(commit: str) -> str:
     return f"no upstream branch or tag holds {commit}: a force-push may have orphaned it"
 
 
+class Refused(EnvironmentFault):
+    """The server answered: the repository is private, or gone."""
+
+
 def unreachable(url: str, complaint: str) -> EnvironmentFault:
-    return EnvironmentFault(f"cannot reach {url}: {complaint}", network.REMEDY)
+    kind = Refused if _REFUSAL.search(complaint) else EnvironmentFault
+    return kind(f"cannot reach {url}: {complaint}", network.REMEDY)
 
 
 @functools.cache
@@ -57,16 +68,22 @@ def compare_link(url: str, old: str, new: str) -> str:
     return f"https://{forge[1]}/{forge[2]}/compare/{quote(old)}...{quote(new)}" if forge else ""
 
 
+def folder_of(url: str) -> Path:
+    """Where the cache keeps upstream's history, if it has been fetched."""
+    return cache.claim("histories", files.key(url))
+
+
 @functools.cache
 def _updated(url: str) -> Path:
-    entry = cache.claim("histories", files.key(url))
+    entry = folder_of(url)
     if network.offline and entry.exists():
         return entry
     network.require(f"the history of {url}")
     with files.locked(cache.lock_file(f"history-{entry.name}"), f"the history of {console.redact(url)}"):
         if entry.exists() and not _fetch(url, entry):
             return entry
-        made = git.init_bare(cache.temporary())  # the first time, or after damage to the last copy
+        # The first time, or after damage to the last copy. Any commit tells the repository's hash function.
+        made = git.init_bare(cache.temporary(), next((at for each in refs(url) for at in each.values()), ""))
         if complaint := _fetch(url, made):
             raise unreachable(url, complaint)
         cache.discard(entry)
@@ -90,6 +107,13 @@ def _tag_dates(folder: Path) -> dict[str, Dates]:
         tag: Dates(float(made or tagged), max(float(made or 0), float(tagged)))
         for tag, made, tagged in re.findall(r"(?m)^(\S+) (\d*) (\d+)$", listed)
     }
+
+
+def tags_before(repository: Path, commit: str) -> str:
+    """The tags among a commit's ancestors, as lines of git's packed-refs."""
+    form = ("for-each-ref", f"--merged={commit}", "--format=%(objectname) %(refname)", "refs/tags")
+    result = git.attempt(*git.HERE, *form, cwd=repository, env=_NO_LAZY_FETCH)
+    return "" if result.code else result.out
 
 
 class History:
@@ -120,7 +144,7 @@ class History:
         )
 
     def date(self, commit: str) -> float:
-        made = self._ask("log", "-1", "--no-show-signature", "--format=%ct", commit, "--")
+        made = self._ask(*_LOG, "-1", "--format=%ct", commit, "--")
         return float(made[0] or math.inf) if made else math.inf
 
     def tag_dates(self, tag: str) -> Dates:
@@ -135,7 +159,7 @@ class History:
         return self._ask("rev-list", *options, f"{old}..{new}")
 
     def log(self, old: str, new: str) -> tuple[str, ...]:
-        form = (f"-{LOG_LIMIT}", "--no-show-signature", "--abbrev=10", "--format=%h %s")
+        form = (f"-{LOG_LIMIT}", "--abbrev=10", "--format=%h %s")
         return tuple(
-            console.one_line(line, 200) for line in self._ask("log", *form, f"{old}..{new}", "--") or ()
+            console.one_line(line, 200) for line in self._ask(*_LOG, *form, f"{old}..{new}", "--") or ()
         )

@@ -1,5 +1,6 @@
 """Releases that are published as wheels."""
 
+import functools
 import re
 import zipfile
 from collections.abc import Iterable
@@ -11,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from gpuvendor.config.manifest import Pin, this_platform
 from gpuvendor.errors import BadInput, EnvironmentFault, NotUpstream
-from gpuvendor.sources import archives, selection, wheels
+from gpuvendor.sources import archives, requirements, selection, wheels
 from gpuvendor.sources.base import Upstream
 from gpuvendor.system import cache, files, trees
 
@@ -32,12 +33,23 @@ def _is_machine_code(path: Path) -> bool:
 
 
 class PypiUpstream(Upstream):
+    @functools.cached_property
+    def options(self) -> tuple[str, ...]:
+        return requirements.index_options(self.project, self.dependency)
+
+    def _as_pinned(self, version: str) -> str:
+        """To pip, ==2.9.0 also means 2.9.0+cu128, which is all that some indexes have."""
+        return version if "+" in self.manifest.pin.label or not self.options else version.partition("+")[0]
+
+    def _versions(self, before: float | None = None) -> set[str]:
+        return set(map(self._as_pinned, wheels.versions(self.manifest.source.address, before, self.options)))
+
     def releases(self) -> list[Pin]:
-        return [Pin(version=version) for version in wheels.versions(self.manifest.source.address)]
+        return [Pin(version=version) for version in self._versions()]
 
     def published_before(self, pin: Pin, moment: float) -> bool:
         try:
-            return pin.version in wheels.versions(self.manifest.source.address, moment)
+            return pin.version in self._versions(moment)
         except NotUpstream:
             return False
 
@@ -51,13 +63,14 @@ class PypiUpstream(Upstream):
 
     def _subject(self, pin: Pin) -> tuple[object, ...]:
         name = canonicalize_name(self.manifest.source.address)
-        return "wheel", name, self._version(pin.label), self.manifest.include
+        return "wheel", name, self._version(pin.label), self.manifest.include, *self.options
 
     def resolve(self, ref: str) -> Pin:
         pin = Pin(version=str(self._version(ref)))
         tree = self.fetch(pin)
         spelled = cache.load(cache.note("spelling", *self._subject(pin)), str)
-        return self.with_digest(Pin(version=spelled or pin.version), tree)
+        version = spelled or pin.label
+        return self.with_digest(Pin(version=version if "+" in ref else self._as_pinned(version)), tree)
 
     def with_digest(self, pin: Pin, tree: trees.Tree) -> Pin:
         """Each platform has a wheel of its own, which matters where machine code is taken from it."""
@@ -106,7 +119,7 @@ class PypiUpstream(Upstream):
         return tree if tree.digest == pin.local_digest else None
 
     def _download(self, pin: Pin) -> trees.Tree:
-        wheel = wheels.download(self.manifest.source.address, pin.label)
+        wheel = wheels.download(self.manifest.source.address, pin.label, self.options)
         cache.store(cache.note("spelling", *self._subject(pin)), wheel.name.split("-")[1])
         if not zipfile.is_zipfile(wheel):
             raise EnvironmentFault(f"{wheel.name} is damaged", "Get it again; see `pip cache purge`.")

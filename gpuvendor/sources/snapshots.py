@@ -1,6 +1,6 @@
 """One commit of a git upstream, kept in the cache as a shallow repository that never changes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gpuvendor.errors import BadInput, EnvironmentFault, NotUpstream
@@ -26,11 +26,14 @@ _AS_COMMITTED = (
 
 
 def _fetch(folder: Path, url: str, *wanted: str, env: process.Env | None = None) -> process.Finished:
-    quiet = ("--quiet", "--no-tags", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head")
-    depth = ("--depth=1",) if len(wanted) == 1 else ("--update-shallow",)
+    quiet = ("--quiet", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head")
     server = (_LOCAL_SERVER,) if url.startswith(("/", "file://")) else ()
+    # A commit that is fetched to a ref brings the tags that name it, which `git describe` will want.
+    what = (
+        ("--update-shallow", url, *wanted) if wanted[1:] else ("--depth=1", url, f"{wanted[0]}:refs/pinned")
+    )
     return git.remote(
-        "--git-dir=.", *_ONE_PACK, "fetch", *quiet, *depth, *server, "--", url, *wanted, cwd=folder, env=env
+        "--git-dir=.", *_ONE_PACK, "fetch", *quiet, *server, what[0], "--", *what[1:], cwd=folder, env=env
     )
 
 
@@ -100,10 +103,42 @@ def nested(git_dir: Path, url: str, commit: str) -> Iterator[tuple[str, git.Subm
             yield path, entry._replace(url=git.resolve_url(entry.url, url)), inner
 
 
-def export(url: str, commit: str, folder: Path, nearby: Sequence[Path] = (), depth: int = 0) -> None:
-    """Write a commit's files, and those of its submodules, into an empty folder."""
+def below(absent: Iterable[str], path: str) -> frozenset[str]:
+    return frozenset(each.removeprefix(f"{path}/") for each in absent if each.startswith(f"{path}/"))
+
+
+class NestedRefused(history.Refused):
+    path = ""
+
+
+def export(
+    url: str, commit: str, folder: Path, nearby: Sequence[Path], absent: Collection[str], depth: int = 0
+) -> None:
+    """Write a commit's files, and those of its submodules but the `absent` ones, into an empty folder."""
     snapshot = get(url, commit, nearby, depth)
     check_out(snapshot, commit, folder, cache.temporary() / "index")
-    if (folder / ".gitmodules").is_file():
-        for path, entry, inner in nested(snapshot, url, commit):
-            export(entry.url, inner, files.inside(folder, path), [near / path for near in nearby], depth + 1)
+    for path, entry, inner in nested(snapshot, url, commit) if (folder / ".gitmodules").is_file() else ():
+        try:
+            if path not in absent:
+                close = [near / path for near in nearby]
+                export(entry.url, inner, files.inside(folder, path), close, below(absent, path), depth + 1)
+        except history.Refused as refusal:
+            told = NestedRefused(refusal.cause, refusal.remedy)
+            told.path = f"{path}/{refusal.path}" if isinstance(refusal, NestedRefused) else path
+            raise told from None
+
+
+def uninitialised(checkout: Path) -> Iterator[str]:
+    """The paths of a checkout's submodules, at any depth, that the user has never initialised."""
+    if not (checkout / ".gitmodules").is_file():
+        return
+    keys = (git.ask("--git-dir=.git", "config", "--local", "--name-only", "-l", cwd=checkout) or "").split(
+        "\n"
+    )
+    for path, entry in git.submodules("--file", ".gitmodules", cwd=checkout).items():
+        if not files.is_contained(path) or not (folder := checkout / path).is_dir() or folder.is_symlink():
+            continue
+        if (folder / ".git").exists():
+            yield from (f"{path}/{inner}" for inner in uninitialised(folder))
+        elif f"submodule.{entry.name}.url" not in keys and not any(folder.iterdir()):
+            yield path

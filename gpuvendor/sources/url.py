@@ -3,13 +3,15 @@
 import functools
 import hashlib
 import re
+from contextlib import suppress
+from pathlib import Path
 from urllib.parse import quote, unquote
 
 from msgspec import Struct
 
 from gpuvendor.config.manifest import Pin
 from gpuvendor.errors import BadInput, NotUpstream
-from gpuvendor.sources import archives, download, history, selection
+from gpuvendor.sources import archives, download, history, selection, versions
 from gpuvendor.sources.base import Changelog, Upstream
 from gpuvendor.system import cache, network, trees
 
@@ -17,8 +19,9 @@ LISTING_LIMIT = 16 << 20
 # GitHub's and GitLab's archives name a tag of a repository, which can be asked for the others.
 _FORGE = re.compile(
     r"(?P<repository>https?://[^/]+/.+?/[^/]+?)/(?:archive/refs/tags|(?:-/)?archive|releases/download)/"
-    r"(?P<tag>[^/]*\{version\}[^/]*?)(?:/.*|\.zip|\.tgz|\.tar\.\w+)"
+    r"(?P<tag>[^/]*\{version(?::.)?\}[^/]*?)(?:/.*|\.zip|\.tgz|\.tar\.\w+)"
 )
+_FROM_MACOS = re.compile(r"^__MACOSX/|(^|/)(\._[^/]*|\.DS_Store)$")
 
 
 class _Archive(Struct):
@@ -35,20 +38,23 @@ def _downloaded() -> set[tuple[str, tuple[str, ...]]]:
 
 class UrlUpstream(Upstream):
     def address(self, pin: Pin) -> str:
-        return self.manifest.source.address.replace("{version}", quote(pin.label, safe="+/"))
+        return versions.fill(self.manifest.source.address, quote(pin.label, safe="+/"))
 
     def releases(self) -> list[Pin]:
-        if "{version}" not in (template := self.manifest.source.address):
+        if not versions.PLACEHOLDER.search(template := self.manifest.source.address):
             raise self._fixed()
         if forge := _FORGE.fullmatch(template):
             shape, names = forge["tag"], list(history.refs(forge["repository"]).tags)
         else:
-            folder = template.partition("{version}")[0].rpartition("/")[0]
+            folder = template.partition("{version")[0].rpartition("/")[0]
             shape = template[len(folder) + 1 :].partition("/")[0]
             names = self._listing(folder + "/")
-        first, *rest = map(re.escape, shape.split("{version}"))
-        pattern = re.compile(first + r"(?P<v>[\w.+-]+)" + "(?P=v)".join(rest))
-        found = {match[1] for name in names if (match := pattern.fullmatch(name))}
+        pieces = versions.PLACEHOLDER.split(shape)
+        anything = "".join(r"([\w.+-]+)" if n % 2 else re.escape(text) for n, text in enumerate(pieces))
+        own = versions.separator(self.manifest.pin.label) or "."
+        stated = ((name, match[1]) for name in names if (match := re.fullmatch(anything, name)))
+        spelled = ((name, versions.respelled(text, pieces[1] and own)) for name, text in stated)
+        found = {version for name, version in spelled if versions.fill(shape, version) == name}
         if not found:
             raise BadInput(
                 f"{self.dependency.file}: source.url: its server lists no versions", "Name one with --to."
@@ -72,9 +78,9 @@ class UrlUpstream(Upstream):
         return [unquote(link).rstrip("/").rpartition("/")[2] for link in links]
 
     def resolve(self, ref: str) -> Pin:
-        if "{version}" not in self.manifest.source.address and ref != self.manifest.pin.version:
+        if "{version" not in self.manifest.source.address and ref != self.manifest.pin.version:
             raise self._fixed()
-        if "v{version}" in self.manifest.source.address:
+        if "v{version" in self.manifest.source.address:
             ref = ref.removeprefix("v")
         pin = Pin(version=ref)
         self._refresh(pin)
@@ -95,7 +101,7 @@ class UrlUpstream(Upstream):
         for algorithm in ("sha1", "sha256"):
             with archive.path.open("rb") as file:
                 hashes[algorithm] = hashlib.file_digest(file, algorithm).hexdigest()
-        folder = archives.without_top_folder(archives.unpack(archive.path, url))
+        folder = self._content(archives.unpack(archive.path, url), pin)
         archive.path.unlink()
         if not next(trees.walk(folder), None):
             raise BadInput(f"{url} holds no files", "Check the version and the address.")
@@ -104,6 +110,18 @@ class UrlUpstream(Upstream):
         cache.store(cache.note("archive", url, self.manifest.include), record)
         _downloaded().add((url, self.manifest.include))
         return tree, record
+
+    def _content(self, folder: Path, pin: Pin) -> Path:
+        """Without what macOS adds to an archive, unless an earlier release's digest covers that too."""
+        if added := list(filter(_FROM_MACOS.search, trees.walk(folder))):
+            whole = archives.without_top_folder(folder)
+            with suppress(BadInput):
+                names = selection.chosen(self.dependency, trees.walk(whole), pin.label)
+                if pin.local_digest and pin.local_digest == trees.digest(trees.scan(whole, names)):
+                    return whole
+            for name in added:
+                trees.drop(folder, name)
+        return archives.without_top_folder(folder)
 
     def cached(self, pin: Pin) -> trees.Tree | None:
         tree = trees.find(record.tree) if (record := self._record(pin)) else None
@@ -126,7 +144,7 @@ class UrlUpstream(Upstream):
 
     def published_before(self, pin: Pin, moment: float) -> bool:
         if forge := _FORGE.fullmatch(self.manifest.source.address):
-            tag = forge["tag"].replace("{version}", pin.label)
+            tag = versions.fill(forge["tag"], pin.label)
             return history.History(forge["repository"]).tag_dates(tag).published <= moment
         modified = (self._record(pin) or self._download(pin)[1]).modified
         if modified is None:
@@ -135,8 +153,8 @@ class UrlUpstream(Upstream):
             )
         return modified <= moment
 
-    def changelog(self, old: Pin, new: Pin) -> Changelog:
+    def upstream_changes(self, old: Pin, new: Pin) -> Changelog:
         if not (forge := _FORGE.fullmatch(self.manifest.source.address)):
             return Changelog()
-        ends = (forge["tag"].replace("{version}", pin.label) for pin in (old, new))
+        ends = (versions.fill(forge["tag"], pin.label) for pin in (old, new))
         return Changelog(link=history.compare_link(forge["repository"], *ends))

@@ -12,7 +12,9 @@ _DOTTED = re.compile(r"\d+(?:\.\d+)+")
 _NUMBER = re.compile(r"\d+(?:[._]\d+)*")
 _DATE = re.compile(r"^(\d{4})-(\d\d)-(\d\d)")
 _UNFINISHED = re.compile(r"(?i)alpha|beta|rc|pre|dev|test|nightly|snapshot")
+_PARTS = re.compile(r"\d+([._-])\d+(?:\1\d+)*")
 _LENGTH_LIMIT = 200
+PLACEHOLDER = re.compile(r"\{version(?::([._-]))?\}")
 
 
 def split(tag: str) -> tuple[str, str]:
@@ -31,6 +33,45 @@ def parse(text: str) -> Version | None:
         return Version(_dotted(text)) if len(text) < _LENGTH_LIMIT else None
     except InvalidVersion:
         return None
+
+
+def separator(version: str) -> str:
+    return parts[1] if (parts := _PARTS.match(version)) else ""
+
+
+def respelled(version: str, between: str | None) -> str:
+    """With another separator between its numbers, as in 1_84_0 for 1.84.0."""
+    parts = _PARTS.match(version)
+    return parts[0].replace(parts[1], between) + version[parts.end() :] if parts and between else version
+
+
+def occurrences(version: str, text: str) -> list[re.Match[str]]:
+    """Where a text states this version, with any separator, and not one that only holds its digits."""
+    spellings = {respelled(version, between): between for between in "-_."}
+    forms = (
+        rf"(?<!\d)(?<!\d[.{between}]){re.escape(spelled)}(?![.{between}]?\d)"
+        if spelled != version
+        else rf"(?<!\d)(?<!\d\.){re.escape(spelled)}(?!\.?\d)"
+        for spelled, between in spellings.items()
+    )
+    return list(re.finditer("|".join(forms), text))
+
+
+def fill(template: str, version: str) -> str:
+    return PLACEHOLDER.sub(lambda place: respelled(version, place[1]), template)
+
+
+def is_finished(tag: str) -> bool:
+    """Whether a tag of any spelling may be a release."""
+    return bool(split(tag)[1]) and not _UNFINISHED.search(tag) and not re.search(r"\d[ab]\d+$", tag)
+
+
+def loose_rank(tag: str) -> tuple[tuple[int, ...], tuple[int, ...], str]:
+    """An order for tags of any spelling: by the first number that has dots, then by what follows it."""
+    number = _DOTTED.search(text := _dotted(split(tag)[1]))
+    rest = text[number.end() :] if number else ""
+    parts = tuple(map(int, number[0].split("."))) if number else ()
+    return parts, tuple(map(int, re.findall(r"\d+", rest))), rest
 
 
 def is_rebuild(text: str) -> bool:

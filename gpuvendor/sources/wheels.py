@@ -78,6 +78,10 @@ def _pip(*args: str | Path, what: str) -> process.Finished:
     return result
 
 
+def _usable(options: tuple[str, ...]) -> list[str]:
+    return [option for option in options if not network.offline or "=file://" in option]
+
+
 def _for_any_python(*args: str | Path, what: str) -> process.Finished:
     try:
         return _pip(*args, what=what)
@@ -86,24 +90,27 @@ def _for_any_python(*args: str | Path, what: str) -> process.Finished:
 
 
 @functools.cache
-def versions(name: str, before: float | None = None) -> list[str]:
+def versions(name: str, before: float | None = None, options: tuple[str, ...] = ()) -> list[str]:
     """The versions that are not yanked. Offline, those of the last run that asked."""
-    record = cache.note("versions", name, before is None)
+    record = cache.note("versions", name, before is None, *options)
     if network.offline and (known := cache.load(record, list[str])):
         return known
     dated = ["--uploaded-prior-to", datetime.fromtimestamp(before, UTC).isoformat()] if before else []
-    answer = _for_any_python("index", "versions", name, "--pre", "--json", *dated, what=name).out
+    answer = _for_any_python(
+        "index", "versions", name, "--pre", "--json", *dated, *_usable(options), what=name
+    ).out
     found: list[str] = json.loads(answer.strip().rpartition("\n")[2])["versions"]
     if not network.offline:
         cache.store(record, found)
     return found
 
 
-def download(name: str, version: str) -> Path:
+def download(name: str, version: str, options: tuple[str, ...] = ()) -> Path:
     folder, what = cache.temporary(), f"{name} {version}"
     with console.step(f"Fetching {what}"):
         # Without the brackets, pip would build a file that is named like the requirement.
-        result = _for_any_python("download", f"{name}(=={version})", "--no-deps", "-d", folder, what=what)
+        wanted = (f"{name}(=={version})", *_usable(options))
+        result = _for_any_python("download", *wanted, "--no-deps", "-d", folder, what=what)
     if yanked := re.search(r"Reason for being yanked: (.*)", result.err):
         console.note(f"{what} was yanked: {console.one_line(yanked[1])}")
     return next(folder.glob("*.whl"))

@@ -4,7 +4,7 @@ from gpuvendor import sources
 from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Project
 from gpuvendor.sources import choice, selection
-from gpuvendor.sources.base import Story
+from gpuvendor.sources.base import Changelog
 from gpuvendor.system import trees
 from gpuvendor.verdict.model import Change, State
 from gpuvendor.worktree.materials import Material
@@ -18,7 +18,7 @@ def describe(project: Project, old: Material, new: Material) -> Change:
     before, after = old.dependency.pin, new.dependency.pin
     upstream = sources.upstream(project, new.dependency)
     comparable = old.dependency.manifest.source.kind == new.dependency.manifest.source.kind
-    story = upstream.story(before, after) if comparable and not before.is_same(after) else Story()
+    changelog = upstream.changelog(before, after) if comparable and not before.is_same(after) else Changelog()
     notes = [f"this is a downgrade, from {before.label} to {after.label}"] * choice.is_downgrade(
         upstream, before, after
     )
@@ -28,10 +28,10 @@ def describe(project: Project, old: Material, new: Material) -> Change:
         new.dependency.name,
         state(before),
         state(after),
-        story.link,
-        story.log,
-        story.commits,
+        changelog.link,
+        changelog.log,
+        changelog.commits,
         tuple(filter(selection.is_licence, trees.differences(old.tree.files, new.tree.files))),
         tuple(patch for patch in new.taken if patch not in old.taken),
-        (*notes, *story.notes),
+        (*notes, *changelog.notes),
     )

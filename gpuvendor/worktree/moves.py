@@ -119,9 +119,8 @@ def place_of(project: Project, dependency: Dependency) -> submodule.Place:
         )
     files.inside(project.top, ".gitmodules")
     git_dir = files.inside(project.repository.git_dir / "modules", name)
-    return submodule.Place(
-        folder, git_dir, GitUpstream(project, dependency).url, dependency.pin.commit or "", (folder, git_dir)
-    )
+    upstream, commit = GitUpstream(project, dependency), dependency.pin.commit or ""
+    return submodule.Place(folder, git_dir, upstream.url, commit, (folder, git_dir), absent=upstream.absent())
 
 
 def move_files(project: Project, move: Move) -> None:

@@ -10,6 +10,7 @@ from gpuvendor.config.manifest import PIN_GROUP, OtherPin, Pin
 from gpuvendor.config.patterns import Pattern
 from gpuvendor.config.project import Dependency
 from gpuvendor.errors import BadInput
+from gpuvendor.sources import requirements, versions
 
 HASHES = ("sha256", "sha1")
 _HEX = re.compile(r"[0-9a-fA-F]{7,64}")
@@ -38,7 +39,9 @@ class Claim(NamedTuple):
             return True
         if self.is_commit:  # an archive's version may be a commit
             return not pin.commit and pin.label.lower().startswith(self.value.lower())
-        return _number(self.value) == _number(pin.version or "\0")
+        return (
+            len({versions.respelled(_number(text), ".") for text in (self.value, pin.version or "\0")}) == 1
+        )
 
 
 def _number(version: str) -> str:
@@ -82,6 +85,8 @@ def rewrite(dependency: Dependency, file: str, data: bytes, hashes: Mapping[str,
     _check_stated_hashes(dependency, list(claims.values()), hashes)
     text, pieces, end = os.fsdecode(data), [], 0
     for start, claim in sorted(claims.items()):
+        if dependency.manifest.source.pypi and not claim.agrees(dependency.pin):
+            _refuse_other_pythons(claim, text[start:])
         pieces += [text[end:start], _respell(claim, dependency.pin, hashes, text[start - 1 : start])]
         end = start + len(claim.value)
     moved = os.fsencode("".join(pieces) + text[end:])
@@ -95,6 +100,14 @@ def rewrite(dependency: Dependency, file: str, data: bytes, hashes: Mapping[str,
                 "Widen the pattern, and give each repeat of the version a group: version2, version3.",
             )
     return moved
+
+
+def _refuse_other_pythons(claim: Claim, onwards: str) -> None:
+    if (limit := requirements.python_limit(onwards)) and not requirements.holds_here(limit):
+        raise BadInput(
+            f"{claim.place}: is only for {limit}, which may not be able to install another release",
+            "Change that line by hand, and narrow the `also_pinned_in` pattern so that it leaves it out.",
+        )
 
 
 def _check_stated_hashes(dependency: Dependency, claims: list[Claim], hashes: Mapping[str, str]) -> None:
@@ -122,8 +135,13 @@ def _respell(claim: Claim, pin: Pin, hashes: Mapping[str, str], before: str) -> 
     if not pin.version and before.isalnum():  # as in v1.2, where the v is outside the group
         raise BadInput(f"{claim.place}: can hold only a release number, not a commit", "Move to a release.")
     prefix = claim.value.removesuffix(_number(claim.value))
-    whole = claim.is_commit or not pin.version or (prefix and pin.commit)
-    new = (pin.version or pin.commit or "") if whole else prefix + _number(pin.label)
+    between = versions.separator(_number(claim.value))
+    number = versions.respelled(_number(pin.label), between)
+    # With another separator than the tag's, a value is a name that holds the version, and no git ref.
+    is_ref = prefix and pin.commit and number == _number(pin.label)
+    new = (
+        (pin.version or pin.commit or "") if claim.is_commit or not pin.version or is_ref else prefix + number
+    )
     if not re.fullmatch(r"[\w.+/!~-]+", new):  # upstream's text is about to become part of a script
         raise BadInput(
             f"{claim.place}: the version {new!r} is not safe to write there", "Pin its commit instead."

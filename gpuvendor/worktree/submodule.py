@@ -5,11 +5,13 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuvendor.sources import selection, snapshots
-from gpuvendor.system import files, git, network, trees
+from gpuvendor.sources import history, selection, snapshots
+from gpuvendor.system import console, files, git, network, trees
 
 # Told nothing, git would take the project's repository for that of a submodule whose own is broken.
 _OWN = "--git-dir=.git"
+_FETCH = (*git.HERE, "fetch", "--quiet", "--no-recurse-submodules", "--no-auto-gc")
+_SHALLOW_KEPT = "shallow.gpuvendor"
 
 
 class Checkout(NamedTuple):
@@ -24,6 +26,7 @@ class Place(NamedTuple):
     commit: str
     nearby: tuple[Path, ...] = ()
     depth: int = 0
+    absent: frozenset[str] = frozenset()  # nested submodules that stay empty
 
     def snapshot(self) -> Path:
         return snapshots.get(self.url, self.commit, self.nearby, self.depth)
@@ -34,10 +37,13 @@ class Place(NamedTuple):
         )
         found = []
         for path, entry, commit in listed:
+            if path in self.absent:
+                continue
             files.inside(files_at, path)
             nearby = tuple(near / path for near in self.nearby)
             module = files.inside(git_dir / "modules", entry.name)
-            found.append((path, Place(self.folder / path, module, entry.url, commit, nearby, self.depth + 1)))
+            within = (nearby, self.depth + 1, snapshots.below(self.absent, path))
+            found.append((path, Place(self.folder / path, module, entry.url, commit, *within)))
         return found
 
 
@@ -96,13 +102,19 @@ def _fill(place: Place, folder: Path) -> None:
         selection.refuse_lfs(folder, names, place.url)
     (folder / ".git").write_bytes(_pointer(place))
     for path, inner in place.inner(place.git_dir, folder):
-        _activate(inner, place.git_dir)
-        _fill(inner, folder / path)
+        try:
+            _fill(inner, folder / path)
+            _activate(inner, place.git_dir)
+        except history.Refused as refusal:
+            console.note(f"Going on without {inner.folder}: {refusal.cause}")
 
 
 def point(place: Place) -> None:
     """Make a folder a checkout of the commit, leaving its files as they are. Safe to repeat."""
     marker, git_dir = place.folder / ".git", place.git_dir
+    is_scratch = place.folder not in place.nearby
+    if is_scratch:
+        _return_history(git_dir)
     if marker.exists():
         git_dir = Path(git.run(_OWN, "rev-parse", "--absolute-git-dir", cwd=place.folder).removesuffix("\n"))
     _hold(place, git_dir)
@@ -118,6 +130,34 @@ def point(place: Place) -> None:
         point(inner)
     for path in own.gitlinks():
         files.inside(place.folder, path).mkdir(parents=True, exist_ok=True)
+    if is_scratch:
+        _borrow_history(place, git_dir)
+
+
+def _borrow_history(place: Place, git_dir: Path) -> None:
+    """Let `git describe` in a scratch copy see the commits and tags that this machine has anyway."""
+    for lender in (
+        history.folder_of(place.url),
+        *(near for near in place.nearby if (near / "HEAD").is_file()),
+    ):
+        is_whole = lender.is_dir() and not (lender / "shallow").exists()
+        if (
+            is_whole
+            and (git_dir / "shallow").exists()
+            and (tags := history.tags_before(lender, place.commit))
+        ):
+            (git_dir / "shallow").replace(git_dir / _SHALLOW_KEPT)
+            (git_dir / "objects/info/alternates").write_bytes(bytes(lender / "objects") + b"\n")
+            (git_dir / "packed-refs").write_bytes(os.fsencode(tags))
+            return
+
+
+def _return_history(git_dir: Path) -> None:
+    """A borrowed commit has no files, yet git would take it for one that needs no fetch."""
+    if (git_dir / _SHALLOW_KEPT).exists():
+        files.remove(git_dir / "packed-refs")
+        files.remove(git_dir / "objects/info/alternates")
+        (git_dir / _SHALLOW_KEPT).replace(git_dir / "shallow")
 
 
 def _forget(folder: Path, path: str) -> None:
@@ -147,18 +187,19 @@ def _hold(place: Place, git_dir: Path) -> None:
         *git.HERE, "rev-list", "--quiet", "--objects", place.commit, "--not", "--all", cwd=git_dir
     ).code:
         _fetch(place, git_dir)
+        # Not forced, so a tag of that name that is here already stays.
+        git.attempt(*_FETCH, place.snapshot(), "refs/tags/*:refs/tags/*", cwd=git_dir, env=snapshots.LOCALLY)
     git.run(*git.HERE, "update-ref", "--no-deref", "-m", "gpuvendor", "HEAD", place.commit, cwd=git_dir)
 
 
 def _fetch(place: Place, git_dir: Path) -> None:
     """A whole clone stays whole if upstream can be reached."""
-    fetch = (*git.HERE, "fetch", "--quiet", "--no-recurse-submodules", "--no-auto-gc")
     if not (git_dir / "shallow").exists() and not network.offline:
         env = snapshots.NOT_TYPED if place.depth else {}
-        if not git.remote(*fetch, "--", place.url, place.commit, cwd=git_dir, env=env).code:
+        if not git.remote(*_FETCH, "--", place.url, place.commit, cwd=git_dir, env=env).code:
             return
     shallow = ("--depth=1", "--no-tags", place.snapshot(), place.commit)
-    git.run(*fetch, *shallow, cwd=git_dir, env=snapshots.LOCALLY)
+    git.run(*_FETCH, *shallow, cwd=git_dir, env=snapshots.LOCALLY)
 
 
 def _clone(place: Place, git_dir: Path) -> None:
@@ -172,6 +213,7 @@ def _clone(place: Place, git_dir: Path) -> None:
     git.init_bare(partial, place.commit, settings)
     for pack in snapshot.glob("objects/pack/*"):
         shutil.copyfile(pack, partial / "objects/pack" / pack.name)
+    shutil.copytree(snapshot / "refs/tags", partial / "refs/tags", dirs_exist_ok=True)
     for name in ("HEAD", "shallow"):
         (partial / name).write_text(place.commit + "\n")
     partial.rename(git_dir)

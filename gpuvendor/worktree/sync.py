@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpuvendor.config.project import Dependency, Project
+from gpuvendor.sources import snapshots
 from gpuvendor.system import console, git, process, trees
 from gpuvendor.worktree import journal, materials, moves, staging, submodule, survey
 
@@ -71,10 +72,8 @@ def _lacks_nested(project: Project, dependency: Dependency) -> bool:
         return False
     folder = survey.folder_of(project, dependency)
     listed = git.submodules("--file", ".gitmodules", cwd=folder) if (folder / ".gitmodules").is_file() else {}
-    return any(
-        entry.update != "none" and (folder / path).is_dir() and survey.is_empty(folder / path)
-        for path, entry in listed.items()
-    )
+    empty = {path for path in listed if (folder / path).is_dir() and survey.is_empty(folder / path)}
+    return any(listed[path].update != "none" for path in empty - set(snapshots.uninitialised(folder)))
 
 
 def _set_aside(project: Project, dependency: Dependency, wanted: trees.Index) -> None:

@@ -108,6 +108,10 @@ _CMAKE = {
     "variable set twice": "if(X)\n  set(T v<number>)\nelse()\n  set(T v<number>)\nendif()\n"
     + _DECLARE.format("${T}"),
     "variable with a default": "if(NOT T)\n  set(T v<number>)\nendif()\n" + _DECLARE.format("${T}"),
+    "arguments in a list": "set(ARGS GIT_REPOSITORY <repository>\n  GIT_TAG v<number>)\n"
+    "FetchContent_Declare(cutlass ${ARGS})",
+    "arguments in one of two lists": "if(LOCAL)\n  set(ARGS SOURCE_DIR ${LOCAL})\nelse()\n  set(V <number>)\n"
+    "  list(APPEND ARGS URL <archives>/refs/tags/v${V}.zip)\nendif()\nFetchContent_Declare(cutlass ${ARGS})",
     "external project": "ExternalProject_Add(cutlass\n  PREFIX ${CMAKE_BINARY_DIR}/x\n"
     '  GIT_REPOSITORY <repository>\n  BUILD_COMMAND ""\n  GIT_TAG v<number>)\n',
     "archive": "FetchContent_Declare(cutlass URL <archives>/refs/tags/v<number>.zip\n"
@@ -159,6 +163,22 @@ maybe(
         "<archives>/refs/tags/v<number>.zip",
     ],
 )
+""",
+    "starlark with a name that is passed in": """
+def repo(name):
+    CUTLASS_COMMIT = "<commit>"
+    pinned_archive(
+        name = name,
+        strip_prefix = "cutlass-{commit}".format(commit = CUTLASS_COMMIT),
+        urls = mirror_urls("<archives>/{commit}.tar.gz".format(commit = CUTLASS_COMMIT)),
+    )
+""",
+    "starlark download": """
+CUTLASS_VERSION = "<number>"
+URL = "<archives>/refs/tags/v{}.zip".format(CUTLASS_VERSION)
+def _impl(ctx):
+    ctx.download_and_extract(url = URL, sha256 = "<sha256>")
+    ctx.download(url = ctx.attr.url)
 """,
     "starlark git": 'git_repository(name = "cutlass", remote = "<repository>", commit = "<commit>")',
 }

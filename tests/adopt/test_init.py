@@ -22,6 +22,7 @@ UNFIT = [
     ("a.cmake", "set(A 1)\nset(B 0.0)\n" + GIT.format("GIT_TAG v${A}.${B}"), "built from several values"),
     ("a.cmake", GIT.format('GIT_TAG "v1.0.0; touch x"'), "not a plain tag"),
     ("a.cmake", GIT.format("GIT_TAG " + "v" * 3000), "longer than the limit"),
+    ("a.cmake", "FetchContent_Declare(x ${ARGS})", "its arguments are in ${ARGS}"),
     ("a.cmake", ARCHIVE.format("heads/main.zip"), "of a branch"),
     ("a.cmake", ARCHIVE.format("tags/v1.0.0.zip URL_MD5 " + "0" * 32), "MD5"),
     ("a.cmake", ARCHIVE.format("tags/v1.0.0.zip URL_HASH SHA1=" + "0" * 40), "the archive's sha1 is"),
@@ -41,6 +42,21 @@ UNFIT = [
     ("requirements.txt", "nvidia-cudnn-frontend==1.*", "is a range"),
     ("requirements.txt", "nvidia-cudnn-frontend==1.0.0 \\\n  --hash=sha256:00", "--hash"),
     ("requirements.txt", "nvidia-cudnn-frontend==7", "no wheel"),
+    ("requirements.txt", "nvidia-cudnn-frontend==1.0.0; python_version < '3.9'", "only for python_version"),
+    ("requirements/cuda.txt", "torch==2.9.0", "version 2.9.0: it is installed"),
+    ("pyproject.toml", 'requires = ["jax[cuda12] == 0.6.2"]', "version 0.6.2"),
+    ("environment.yml", "dependencies:\n  - conda-forge::cudnn=9.10.2", "version 9.10.2"),
+    ("ci/apt.sh", "V=9.1.0.70-1\napt-get install libcudnn9-cuda-12=${V}", "version 9.1.0.70-1"),
+    ("Dockerfile", "ARG V=12.8.1\nFROM nvidia/cuda:${V}-devel AS base", "image nvidia/cuda:12.8.1-devel "),
+    ("ci.yml", "container: {image: 'rocm/dev-ubuntu-22.04:6.4'}", "image rocm/dev-ubuntu-22.04:6.4 "),
+    ("ci.yml", "image: ours/builder:cuda12.8-v3", "image ours/builder:cuda12.8-v3 "),
+    ("ci.yml", "matrix:\n  cuda: ['12.4', '12.8']", "set to 12.4"),
+    ("install.sh", "CUDNN_VERSION=9.10.2.21", "set to 9.10.2.21"),
+    ("install.sh", 'export NCCL_TAG="${NCCL_TAG:-v2.27.3-1}"', "set to v2.27.3-1"),
+    ("a.cmake", 'set(TRITON_COMMIT "0123abc")', "set to 0123abc"),
+    ("install.sh", "git clone -b v2.27.3-1 https://github.com/NVIDIA/nccl.git", "cannot edit"),
+    ("Dockerfile", "RUN pip install git+https://github.com/triton-lang/triton@0123abc", "cannot edit"),
+    ("install.sh", "curl -O https://host.invalid/redist/cudnn-9.1.0.tar.xz", "cannot edit"),
 ]
 
 
@@ -70,6 +86,8 @@ def test_what_is_no_pin_is_not_listed(adopt):
         "CMakeLists.txt": "# " + GIT.format("GIT_TAG v1.0.0") + "\nFetchContent_Declare(a SOURCE_DIR b)\n",
         "own_version.txt": "1.0.0\n",
         "requirements.txt": "numpy==2.0\nnvidia-cudnn-frontend\n# triton==3.0\n",
+        "Dockerfile": "FROM library/ubuntu:24.04\nENV TORCH_CUDA_ARCH_LIST=9.0 CUDA_VISIBLE_DEVICES=0\n",
+        "a.sh": "MIN_CUDA_VERSION=12.0\n# CUDNN_VERSION=9.1\ndocker run -v /usr/local/cuda:/cuda1 a\n",
         ".gitignore": "/ignored/\n",
         "ignored/a.cmake": LITERAL,
         "out/CMakeCache.txt": "",
@@ -79,6 +97,35 @@ def test_what_is_no_pin_is_not_listed(adopt):
     }
     outcome = adopt(files)
     assert (outcome.adopted, outcome.skipped) == ([], [])
+
+
+def test_a_package_is_listed_though_its_line_has_a_pin(adopt):
+    outcome = adopt({"ci.sh": "pip install torch==2.9.0 nvidia_cudnn_frontend==<number>\n"})
+    assert [each.dependency.name for each in outcome.adopted] == ["nvidia-cudnn-frontend"]
+    assert [each.name for each in outcome.skipped] == ["torch"]
+
+
+@pytest.mark.parametrize("old", ["1.0.0", "0.9"])
+def test_the_line_for_old_pythons_stays(project, adopt, old):
+    lines = "nvidia-cudnn-frontend=={}; python_version < '3.99'\nnvidia-cudnn-frontend=={}\n".format
+    assert [each.place for each in adopt({"requirements.txt": lines(old, "1.0.0")}).skipped] == [
+        "requirements.txt:1"
+    ]
+    project.run("bump", "nvidia-cudnn-frontend", "--accept", "there is no build")
+    assert project.read("requirements.txt") == lines(old, "1.1.0")
+
+
+def test_every_spelling_in_an_address_moves(project, adopt, upstream, tmp_path):
+    def rule(number):
+        under, dashed = number.replace(".", "_"), number.replace(".", "-")
+        (tmp_path / number).mkdir(exist_ok=True)
+        upstream.git("archive", "-o", archive := tmp_path / f"{number}/lib_{under}.tar.gz", "HEAD")
+        return f'http_archive(name = "lib", url = "{archive.as_uri()}", strip_prefix = "lib-{dashed}")\n'
+
+    adopt({"WORKSPACE": rule("1.84.0")})
+    wanted = rule("1.100.1")
+    project.run("bump", "lib", "--accept", "there is no build")
+    assert (project.read("WORKSPACE"), project.pin()["version"]) == (wanted, "1.100.1")
 
 
 def test_a_variable_that_two_dependencies_share_moves_neither(adopt):

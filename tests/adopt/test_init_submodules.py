@@ -74,6 +74,14 @@ def test_pins_between_tags_and_two_of_one_name(project, upstream):
     assert (second["path"], second.get("policy"), second["pin"]) == ("other/lib", None, {"commit": between})
 
 
+@pytest.mark.parametrize(("branch", "followed"), [("main", True), ("gone", False)])
+def test_a_tracked_branch_is_followed_from_a_commit_that_is_a_tag(project, upstream, branch, followed):
+    add_submodule(project, upstream, "v1.2", branch=branch)
+    head = upstream.commit()
+    assert ("bumps follow release tags" in project.run("init").out) != followed
+    assert (head[:12] in project.run("outdated").out) == followed
+
+
 @pytest.mark.parametrize("checked_out", [True, False])
 def test_an_upstream_that_is_gone(project, upstream, checked_out):
     add_submodule(project, upstream, "v1.0")

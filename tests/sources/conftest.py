@@ -5,13 +5,13 @@ import sys
 import pytest
 
 from gpuvendor import cli
-from gpuvendor.sources import history, url, wheels
+from gpuvendor.sources import git, history, url, wheels
 from gpuvendor.system import cache, network
 from tests.support import Project, Run
 
 KNOWN_FOR_ONE_RUN = (
     *(history.refs, history._updated, history._tag_dates),
-    *(wheels.versions, wheels._only_folders, url._downloaded),
+    *(wheels.versions, wheels._only_folders, url._downloaded, git._refused),
 )
 
 

@@ -75,6 +75,10 @@ def line(tags):
         (line("lib_1_9_0 lib_1_10_0"), "lib_1_9_0", "lib_1_10_0"),
         (line("v1.0-cuda12 v1.1-cuda12 v1.2-cuda11"), "v1.0-cuda12", "v1.1-cuda12"),
         (line("b999 b1000"), "b999", "b1000"),
+        (line("2021.01.05 0.6.0"), "0.6.0", None),
+        (line("v8.0 v0.6.0 v0.7.0"), "v0.6.0", "v0.7.0"),
+        ([*line("0.1 0.6.0"), ("old", "0.1", 200, "2021.01.05")], "0.6.0", None),
+        (line("0.6.0 2025.01.05"), "0.6.0", "2025.01.05"),
     ],
 )
 def test_with_no_policy(project, pinned, tags, pin, newest):
@@ -107,6 +111,25 @@ def test_policies(project, pinned, tags, pin, policy, newest, note):
     chosen, notes = project.newest()
     assert chosen == newest
     assert note in notes
+
+
+@pytest.mark.parametrize(
+    ("tags", "pin", "named"),
+    [
+        ("v3.2.1f v3.2.1g", "v3.2.1f", "v3.2.1g"),
+        ("v3.2.1 v3.2.1a", "v3.2.1", "v3.2.1a"),
+        ("v1.2.3 v1.2.3-1 v1.2.3-2 v1.2.3-10", "v1.2.3", "v1.2.3-10"),
+        ("rel-4.0.2 v4.1.0", "rel-4.0.2", "v4.1.0"),
+        ("2021.01.05 0.6.0", "2021.01.05", "0.6.0"),
+        ("v1.0 v1.70 v1.8", "v1.8", "v1.70: not known to be ahead"),
+        ("rel-9.0 v1.0 v1.1rc1 v1.1a1 nightly-2", "v1.0", None),
+    ],
+)
+def test_a_bump_names_the_later_release_that_it_does_not_take(project, pinned, tags, pin, named):
+    pinned(line(tags), pin)
+    report = project.run("bump", "lib", "--json").json
+    assert (report["verdict"], len(report["notes"])) == ("up-to-date", int(bool(named)))
+    assert all(f"passed over {named}" in note for note in report["notes"])
 
 
 def test_a_new_annotated_tag_on_an_old_commit_is_young(project, pinned):

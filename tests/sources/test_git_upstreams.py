@@ -135,3 +135,33 @@ def test_only_the_pin_s_bytes_change_in_a_bump(project, upstream):
     project.commit({"manifests/lib.yml": saved(**upstream.pin("v1.0"))})
     project.run("bump", "lib")
     assert project.read("manifests/lib.yml") == saved(**upstream.pin("v1.2"))
+
+
+def test_the_log_of_an_upstream_that_filters_as_github_does(project, upstream):
+    upstream.git("config", "uploadpack.allowFilter", "true")
+    project.vendored({"git": upstream.url}, upstream.pin("v1.0"), "cache")
+    [change] = project.run("bump", "lib", "--json").json["changes"]
+    assert [line.partition(" ")[2] for line in change["log"]] == ["Release v1.2", "Release v1.1"]
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_git_describe_names_the_release_in_trials_and_in_the_checkout(project, upstream, tmp_path, whole):
+    upstream.release("v2.0", annotated=True)
+    if whole:
+        project.git("submodule", "add", "-q", upstream.url, "third_party/lib")
+    project.vendored({"git": upstream.url}, upstream.pin("v2.0"), "submodule")
+    upstream.release("v2.1", {"lib.h": "2.1"}, annotated=True)
+    between = upstream.commit({"lib.h": "later"})
+    upstream.release("v2.2", {"lib.h": "2.2"}, annotated=True)
+    describe = f"git -C third_party/lib describe --dirty >> '{tmp_path}/described'"
+    project.settings({"app": {"uses": ["lib"], "build": {"run": f"cat third_party/lib/lib.h; {describe}"}}})
+    project.run("bump", "lib", "--to", "v2.1")
+    assert project.git("-C", "third_party/lib", "describe") == "v2.1"
+    for ref in (between, "v2.2"):
+        project.run("bump", "lib", "--to", ref, "--dry-run")
+    assert set((tmp_path / "described").read_text().split()) == {
+        "v2.0",
+        "v2.1",
+        f"v2.1-1-g{between[:7]}",
+        "v2.2",
+    }

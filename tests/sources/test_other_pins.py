@@ -117,3 +117,18 @@ def test_a_pattern_that_would_fill_the_memory_is_not_compiled(project, upstream,
         "lib", {"git": upstream.url}, upstream.pin("v1.0"), policy={"tags": f"(?P<version>{repeat})"}
     )
     assert "manifests/lib.yaml:10: policy.tags: " in project.refuses("status")
+
+
+def test_a_spelling_that_stays_and_a_shallow_clone_of_a_commit_are_reported(project, upstream):
+    lines = [
+        f"FetchContent_Declare(lib GIT_REPOSITORY {upstream.url} GIT_TAG v1.0",
+        "  SOURCE_SUBDIR src-1_0  # since 1.0",
+        "  GIT_SHALLOW TRUE)",
+        *["FetchContent_Declare(other GIT_SHALLOW TRUE VERSION 1.0)"] * 2,
+    ]
+    project.write({"a.cmake": "\ufeff" + "\r\n".join(lines)})
+    stated = [{"file": "a.cmake", "match": r"GIT_TAG (?P<version>\S+)"}]
+    project.vendored({"git": upstream.url}, upstream.pin("v1.0"), also_pinned_in=stated)
+    for ref, expected in (("v1.1", [2]), (upstream.commit(), [2, 3])):
+        [change] = project.run("bump", "lib", "--to", ref, "--dry-run", "--json").json["changes"]
+        assert [note.split()[0] for note in change["notes"]] == [f"a.cmake:{line}" for line in expected]

@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 
+from gpuvendor.system import trees
 from tests.sources.upstreams import Forge, History, tarball
-from tests.support import serving
+from tests.support import Folder, serving
 
 ROW = r"^lib;[^;]*/v(?P<version>[0-9.]+)/lib-(?P<version2>[0-9.]+)\.tar\.gz;(?P<sha1>\w+);(?P<sha256>\w+)$"
 STATED = [{"file": "deps.txt", "match": ROW}]
@@ -119,3 +120,22 @@ def test_every_format_gives_the_same_digest(project, tmp_path):
         digests.append(project.pin()["digest"])
     assert len(set(digests)) == 1
     assert project.files() == ["bin/lib.so"]
+
+
+def test_an_archive_from_a_mac_is_a_clean_one_unless_its_digest_says_otherwise(project, tmp_path, cold):
+    clean = {"lib/lib.h": "1"}
+    packed = clean | {"._lib": "x", "lib/._lib.h": "x", "__MACOSX/lib/._lib.h": "x", "lib/.DS_Store": "x"}
+    for version, files in (("1.0", clean), ("1.1", clean), ("1.2", packed)):
+        tarball(tmp_path / f"lib-{version}.tar", files)
+    source = {"url": tmp_path.as_uri() + "/lib-{version}.tar"}
+    project.vendored(source, {"version": "1.0"}).run("bump", "lib", "--to", "1.1")
+    digest = project.pin()["digest"]
+    project.run("bump", "lib")
+    assert (project.pin(), project.files()) == ({"digest": digest, "version": "1.2"}, ["lib.h"])
+
+    Folder(tmp_path / "as-packed").write(packed)
+    project.manifest(
+        "lib", source, {"version": "1.2", "digest": trees.digest(trees.scan(tmp_path / "as-packed"))}, "copy"
+    )
+    project.run("sync", env=cold)
+    assert project.files() == sorted(packed)

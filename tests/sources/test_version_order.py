@@ -42,6 +42,13 @@ def test_the_commonest_scheme_is_learned_in_any_order(form, releases, random):
     assert scheme.example == versions.learn(None, None, ["x-9.9", "nightly", *tags]).example
 
 
+@given(numbers, st.sampled_from("._-"), st.sampled_from("._-"))
+def test_a_version_is_found_and_written_with_any_separator(number, own, other):
+    version, spelled = (between.join(map(str, number)) for between in (own, other))
+    assert versions.fill(f"{{version}}/a{{version:{other}}}.zip", version) == f"{version}/a{spelled}.zip"
+    assert [found[0] for found in versions.occurrences(version, f"a_{spelled}.zip {spelled}0")] == [spelled]
+
+
 @given(anything, anything)
 def test_any_tag_that_can_be_chosen_has_that_rank(pinned, tag):
     scheme = versions.learn(pinned, None)

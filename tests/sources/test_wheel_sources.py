@@ -154,3 +154,26 @@ def test_neither_an_sdist_nor_the_project_s_own_python_is_run(project, plain_ind
         project.manifest("lib", SOURCE, {"version": version}, "copy")
         assert "no wheel of" in project.refuses("sync", env={"PIP_NO_BINARY": "gv-test-lib"})
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_index_of_a_requirements_file_is_asked_and_a_stale_lock_is_told(project, tmp_path):
+    for version in ("1.0", "1.1"):
+        wheel(tmp_path / "site/gv-test-lib", "gv-test-lib", f"{version}+cu128", {"lib.h": version})
+    stated = [{"file": "app/requirements.txt", "match": r"lib==(?P<version>[\w.+]+)"}]
+    with serving(tmp_path / "site") as server:
+        text = f"# --index-url {server}/old\r\n--extra-index-url \\\r\n  {server}\r\ngv-test-lib==1.0\r\n"
+        lock = '[[package]]\nname = "gv-test-lib"\nversion = "1.0"\n'
+        project.write(
+            {"app/requirements.txt": text, "uv.lock": lock, "poetry.lock": lock.replace("1.0", "1.1")}
+        )
+        project.vendored(SOURCE, {"version": "1.0"}, "cache", also_pinned_in=stated)
+        [change] = project.run("bump", "lib", "--json").json["changes"]
+    assert project.read("app/requirements.txt") == text.replace("==1.0", "==1.1")
+    assert change["notes"] == ["uv.lock is stale: it has Gv_Test.Lib 1.0; run `uv lock` after the move"]
+
+
+def test_a_line_for_older_pythons_is_never_moved(project, plain_index):
+    project.write({"requirements.txt": 'gv-test-lib==1.0 ; python_version <= "3.8"\n'})
+    stated = [{"file": "requirements.txt", "match": r"lib==(?P<version>[\d.]+)"}]
+    project.vendored(SOURCE, {"version": "1.0"}, "cache", also_pinned_in=stated)
+    assert "requirements.txt:1: is only for python_version" in project.refuses("bump", "lib", "--to", "1.9")

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from gpuvendor.worktree.survey import same_url
-from tests.support import MAIN, Project, Upstream
+from tests.support import APP, MAIN, Project, Upstream
 
 LIB = "third_party/lib"
 
@@ -178,6 +178,7 @@ def test_credentials_do_not_make_another_address(other, same):
 def test_a_clone_gets_the_settings_that_git_would_give_it(app, upstream, tmp_path):
     app.manifest("relative", {"git": "../upstream"}, upstream.pin("v1.0"))
     app.manifest("odd", {"git": upstream.url}, upstream.pin("v1.0"), path="a b/#c;d")
+    app.settings({"app": APP | {"uses": ["lib", "relative", "odd"]}})
     app.run("sync")
     app.git("config", "--file", ".gitmodules", "submodule.third_party/lib.update", "rebase")
     app.commit()
@@ -190,3 +191,42 @@ def test_a_clone_gets_the_settings_that_git_would_give_it(app, upstream, tmp_pat
     gits.git("submodule", "init")
     assert sorted(ours.git("config", "-l").splitlines()) == sorted(gits.git("config", "-l").splitlines())
     assert (ours.root / ".git/config").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_submodule_that_no_target_uses_is_not_fetched(app, tmp_path):
+    private = Upstream(tmp_path / "private")
+    private.release("v1.0")
+    app.manifest("private", {"git": private.url}, private.pin("v1.0"))
+    app.run("sync")
+    app.commit()
+    shutil.rmtree(private.root)
+    app.git("clone", "-q", ".", tmp_path / "clone")
+    clone, cold = Project(tmp_path / "clone", init=False), {"GPUVENDOR_CACHE_DIR": str(tmp_path / "cold")}
+    assert "not checked out: private" in clone.run("sync", env=cold).err
+    clone.run("bump", "lib", "--to", "v1.1", env=cold)
+    clone.run("status", env=cold)
+    clone.run("sync", "private", env=cold, code=4)
+
+
+@pytest.mark.parametrize("start", ["git submodule update", "sync", "nothing"])
+def test_a_nested_submodule_that_was_never_initialised_stays_out(project, upstream, tmp_path, start):
+    private = Upstream(tmp_path / "private")
+    private.commit({"private.h": "\n"})
+    upstream.git("reset", "-q", "--hard", "v1.1")
+    upstream.git("submodule", "-q", "add", private.url, "private")
+    upstream.release("v2.0")
+    upstream.release("v2.1", {"more.h": "\n"})
+    project.with_library(upstream, tag="v2.0").git("clone", "-q", ".", tmp_path / "clone")
+    clone, cold = Project(tmp_path / "clone", init=False), {"GPUVENDOR_CACHE_DIR": str(tmp_path / "cold")}
+    if start == "git submodule update":  # it could be fetched, and is not
+        clone.git("submodule", "-q", "update", "--init")
+    else:
+        shutil.rmtree(private.root)
+    if start != "nothing":
+        clone.run("sync", env=cold)
+    [change] = clone.run("bump", "lib", "--commit", "--json", env=cold).json["changes"]
+    assert change["notes"] == ["both pins are without the nested submodules private"]
+    assert (clone.root / LIB / "more.h").exists()
+    assert not any((clone.root / LIB / "private").iterdir())
+    assert clone.git("status", "--porcelain", "--ignore-submodules=none") == ""
+    clone.run("status", env=cold)

@@ -1,5 +1,6 @@
 """CMake's FetchContent and ExternalProject, and CPM: written out, or through variables."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -26,6 +27,7 @@ _SHORTHAND = re.compile(
     r"(?:(?P<forge>gh|gl|bb):)?(?P<url>.+?)(?:@(?P<version>[^@#/:]+))?(?:#(?P<tag>[^@#]+)(?:@(?P<late>[^@#]+))?)?"
 )
 _VARIABLE = r"\$(?P<kind>\w*)\{(?P<name>[^{}]*)\}"
+_TAKE_A_VALUE = ("NAME", "VERSION", "OPTIONS", "BINARY_DIR", "PREFIX", "DEPENDS", "CMAKE_ARGS")
 _SETTINGS_LIMIT = 16  # places that set one variable
 
 Variables = dict[str, list[Command]]
@@ -33,14 +35,31 @@ Variables = dict[str, list[Command]]
 
 def find(texts: ProjectFiles) -> Iterator[Found]:
     own = (text for text in texts.matching(FILES) if not re.search(r"(^|/)CPM[\d._]*\.cmake$", text.file))
-    declarations, variables = [], Variables()
+    declaring, variables, lists = [], Variables(), Variables()
     for command in (command for text in own for command in cmake_syntax.commands(text)):
-        if command.name.text.lower() == "set" and len(command.arguments) > 1:
-            variables.setdefault(command.arguments[0].text, []).append(command)
-        elif command.name.text.lower() in _DECLARING and command.arguments:
-            declarations.append(_Declaration(command, variables))
-    for each in declarations:
+        verb, words = command.name.text.lower(), [argument.text for argument in command.arguments]
+        if verb == "set" and words[1:]:
+            variables.setdefault(words[0], []).append(command)
+        if verb in _DECLARING and words:
+            declaring.append(command)
+        elif verb in ("set", "list") and not {*_REPOSITORIES, "URL"}.isdisjoint(words[1:-1]):
+            lists.setdefault(words[verb == "list"], []).append(command)
+    for each in (each for command in declaring for each in _declarations(command, variables, lists)):
+        first, last = map(each.text.line, (each.command.name.start, each.command.arguments[-1].end))
+        each.text.declaring.update(range(first, last + 1))
         yield from pin_sites.tried(each.label, each.place, each.read)
+
+
+def _declarations(command: Command, variables: Variables, lists: Variables) -> list["_Declaration"]:
+    """The command itself or, for `FetchContent_Declare(x ${ARGS})`, each command that makes that list."""
+    whole = _Declaration(command, variables)
+    makers = [(name, maker) for name in whole.spliced for maker in lists.get(name, ())]
+    makers = [(name, maker) for name, maker in makers if maker.source is command.source] or makers
+    found = []
+    for name, maker in makers[:_SETTINGS_LIMIT]:
+        found.append(part := _Declaration(maker, variables))
+        part.name, part.owner = next(each for each in maker.arguments if each.text == name), whole
+    return found or [whole]
 
 
 class _Declaration:
@@ -49,7 +68,7 @@ class _Declaration:
         self.place = self.text.place(command.name.start)
         self.positions = {argument.text: n for n, argument in enumerate(command.arguments[:-1])}
         first = command.arguments[0]
-        is_short = command.name.text.lower() not in _NAMED_FIRST and ":" in first.text
+        is_short = command.name.text.lower() in _DECLARING[len(_NAMED_FIRST) :] and ":" in first.text
         self.shorthand = first if is_short else self._after("URI")
         self.name = None if self.shorthand else self._after("NAME") or first
         if self.name and self.name.text in (*_REPOSITORIES, "URL"):
@@ -57,10 +76,20 @@ class _Declaration:
         if command.name.text.lower() == "rapids_cpm_find" and len(command.arguments) > 1:
             self.positions.setdefault("VERSION", 0)  # it follows the name, with no keyword
         self.turn, self.turns, self.steps = 0, 1, 0
+        self.owner = self  # the declaration whose arguments these are
+
+    @property
+    def spliced(self) -> list[str]:
+        """The variables that stand where a keyword could, in a declaration that names no source itself."""
+        if self.shorthand or not {*_REPOSITORIES, "URL", "SOURCE_DIR"}.isdisjoint(self.positions):
+            return []
+        pairs = itertools.pairwise(argument.text for argument in self.command.arguments)
+        bare = (re.fullmatch(_VARIABLE, word) for before, word in pairs if before not in _TAKE_A_VALUE)
+        return [variable["name"] for variable in bare if variable]
 
     @property
     def label(self) -> str:
-        spelled = (self.name or self.shorthand or self.command.name).text[: traced.LENGTH_LIMIT]
+        spelled = (self.owner.name or self.shorthand or self.command.name).text[: traced.LENGTH_LIMIT]
         return _name(spelled)
 
     def _after(self, keyword: str) -> Argument | None:
@@ -92,6 +121,7 @@ class _Declaration:
         return [self._expand(self.text, each, lead + self.command.step(key, each)) for each in values]
 
     def _expand(self, text: Text, argument: Argument, lead: str, within: tuple[str, ...] = ()) -> Traced:
+        text.declaring.add(text.line(argument.start))
         value = traced.typed(text.file, argument.start, argument.text, lead)
         return value.substitute(_VARIABLE, partial(self._variable, within))
 
@@ -128,9 +158,14 @@ class _Declaration:
 
     def _long(self) -> PinSite | None:
         key = next((key for key in _REPOSITORIES if key in self.positions), None)
+        if self.spliced and self.command.name.text.lower() != "rapids_cpm_find":
+            raise pin_sites.NoValue(
+                f"its arguments are in ${{{self.spliced[0]}}}, which no set() gives a source",
+                pin_sites.BY_HAND,
+            )
         if not self.name or not (key or "URL" in self.positions):
             return None  # a folder on this machine, or a package that is declared elsewhere
-        name = _name(self._expand(self.text, self.name, "").text)
+        name = _name(self._expand(self.owner.text, self.owner.name or self.name, "").text)
         try:
             stated = self._values("VERSION")
         except BadInput:  # beside a tag or an archive, it is only what find_package would ask for

@@ -12,6 +12,7 @@ from gpuvendor.adopt import pin_sites, traced
 from gpuvendor.adopt.pin_sites import Found, PinSite, Skipped
 from gpuvendor.adopt.project_files import ProjectFiles, Text
 from gpuvendor.config.manifest import Source
+from gpuvendor.sources import requirements
 
 KNOWN = re.compile(
     r"nvidia-(?!ml-py|pyindex|smi).+|cuda-(python|bindings|core|cccl|tile)|cupy-(cuda|rocm).+|cutensor-cu\d+"
@@ -44,6 +45,10 @@ class _Stated:
     def is_exact(self) -> bool:
         return self.match["operator"].startswith("==")
 
+    @property
+    def python_limit(self) -> str | None:
+        return requirements.python_limit(self.text.content[self.match.start("version") :][:1000])
+
     @cached_property
     def release(self) -> Version | None:
         try:
@@ -63,6 +68,12 @@ def find(texts: ProjectFiles) -> Iterator[Found]:
 
 def _package(stated: list[_Stated]) -> Iterator[Found]:
     """Its pins are its exact versions or, where it has none, its highest lower bound."""
+    has_newer_line = not all(each.python_limit for each in stated)
+    for each in list(stated):
+        if (limit := each.python_limit) and (has_newer_line or not requirements.holds_here(limit)):
+            stated.remove(each)
+            reason = f"it is only for {limit}, which may not be able to install a newer release"
+            yield Skipped(each.name, each.text.place(each.match.start()), reason, "Move it by hand.")
     exact = {each.release for each in stated if each.release and each.is_exact}
     pins = exact or set(sorted(each.release for each in stated if each.release)[-1:])
     for each in stated:
@@ -93,6 +104,8 @@ def _site(stated: _Stated, place: str, *, is_floor: bool) -> PinSite:
     earlier = len(re.findall(rf"(?<![\w.-]){traced.escape(match['name'])}", text.line_before(match.start())))
     passed = f"(?>{mention}){{{earlier}}}" if earlier else ""
     lead = rf"^{passed}{mention}{extras}\s*{match['operator']}\s*"
+    if "python_" in text.content and not stated.python_limit:
+        lead += r"(?![\w.+!]*\s*;[^\n,#]*?python_\w*version\s*(?:<|==))"
     version = traced.typed(text.file, match.start("version"), match["version"], lead)
     return PinSite(
         name,

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 
-from gpuvendor.adopt import pin_sites, traced
+from gpuvendor.adopt import addresses, pin_sites, traced
 from gpuvendor.adopt.pin_sites import Found, PinSite, Skipped
 from gpuvendor.adopt.project_files import ProjectFiles, Text
 from gpuvendor.adopt.traced import Traced, escape
@@ -34,6 +34,7 @@ def find(texts: ProjectFiles) -> Iterator[Found]:
             scope = outer | _scope([statement]) if isinstance(statement, ast.FunctionDef) else outer
             for node in ast.walk(statement):
                 if isinstance(node, ast.Call) and (rule := _Rule(text, node, scope)).is_download:
+                    text.declaring.update(range(node.lineno, (node.end_lineno or 0) + 1))
                     yield from pin_sites.tried(rule.name, rule.place, rule.read)
 
 
@@ -52,7 +53,24 @@ class _Rule:
         named = self.given.get("name") or self.given.get("module_name")
         self.spelled = named.value if isinstance(named, ast.Constant) and isinstance(named.value, str) else ""
         self.name, self.place = self.spelled.removesuffix("_archive"), f"{text.file}:{call.lineno}"
-        self.is_download = bool(self.spelled and self.given.keys() & {"url", "urls", "remote"})
+        sources = [self.given[key] for key in ("url", "urls", "remote") if key in self.given]
+        self.is_download = bool(self.spelled and sources)
+        if sources and not self.spelled and (address := self._address(sources[0], 0)):
+            self.name, self.is_download = addresses.name(re.sub(r"\{\w*\}|%s", "{version}", address)), True
+
+    def _address(self, node: ast.expr, depth: int) -> str | None:
+        """An address that is written in an expression, or in a constant that it uses."""
+        for part in ast.walk(node) if depth < 3 else ():
+            if (
+                isinstance(part, ast.Constant)
+                and isinstance(part.value, str)
+                and re.search(r"://\w", part.value)
+            ):
+                return part.value
+            values = self.scope.get(part.id, [])[:1] if isinstance(part, ast.Name) else []
+            if found := next(filter(None, (self._address(value, depth + 1) for value in values)), None):
+                return found
+        return None
 
     def read(self) -> Iterator[PinSite]:
         if remote := self._values("remote"):
@@ -66,6 +84,8 @@ class _Rule:
 
     def _argument(self, key: str) -> str:
         """A pattern for the way to an argument of this rule and no other."""
+        if not self.spelled:
+            return rf"^[^#\n]*\b{key}\s*=\s*"
         name = rf"name\s*=\s*{_QUOTE}{escape(self.spelled)}{_QUOTE}"
         is_first = self.call.keywords[0].arg in ("name", "module_name")
         head = rf"^[^#\n]*{name}" if is_first else rf"^[^#\n(]*\((?={_GAP}{name})"
@@ -123,6 +143,7 @@ class _Rule:
         return form.substitute(r"\{(\w*)\}", lambda field: named.get(field[1]) or self._next(call, remaining))
 
     def _string(self, node: ast.expr, value: str, lead: str) -> Traced:
+        self.text.declaring.add(node.lineno)
         line, content = (
             self.text.line_starts[min(node.lineno, len(self.text.line_starts)) - 1],
             self.text.content,

@@ -1,0 +1,107 @@
+"""Versions of the GPU stack that no other form reads, such as images and variables. They are only listed."""
+
+import re
+from collections.abc import Iterator
+
+from gpuvendor.adopt import addresses, pin_sites
+from gpuvendor.adopt.pin_sites import Found, Mention
+from gpuvendor.adopt.project_files import ProjectFiles, Text
+
+_FILES = (
+    r"[^/]*(docker|container)file[^/]*|[^/]*makefile[^/]*|Jenkinsfile|CMakeLists\.txt|WORKSPACE[^/]*|\.env[^/]*"
+    r"|[^/]*\.(sh|bash|ps1|bat|ya?ml|cmake|mk|bzl|bazel|bazelrc|toml|cfg|hcl|env|def|nix)"
+    r"|([^/]*(requirements|constraints)[^/]*/)*[^/]*(requirements|constraints)[^/]*\.(txt|in)"
+    r"|(requirements|constraints)/[^/]+\.(txt|in)|(devcontainer|versions?)\.json"
+    r"|[^/]*(setup|build|matrix|version)[^/]*\.py"
+)
+_STACK = (
+    r"cuda|cudnn|cutlass|cublas|cusparse|cusolver|cudss|cufile|cutensor|cccl|nccl|nvcc|nvrtc|nvshmem|nvtx|nvidia"
+    r"|tensorrt|trt(?![a-z])|triton|torch|jax(?:lib)?(?![a-z])|flash[-_]?(?:attn|attention|infer|mla)|deep_?gemm"
+    r"|deep_?ep|xformers|transformer[-_]?engine|gdrcopy|magma|rocm|amdgpu|hip(?![a-z])|hipblas|rocblas|rccl|miopen"
+    r"|aiter|composable[-_]kernel"
+)
+_OF_STACK = re.compile(rf"(?i)(?:^|[^a-z]|lib|py|ao)(?:{_STACK})")
+_NUMBER = r"v?\d+(?:\.[\w*]+)+(?:[+~-][\w.+~-]+)?"
+_VALUE = rf"(?:{_NUMBER}|[0-9a-f]{{7,40}}|\d+\.?)(?![\w.])"
+_VARIABLE = r"\$\{(\w+)(?::?-([^{}]*))?\}|\$(\w+)"
+_SETTING = re.compile(
+    r"""(?<![\w-])(?P<name>[A-Za-z_][\w-]{0,80}+)(?:["']?[ \t]*(?:[:?]?=|:)[ \t]*|[ \t]+)[\["']{0,2}"""
+    rf"""(?:\$\{{\w+:?[-=]["']?)?(?P<value>{_VALUE})"""
+)
+_NAMES_A_VERSION = re.compile(r"(?i)[-_](version|ver|commit|tag|ref|rev|revision|sha|hash|branch)s?($|[-_])")
+# Not pins: what a build demands of any version, and the GPUs that it compiles for.
+_NAMES_A_BOUND = re.compile(r"(?i)(^|[-_])(min|minimum|max|maximum|required|supported|arch|archs)($|[-_])")
+_IMAGE = re.compile(
+    r"(?<![\w./:@-])(?P<name>[\w.-]++(?::\d+)?(?:/[\w.-]++)+)(?P<value>:[\w${](?:[\w.${}-]|:-)*|@sha256:\w+)"
+)
+_PACKAGE = re.compile(
+    r"(?<![\w./$-])(?P<name>[a-z][\w.-]{1,80}+)(?:\[[\w, -]*\])?(?:[ \t]*===?[ \t]*|=)"
+    r"(?P<value>\d+\.[\w.*+~-]+|\$\{?\w+\}?)"
+)
+_ADDRESS = re.compile(r"""(?:https?|ssh)://[^\s"'<>|;,)]{1,500}""")
+_REF_OPTION = re.compile(rf"""(?:-b|--branch|checkout)[= \t]+["']?({_VALUE})""")
+_DOWNLOAD = re.compile(rf"(?i)(?:{addresses.ARCHIVE}|\.(?:whl|deb|rpm|run|json|conda))(?:$|[?#])|@")
+
+_IN_ENVIRONMENT = "it is installed in the build's environment, whose packages gpuvendor does not pin"
+_SEPARATE_CELLS = "To compare two of them, run `gpuvendor test` in each."
+
+
+def find(texts: ProjectFiles) -> Iterator[Found]:
+    for text in texts.matching(_FILES, f"(?i){_STACK}"):
+        if text.file.endswith(".json") and '"packages"' in text.content:
+            continue  # rapids-cmake's, which has a form of its own
+        told: set[tuple[str, str]] = set()
+        for offset, name, reason, remedy in (*_images(text), *_settings(text), *_addresses(text)):
+            is_new = text.line(offset) not in text.declaring and not text.is_commented(offset)
+            if is_new and _OF_STACK.search(name) and (name, reason) not in told:
+                told.add((name, reason))
+                yield Mention(name, text.place(offset), reason, remedy)
+
+
+def _expanded(text: Text, value: str) -> str:
+    """With the defaults that the file gives its variables, as by a Dockerfile's ARG."""
+
+    def default(variable: re.Match[str]) -> str:
+        name = variable[1] or variable[3]
+        given = re.search(rf"""(?<![\w-]){name}=["']?([\w.+-]+)""", text.content)
+        return given[1] if given else variable[2] or variable[0]
+
+    return re.sub(_VARIABLE, default, value[:200])
+
+
+def _images(text: Text) -> Iterator[tuple[int, str, str, str]]:
+    for match in _IMAGE.finditer(text.content):
+        is_label = re.search(r"[@/]$", text.line_before(match.start())) or text.file.endswith(
+            (".bzl", ".bazel")
+        )
+        if not is_label and re.search(r"\d", tag := _expanded(text, match["value"][1:])):
+            reason = f"the container image {match['name']}:{tag} is not a kind of pin that gpuvendor moves"
+            name = match["name"] if _OF_STACK.search(match["name"]) else f"{match['name']}:{tag}"
+            yield match.start(), name, reason, _SEPARATE_CELLS
+
+
+def _settings(text: Text) -> Iterator[tuple[int, str, str, str]]:
+    for match in _SETTING.finditer(text.content):
+        is_plain = re.fullmatch(f"(?i){_STACK}", match["name"]) and "." in match["value"]
+        is_matrix = is_plain and re.search(r"\.ya?ml$", text.file) and ":" in match[0]
+        if (is_matrix or _NAMES_A_VERSION.search(match["name"])) and not _NAMES_A_BOUND.search(match["name"]):
+            reason = f"it is set to {match['value']}, but nothing here says which source that is a version of"
+            yield match.start(), match["name"], reason, pin_sites.BY_HAND
+    for match in _PACKAGE.finditer(text.content):
+        is_code = re.search(r"\b(if|elif|assert|and|or)\s+$", text.line_before(match.start()))
+        if not is_code and not _NAMES_A_VERSION.search(match["name"]):
+            reason = f"version {_expanded(text, match['value'])}: {_IN_ENVIRONMENT}"
+            yield match.start(), match["name"], reason, _SEPARATE_CELLS
+
+
+def _addresses(text: Text) -> Iterator[tuple[int, str, str, str]]:
+    """Downloads of a release, and clones of a tag or a commit."""
+    for match in _ADDRESS.finditer(text.content):
+        path = addresses.parts(match[0])["path"]
+        end = text.content.find("\n", match.end())
+        line = text.line_before(match.end()) + text.content[match.end() : end if end >= 0 else None]
+        is_download = _DOWNLOAD.search(path) and re.search(r"\d[._]\d|[0-9a-f]{7}|[${]", path)
+        is_clone = re.search(r"\bgit\b.*\bclone\b", line) and _REF_OPTION.search(line)
+        if (is_download or is_clone) and (library := _OF_STACK.search(path)):
+            reason = "a version of it is fetched from an address that a bump cannot edit"
+            yield match.start(), library[0].strip("/-_.").lower(), reason, pin_sites.BY_HAND
