@@ -53,14 +53,22 @@ def run() -> Outcome:
         if (project.root / MANIFESTS).is_file():
             raise BadInput(f"{MANIFESTS} is a file, where gpuvendor needs a folder", "Rename it.")
         texts = ProjectFiles(project)
-        adopted, skipped = Adoption(project, texts).run()
+        adoption = Adoption(project, texts)
+        adopted, skipped = adoption.run()
         present = list(project.dependencies.values())
         new = {each.dependency.file: manifests.text(each.dependency) for each in adopted}
         every = [*present, *(each.dependency for each in adopted)]
         if not any((project.root / name).exists() for name in SETTINGS_FILES):
-            new[SETTINGS_FILES[0]] = starter.settings(texts, every)
+            patched = {site.source.address for site in adoption.sites if site.is_patched}
+            samples = starter.compile_targets(texts, every, patched)
+            new[SETTINGS_FILES[0]] = starter.settings(texts, every, samples)
+            told = {each.name: (each.summary,) for each in samples}
+            adopted = [
+                each._replace(notes=each.notes + told.get(each.dependency.name, ())) for each in adopted
+            ]
         for file, content in new.items():
             files.write(files.inside(project.root, file), content.encode())
+        project = projects.load(project.root)
         unfetched = [
             each.name
             for each in every

@@ -44,6 +44,7 @@ class PinSite(NamedTuple):
     labels: tuple[Span, ...] = ()  # a comment or a version beside a commit, which may name its release
     allow: str = ""
     note: str = ""
+    is_patched: bool = False  # by the build that downloads it
 
 
 class Skipped(NamedTuple):

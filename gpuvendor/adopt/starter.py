@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import jinja2
@@ -10,12 +10,17 @@ import jinja2
 from gpuvendor.adopt import manifests
 from gpuvendor.adopt.forms import cmake, starlark
 from gpuvendor.adopt.project_files import ProjectFiles
+from gpuvendor.adopt.samples import Sample, Sampler
 from gpuvendor.config.edit import scalar
 from gpuvendor.config.project import Dependency
+from gpuvendor.config.settings import Backend
+from gpuvendor.targets.compile import SUFFIXES
+from gpuvendor.worktree import survey
 
 _PACKAGING = r"pyproject\.toml|setup\.cfg|[^/]*(setup|build)[^/]*(/[^/]+)?\.py"
 _MAKEFILES = r"(GNUm|M|m)akefile|[^/]*\.mk"
 _SUITE_NEEDS = {"cudnn": "nvidia-cudnn-cu13", "nvrtc": "nvidia-cuda-nvrtc"}
+_SMALL = 12  # source files
 _VENDORS = {"cuda": r"(?i)[/:]nvidia/|^nvidia-", "rocm": r"(?i)[/:]rocm\w*/|^rocm-"}
 
 
@@ -34,12 +39,13 @@ def _detect_build(texts: ProjectFiles) -> _Build | None:
     if is_cmake and says("CMakeLists.txt", r"^\s*(enable_testing\s*\(|include\s*\(\s*CTest\b)"):
         return _Build(cmake.FILES, "{cmake: .}", "{ctest: true}")
     if says("setup.py") or says("pyproject.toml", r"^\[build-system\]"):
+        needs_torch = says("setup.py", r"^\s*(import|from) torch\b")
         tests = next(
             (at for name in texts.names if (at := re.match(r"(tests?)/(.*/)?test_.*\.py$", name))), None
         )
         return _Build(
             f"{_PACKAGING}|{cmake.FILES}",
-            "{wheel: ., requires: [pytest]}" if tests else "{wheel: .}",
+            "{wheel: ." + ", requires: [pytest]" * bool(tests) + ", isolation: false" * needs_torch + "}",
             f"{{run: 'pytest {tests[1]} --junitxml=\"$GPUVENDOR_RESULT\"'}}" if tests else None,
         )
     if is_cmake:
@@ -50,12 +56,19 @@ def _detect_build(texts: ProjectFiles) -> _Build | None:
     return None
 
 
-def _backend(texts: ProjectFiles) -> str:
+def _backend(texts: ProjectFiles) -> Backend:
     suffixes = {name.rpartition(".")[2] for name in texts.names}
     return "cuda" if suffixes & {"cu", "cuh"} else "rocm" if "hip" in suffixes else "host"
 
 
-def _used(texts: ProjectFiles, build: _Build, dependencies: Sequence[Dependency], backend: str) -> list[str]:
+def _is_foreign(dependency: Dependency, backend: str) -> bool:
+    other_vendor = _VENDORS.get({"cuda": "rocm", "rocm": "cuda"}.get(backend, ""), "(?!)")
+    return bool(re.search(other_vendor, dependency.manifest.source.address))
+
+
+def _used(
+    texts: ProjectFiles, build: _Build, dependencies: Sequence[Dependency], backend: str
+) -> list[Dependency]:
     """Those that the build's files name. One that it never reads would be called safe untested."""
     files = {
         text.file: re.sub(r"(?m)(^|\s)#.*", "", text.content).replace("\\", "/")
@@ -66,12 +79,11 @@ def _used(texts: ProjectFiles, build: _Build, dependencies: Sequence[Dependency]
         word = re.compile(rf"(?<![\w.-]){re.escape(path.rpartition('/')[2])}(?![\w.-])")
         return path in files or any(map(word.search, files.values()))
 
-    other_vendor = _VENDORS.get({"cuda": "rocm", "rocm": "cuda"}.get(backend, ""), "(?!)")
     packages = Counter(each.manifest.source.pypi or each.file for each in dependencies)
     return [
-        each.name
+        each
         for each in dependencies
-        if not re.search(other_vendor, each.manifest.source.address)
+        if not _is_foreign(each, backend)
         and packages[each.manifest.source.pypi or each.file] == 1  # pip cannot install two versions
         and any(
             path and is_named(path)
@@ -100,17 +112,56 @@ def _suite(dependencies: Sequence[Dependency]) -> dict[str, str]:
     return uses
 
 
-def settings(texts: ProjectFiles, dependencies: Sequence[Dependency]) -> str:
+def compile_targets(
+    texts: ProjectFiles, dependencies: Sequence[Dependency], patched: Container[str]
+) -> list[Sample]:
+    """`patched` has the addresses of those that the project's build patches."""
+    backend, obstacles = _backend(texts), {}
+    for each in dependencies:
+        if each.manifest.source.address in patched:
+            obstacles[each.name] = "the build patches it, and only the build shows whether that still works"
+        elif _is_foreign(each, backend):
+            obstacles[each.name] = f"it is for another GPU vendor than the {backend} cell"
+    return Sampler(texts, dependencies, backend).run(obstacles)
+
+
+def _full_build_uses(
+    texts: ProjectFiles, named: list[Dependency], samples: list[Sample], has_tests: bool
+) -> list[str]:
+    """A bump runs the full build only where no compile target stands in for it, or the project is small."""
+    if not (covered := {each.name for each in samples if each.is_covered}):
+        return [each.name for each in named]
+    compiled = {source for each in samples for source in each.sources}
+    is_small = sum(name.endswith(SUFFIXES) for name in texts.names) <= _SMALL and not any(
+        set(each.includers) - compiled or not each.isolation for each in samples
+    )
+    return [
+        each.name
+        for each in named
+        if each.name not in covered or (is_small and has_tests)
+        # One that nobody has checked out may be private, and every bump would have to fetch it.
+        if each.name in covered
+        or not each.manifest.path
+        or not survey.is_empty(survey.folder_of(texts.project, each))
+    ]
+
+
+def settings(texts: ProjectFiles, dependencies: Sequence[Dependency], samples: list[Sample]) -> str:
     backend, build = _backend(texts), _detect_build(texts)
-    used = _used(texts, build, dependencies, backend) if build else []
+    named = _used(texts, build, dependencies, backend) if build else []
+    used = _full_build_uses(texts, named, samples, bool(build and build.smoke))
+    taken = {"kernels", *(each.name for each in samples)}
     loader = jinja2.PackageLoader("gpuvendor", "adopt")
     templates = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
     templates.filters["scalar"] = scalar
     return templates.get_template("gpuvendor.yaml.jinja").render(
         backend=backend,
+        samples=samples,
+        main=manifests.free_name("main", taken),
         build=build,
         used=used,
-        unused=[each.name for each in dependencies if each.name not in used],
+        offered=[each.name for each in named if each.name not in used],
+        unused=[each.name for each in dependencies if each not in named],
         is_bazel=any(re.fullmatch(starlark.FILES, name) for name in texts.names),
         suite=_suite(dependencies),
     )

@@ -13,28 +13,49 @@ GateName = Literal["build", "smoke", "perf"]
 Backend = Literal["cuda", "rocm", "host"]
 GATES: tuple[GateName, ...] = get_args(GateName)
 
+Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", title="a variable's name")]
+Text = Annotated[str, Meta(pattern=r"^[^\x00]*$", title="text")]
+
 _ARCH = {"cuda": (r"sm_\d+[af]?", "sm_90"), "rocm": (r"gfx[0-9a-f]+", "gfx942")}
 
 
 class Build(Model, frozen=True):
-    """How a target is built: by a command, by CMake, or as a wheel."""
+    """How a target is built: by a command, by CMake, as a wheel, or by compiling some of its sources."""
 
     run: Command | None = None
     cmake: Word | None = None
     wheel: Word | None = None
+    compile: tuple[Word, ...] | None = None
     options: dict[Word, str] = {}
     preset: Word | None = None
     requires: tuple[Word, ...] = ()
+    include: tuple[Word, ...] = ()
+    flags: tuple[str, ...] = ()
+    isolation: bool = True
     incremental: bool = False
     timeout: Duration = "6h"
 
     def __post_init__(self) -> None:
-        self._one_of("run", "cmake", "wheel")
+        self._tidy(
+            "compile", tuple(values.relative_path("compile", each) for each in self.compile or ()) or None
+        )
+        self._one_of("run", "cmake", "wheel", "compile")
+        if any("**" in part and part != "**" for each in self.compile or () for part in each.split("/")):
+            raise Invalid("compile", "** must be a whole folder name", "Write it as src/**/*.cu.")
+        for folder in set(self.include) - {".", "./"}:
+            values.relative_path("include", folder)
         for key in ("cmake", "wheel"):
             if getattr(self, key) not in (None, ".", "./"):
                 self._tidy(key, values.relative_path(key, getattr(self, key)))
-        for key, fits in (("options", not self.run), ("preset", self.cmake), ("requires", self.wheel)):
-            if getattr(self, key) and not fits:
+        for key, is_given, fits in (
+            ("options", self.options, self.cmake or self.wheel),
+            ("preset", self.preset, self.cmake),
+            ("requires", self.requires, self.wheel),
+            ("include", self.include, self.compile),
+            ("flags", self.flags, self.compile),
+            ("isolation", not self.isolation, self.wheel or self.compile),
+        ):
+            if is_given and not fits:
                 raise Invalid(key, "does not apply to this kind of build", "Remove it.")
 
 
@@ -60,8 +81,15 @@ class Target(Model, frozen=True):
     smoke: Check | None = None
     perf: Check | None = None
     cells: tuple[Name, ...] = ()
+    env: dict[Variable, Text] = {}
 
     def __post_init__(self) -> None:
+        if self.suite and self.env:
+            raise Invalid(
+                "env", "applies to your own commands, not to a suite", "Export the variables instead."
+            )
+        if kept := [name for name in self.env if re.fullmatch(r"(LD_LIBRARY_)?PATH|GPUVENDOR_\w+", name)]:
+            raise Invalid("env", f"{kept[0]} is set by gpuvendor", "Export it before you run gpuvendor.")
         if self.suite and (self.build or self.smoke or self.perf):
             raise Invalid("suite", "brings its own build, smoke and perf", "Move yours to a second target.")
         if not self.gates:
@@ -74,7 +102,7 @@ class Target(Model, frozen=True):
     @property
     def kind(self) -> str:
         """The key that says how it is built. One with no build is a `run` of no command."""
-        built_by = (key for key in ("cmake", "wheel") if getattr(self.build, key, None))
+        built_by = (key for key in ("cmake", "wheel", "compile") if getattr(self.build, key, None))
         return "suite" if self.suite else next(built_by, "run")
 
     @property

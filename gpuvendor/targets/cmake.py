@@ -35,8 +35,12 @@ class CMake(Own):
     def is_spent(self, name: str) -> bool:
         return "/CMakeFiles/" in name and name.endswith(".o")
 
+    def source_dir(self, scratch: Scratch) -> Path:
+        assert self.target.build
+        return scratch.root / (self.target.build.cmake or ".")
+
     def commands(self, scratch: Scratch) -> Iterator[process.Argv]:
-        request, root, folder = scratch.request, scratch.root, _build_dir(scratch)
+        request, folder = scratch.request, _build_dir(scratch)
         build, rules = request.target.build, folder / "CMakeFiles/rules.ninja"
         assert build
         if is_inherited := scratch.keep is Keep.OBJECTS:
@@ -59,7 +63,7 @@ class CMake(Own):
             **request.cell.options,
         }
         preset = [f"--preset={build.preset}"] if build.preset else []
-        where: list[str | Path] = ["-S", root / (build.cmake or "."), "-B", folder, "-G", "Ninja"]
+        where: list[str | Path] = ["-S", self.source_dir(scratch), "-B", folder, "-G", "Ninja"]
         settings = (f"-D{name}={value}" for name, value in defines.items())
         yield [tools.CMAKE, *where, *preset, "--no-warn-unused-cli", *settings]
         # Ninja settles what is stale before it starts, so it misses a header that a custom target rewrites.

@@ -3,12 +3,16 @@
 import os
 import re
 import shutil
+import string
 import sys
+from collections import defaultdict
 from importlib.metadata import version
 from pathlib import Path
 
+from gpuvendor.config.settings import Target
 from gpuvendor.provenance import downloads
 from gpuvendor.system import cache, files, process, tools
+from gpuvendor.targets import user_python
 from gpuvendor.targets.base import BuildRequest
 
 _COMPILING = re.compile(
@@ -32,7 +36,15 @@ def inputs(*, every: bool) -> dict[str, str]:
 def setup_key(request: BuildRequest, *more: object) -> str:
     """Of the toolchain and the settings, which no build tool tracks."""
     how = request.target.build, request.cell.flags, request.cell.options, request.toolchain.identity
+    build, variables = request.target.build, (request.target.env, stated(request.target, {}))
+    more += (variables, user_python.identity() if build and not build.isolation else "")
     return files.key(how, version("cmake"), sys.version, inputs(every=False), more)
+
+
+def stated(target: Target, known: dict[str, str]) -> dict[str, str]:
+    """A target's `env`, in which $NAME is what a command would see otherwise."""
+    seen = defaultdict(str, {**os.environ, **known})
+    return {name: string.Template(value).safe_substitute(seen) for name, value in target.env.items()}
 
 
 def describing(request: BuildRequest) -> dict[str, str]:

@@ -16,6 +16,7 @@ from gpuvendor.toolchains import Gpu
 
 class Own(Kind):
     is_ninja = False  # Ninja tracks every header, and CMake can configure again and keep the objects
+    may_download = True  # else it is given every pin, even one that the project's own build would download
 
     def stage(self, stack: ExitStack, requests: Sequence[BuildRequest]) -> list[Builder]:
         first, layouts = requests[0], [request.layout() for request in requests]

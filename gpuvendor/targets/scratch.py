@@ -98,6 +98,7 @@ class Scratch:
             path = material.dependency.manifest.path
             env[material.variable] = str(self.root / path if path else material.tree.root)
             pins.append(PinFiles(name, env[material.variable], material.tree.files))
+        env |= environment.stated(request.target, env)
         folders = [toolkit / "lib64", toolkit / "lib"] if toolkit else []
         runtime = tuple(map(str, filter(Path.is_dir, folders)))
         plain = RunEnvironment(str(self.root), env, {}, str(self.slot.work), tuple(pins), runtime)
@@ -134,7 +135,8 @@ class Scratch:
         """Complete the record of a build that has succeeded."""
         record.state, record.outputs, record.folders = "built", self.slot.outputs(), self.slot.folders()
         outputs = [os.fsdecode(name) for name in record.outputs]
-        record.issues += tuple(downloads.issues(self.request.used, self.slot.work, outputs))
+        if self.kind.may_download:
+            record.issues += tuple(downloads.issues(self.request.used, self.slot.work, outputs))
         roots = {each.name: Path(each.root) for each in self.placed(record)}
         record.artifacts = base.examine(self.request, run, self._products(record), roots)
         self.kind.examine(self, record)

@@ -22,7 +22,11 @@ class Material(NamedTuple):
 
     @property
     def variable(self) -> str:
-        return "GPUVENDOR_DEP_" + re.sub(r"\W", "_", self.dependency.name).upper()
+        return variable(self.dependency.name)
+
+
+def variable(name: str) -> str:
+    return "GPUVENDOR_DEP_" + re.sub(r"\W", "_", name).upper()
 
 
 def read(project: Project, file: str) -> bytes:

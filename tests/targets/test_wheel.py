@@ -1,6 +1,8 @@
 import importlib.util
+import venv
 
-from tests.support import wheel
+from gpuvendor.system import trees
+from tests.support import Folder, wheel
 
 PYPROJECT = """
 [build-system]
@@ -43,3 +45,38 @@ def test_a_python_project_is_built_against_the_candidate_requirement(project, tm
     run = project.run("bump", "lib", "--json", code=1)
     assert (run.cases("passed", "build"), run.cases("regressed", "smoke")) == ([""], ["(command)"])
     assert importlib.util.find_spec("toy_app") is None
+
+
+def test_without_isolation_the_user_s_packages_are_seen_and_left_alone(project, tmp_path, monkeypatch):
+    for version, answer in (("1.0", 40), ("1.1", 39)):
+        wheel(
+            tmp_path / "wheels", "toy-headers", version, {"toy_headers/__init__.py": f"ANSWER = {answer}\n"}
+        )
+    venv.create(home := tmp_path / "theirs")
+    site = Folder(next(home.glob("lib/*/site-packages")))
+    for name, text in (
+        ("toy_torch", "OFFSET = 2"),
+        ("toy_headers", "ANSWER = 40"),
+        ("toy_app", "ANSWER = 42"),
+    ):
+        metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n"
+        site.write({f"{name}/__init__.py": text, f"{name}-1.0.dist-info/METADATA": metadata})
+    (home / "bin/toy-test").write_text(f"#!{home}/bin/python\nimport toy_app\nassert toy_app.ANSWER == 42\n")
+    (home / "bin/toy-test").chmod(0o755)
+    monkeypatch.setenv("PATH", str(home / "bin"), prepend=":")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    backend = BACKEND.replace("config_settings['offset']", "OFFSET").replace(
+        "zipfile\n", "zipfile\nfrom toy_torch import OFFSET\n", 1
+    )
+    project.write({"pyproject.toml": PYPROJECT.replace('"]', '", "toy-torch==9"]', 1), "backend.py": backend})
+    others = [{"file": "pyproject.toml", "match": r"toy-headers>=(?P<version>[\d.]+)"}]
+    project.manifest(
+        "lib", {"pypi": "toy-headers"}, {"version": "1.0"}, "cache", path=None, also_pinned_in=others
+    )
+    build = {"wheel": ".", "isolation": False}
+    project.settings({"app": {"uses": ["lib"], "build": build, "smoke": {"run": "toy-test"}}})
+    before = trees.scan(home)
+    run = project.run("bump", "lib", "--json", code=1)
+    assert (run.cases("passed", "build"), run.cases("regressed", "smoke")) == ([""], ["(command)"])
+    assert trees.scan(home) == before

@@ -58,6 +58,7 @@ def _read(text: Text, name: str, place: str, fields: dict[str, Any]) -> Iterator
     stated = [spelled("version")] if "version" in fields else []
     if "url" in fields:
         hashes = [pin_sites.named_hash(expanded("url_hash"))] if "url_hash" in fields else []
-        yield pin_sites.of_archive(name, place, [expanded("url")], hashes, stated)
+        site = pin_sites.of_archive(name, place, [expanded("url")], hashes, stated)
     else:
-        yield pin_sites.of_git(name, place, expanded("git_url").text, expanded("git_tag"), stated)
+        site = pin_sites.of_git(name, place, expanded("git_url").text, expanded("git_tag"), stated)
+    yield site._replace(is_patched=bool(fields.get("patches")))

@@ -73,14 +73,19 @@ class _Rule:
         return None
 
     def read(self) -> Iterator[PinSite]:
+        patches = (
+            value for key, value in self.given.items() if key in ("patches", "patch_file", "patch_cmds")
+        )
+        yield self._site()._replace(is_patched=any(getattr(value, "elts", True) for value in patches))
+
+    def _site(self) -> PinSite:
         if remote := self._values("remote"):
             refs = self._values("commit") or self._values("tag")
-            yield pin_sites.of_git(self.name, self.place, remote[0].text, next(iter(refs), None))
-            return
+            return pin_sites.of_git(self.name, self.place, remote[0].text, next(iter(refs), None))
         hashes = [("SHA256", value) for value in self._values("sha256") if value.text]
         hashes += [("an `integrity` value", value) for value in self._values("integrity")]
         urls = self._values("url") + self._values("urls")
-        yield pin_sites.of_archive(self.name, self.place, urls, hashes, self._values("strip_prefix"))
+        return pin_sites.of_archive(self.name, self.place, urls, hashes, self._values("strip_prefix"))
 
     def _argument(self, key: str) -> str:
         """A pattern for the way to an argument of this rule and no other."""

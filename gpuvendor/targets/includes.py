@@ -1,0 +1,90 @@
+"""Which file each #include means, by names alone. No preprocessor runs, so both arms of an #if count."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+HEAD_BYTES = 1 << 20  # of a file; a larger one is data
+_DIRECTIVE = re.compile(rb'(?m)^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*([<"])([^>"\n]{1,300})[>"]')
+# A library's file of such a name is its own, or a stand-in for another platform.
+_STANDARD = re.compile(
+    r"[^.]*|(assert|complex|ctype|dirent|dlfcn|endian|errno|fcntl|features|fenv|float|getopt|inttypes|limits"
+    r"|locale|malloc|math|memory|omp|pthread|sched|signal|std(arg|bool|def|int|io|lib)|strings?|time|unistd"
+    r"|wchar|windows|sys/\w+|linux/\w+)\.h"
+)
+_PUBLIC = re.compile(r"(^|/)(\w*include|inc)$")
+_ASIDE = re.compile(r"(?i)(^|/)(tests?|examples?|samples?|bench\w*|docs?|third[-_]?party|vendor|extern\w*)/")
+
+
+class Include(NamedTuple):
+    file: str
+    folder: str | None  # what the compiler must search for it; None if it lies beside the including file
+
+
+class Includes:
+    """Files have names from the project's root. `pins` gives the start of the names of each pin's files."""
+
+    def __init__(self, files: Mapping[str, Path], pins: Mapping[str, str]) -> None:
+        self.files, self.pins = files, pins
+        self._by_base: dict[str, list[str]] = {}
+        self._directives: dict[str, list[tuple[bool, str]]] = {}
+        for name in files:
+            self._by_base.setdefault(name.rpartition("/")[2], []).append(name)
+
+    def owner(self, name: str) -> str:
+        """The pin that holds a file or a folder; empty for the project's own."""
+        return next((pin for pin, start in self.pins.items() if f"{name}/".startswith(f"{start}/")), "")
+
+    def directives(self, name: str) -> list[tuple[bool, str]]:
+        """Each included name, after whether it is in quotes."""
+        if name not in self._directives:
+            self._directives[name] = []
+            if self.files[name].is_file():
+                with self.files[name].open("rb") as file:
+                    found = _DIRECTIVE.findall(file.read(HEAD_BYTES))
+                self._directives[name] = [(sign == b'"', os.fsdecode(spelled)) for sign, spelled in found]
+        return self._directives[name]
+
+    def resolve(self, name: str, is_quoted: bool, spelled: str, prefer: str = "") -> Include | None:
+        """Of several pins that have such a file, the preferred one gives it."""
+        beside = posixpath.normpath(posixpath.join(posixpath.dirname(name), spelled))
+        if is_quoted and beside in self.files:
+            return Include(beside, None)
+        if _STANDARD.fullmatch(spelled) and "/" not in spelled.removeprefix("sys/").removeprefix("linux/"):
+            return None
+        own, fitting = self.owner(name), []
+        for file in self._by_base.get(spelled.rpartition("/")[2], ()):
+            if not f"/{file}".endswith(f"/{spelled}") or (own and not self.owner(file)):
+                continue
+            owner, folder = self.owner(file), file.removesuffix(spelled).rstrip("/")
+            within = folder.removeprefix(self.pins.get(owner, "")).lstrip("/")
+            is_public, is_aside = (
+                not within or bool(_PUBLIC.search(within)),
+                bool(_ASIDE.search(f"{within}/")),
+            )
+            if owner and is_aside and not is_public:
+                continue
+            if is_public or "/" in spelled or (is_quoted and (owner == own or "/" not in within)):
+                nearness = len(posixpath.commonpath([name, file])) * (owner == own)
+                rank = (owner != own, owner != prefer, -nearness, is_aside, not is_public, len(folder))
+                fitting.append((rank, Include(file, folder)))
+        return min(fitting)[1] if fitting else None
+
+    def direct(self, name: str, prefer: str = "") -> Iterator[Include]:
+        return filter(None, (self.resolve(name, *each, prefer) for each in self.directives(name)))
+
+    def reach(self, sources: Iterable[str], prefer: str = "") -> tuple[list[str], list[str]]:
+        """Every file that these lead to, and the folders to search for them."""
+        files, folders = list(sources), dict[str, None]()
+        seen = set(files)
+        for name in files:
+            for found in self.direct(name, prefer):
+                if found.folder is not None:
+                    folders[found.folder] = None
+                if found.file not in seen:
+                    seen.add(found.file)
+                    files.append(found.file)
+        return files, list(folders)
