@@ -18,7 +18,6 @@ from gpuvendor.analysis import diagnostics
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.config.settings import Backend, Build, Cell, Settings, Target
 from gpuvendor.errors import EnvironmentFault, Failure
-from gpuvendor.report.wording import count
 from gpuvendor.system import cache, console, process, tools
 from gpuvendor.targets import compile
 from gpuvendor.trials import building
@@ -68,8 +67,7 @@ class Sample:
             )
         if not self.sources:
             return "no compile target, since no source that includes it was seen to compile"
-        includers = count(len(self.includers), "source")
-        return f"its target compiles {len(self.sources)} of the {includers} that include it"
+        return f"its target compiles {len(self.sources)} of {len(self.includers)} sources that include it"
 
     @property
     def omissions(self) -> list[str]:
@@ -85,7 +83,7 @@ class Sample:
             if self.obstacle or self.shares
             else len(self.includers) - len(self.sources) - len(self.left_out)
         )
-        return told + [f"did not try {count(untried, 'file')}, to keep a bump short"] * bool(untried)
+        return told + [f"did not try {untried}, to keep a bump short"] * bool(untried)
 
     @property
     def summary(self) -> str:

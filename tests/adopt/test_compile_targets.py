@@ -44,7 +44,7 @@ def target(project):
 
 def test_from_init_to_both_verdicts_with_no_edit(large):
     said = large.run("init").out
-    assert "compiles 2 of the 4 sources that include it" in said
+    assert "compiles 2 of 4 sources that include it" in said
     assert "src/needs.cpp: fatal error: absent.h" in said
     assert "src/optional.cpp: with these flags it does not include" in said
     build = target(large).build
@@ -78,7 +78,7 @@ def test_flags_come_from_compile_commands(large, monkeypatch):
 def test_nothing_is_kept_that_there_was_no_time_to_try(large, monkeypatch):
     monkeypatch.chdir(large.root)
     monkeypatch.setattr(samples, "SECONDS", 0)
-    assert "did not try 4 files" in init.run().adopted[0].notes[0]
+    assert "did not try 4," in init.run().adopted[0].notes[0]
     assert projects.load(large.root).settings.targets["main"].uses == ("tiles",)
 
 
