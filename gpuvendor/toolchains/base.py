@@ -1,14 +1,17 @@
 """What the backends have in common."""
 
 import functools
+import json
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 from gpuvendor.errors import EnvironmentFault
 from gpuvendor.system import process
+from gpuvendor.toolchains import probe
 
 
 class Missing(EnvironmentFault):
@@ -17,10 +20,6 @@ class Missing(EnvironmentFault):
 
 class Fetchable(Missing):
     """It will be downloaded when a build needs it."""
-
-
-def no_gpu(why: str) -> Missing:
-    return Missing(f"no GPU: {why}", "Run it on a machine with a GPU, or only build with --require build.")
 
 
 class Toolchain(NamedTuple):
@@ -39,6 +38,19 @@ class Gpu(NamedTuple):
     uuid: str
     memory: int
     driver: str
+
+
+@functools.cache
+def _probe(*args: str) -> process.Finished:
+    return process.capture([sys.executable, "-IS", probe.__file__, *args], timeout=120)
+
+
+def visible_gpus(*args: str) -> list[Gpu]:
+    answer = _probe(*args)
+    if answer.code or not (found := json.loads(answer.out.rpartition("\n")[2])):  # a runtime may print a log
+        why = answer.err.strip().rpartition("\n")[2] or "the driver shows none"
+        raise Missing(f"no GPU: {why}", "Run it on a machine with a GPU, or only build with --require build.")
+    return [Gpu(*fields) for fields in found]
 
 
 class Program(NamedTuple):

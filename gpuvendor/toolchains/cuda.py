@@ -1,19 +1,26 @@
 """The CUDA toolkit and NVIDIA GPUs."""
 
 import functools
-import json
 import os
 import re
 import shutil
-import sys
 from contextlib import suppress
 from pathlib import Path
 
 from gpuvendor.config.settings import Cell
 from gpuvendor.errors import Failure, NotUpstream
 from gpuvendor.system import process
-from gpuvendor.toolchains import cuda_probe, cuda_wheels, host
-from gpuvendor.toolchains.base import Fetchable, Gpu, Missing, Program, Toolchain, flags, no_gpu, program
+from gpuvendor.toolchains import cuda_wheels, host
+from gpuvendor.toolchains.base import (
+    Fetchable,
+    Gpu,
+    Missing,
+    Program,
+    Toolchain,
+    flags,
+    program,
+    visible_gpus,
+)
 
 DEFAULT_RELEASE = "13.0"
 DEFAULT_ARCH = "sm_90"
@@ -66,13 +73,29 @@ def _default_arch() -> str:
         return DEFAULT_ARCH
 
 
+def _through_nvcc(flag: str) -> str:
+    """A host compiler's flag as nvcc takes it. nvcc splits at commas, and a shell would eat an escape."""
+    if flag.startswith("-std="):
+        return flag.replace("gnu++", "c++")
+    if flag.startswith("-Wl,"):
+        return f"-Xlinker={flag[4:]}"
+    first, *more = flag.split(",")
+    if option := {"-Wp": "-Xpreprocessor", "-Wa": "-Xassembler"}.get(first):
+        return "-Xcompiler=" + ",".join(f"{option},{each}" for each in more)
+    if first.startswith("-f"):  # a list, such as the sanitizers, adds up when it is given one by one
+        return "-Xcompiler=" + ",".join([first, *(f"{first.partition('=')[0]}={each}" for each in more)])
+    return flag if re.match("-[DIU]", flag) else f"-Xcompiler={flag}"
+
+
 def find(cell: Cell, *, fetch: bool = True) -> Toolchain:
     base, cxx = host.find(cell), host.compiler(cell)
     nvcc = _installed(cell.cuda) or _from_wheels(cell.cuda or DEFAULT_RELEASE, fetch)
     root, arch = _root(nvcc.path), cell.arch or (_default_arch(),)
     numbers = ";".join(name.removeprefix("sm_") for name in arch)
-    for_nvcc = [flag if re.match("-[DIU]|-std", flag) else f"-Xcompiler={flag}" for flag in cell.flags]
+    for_nvcc = list(map(_through_nvcc, cell.flags))
     env = {"CUDACXX": nvcc.path, "CUDA_HOME": str(root), "CUDAARCHS": numbers, **flags("CUDAFLAGS", for_nvcc)}
+    # CMake links a CUDA program with the host compiler, and without CUDAFLAGS.
+    env |= flags("LDFLAGS", [flag for flag in cell.flags if re.match("-Wl,|-fsanitize|-stdlib=", flag)])
     defines = {
         "CMAKE_CUDA_COMPILER": nvcc.path,
         "CUDAToolkit_ROOT": str(root),
@@ -86,16 +109,8 @@ def find(cell: Cell, *, fetch: bool = True) -> Toolchain:
     return Toolchain("cuda", versions, identity, base.env | env, base.defines | defines, arch, root)
 
 
-@functools.cache
-def _probe() -> process.Finished:
-    return process.capture([sys.executable, "-IS", cuda_probe.__file__], timeout=120)
-
-
 def gpus() -> list[Gpu]:
-    answer = _probe()
-    if answer.code or not (found := json.loads(answer.out)):
-        raise no_gpu(answer.err.strip() or "the driver shows none")
-    return [Gpu(*fields) for fields in found]
+    return visible_gpus("cuda")
 
 
 def can_run(gpu: Gpu, arch: str) -> bool:

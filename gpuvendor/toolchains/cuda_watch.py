@@ -22,17 +22,17 @@ _FLAGS = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x80: 
 _LEAST_SECONDS = 0.1
 
 
-def _ask(gpu: Gpu, question: Callable[[Any], Any]) -> Any:
+def _ask(gpu: Gpu | None, question: Callable[[Any], Any]) -> Any:
     """None if the driver cannot answer, as for a MIG slice."""
     try:
         pynvml.nvmlInit()
-        return question(pynvml.nvmlDeviceGetHandleByUUID(gpu.uuid))
+        return question(gpu and pynvml.nvmlDeviceGetHandleByUUID(gpu.uuid))
     except pynvml.NVMLError:
         return None
 
 
 def driver(gpu: Gpu) -> str:
-    version = _ask(gpu, lambda _: pynvml.nvmlSystemGetDriverVersion())
+    version = _ask(None, lambda _: pynvml.nvmlSystemGetDriverVersion())
     return f"{version} ({gpu.driver})" if version else gpu.driver
 
 

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from gpuvendor.config.settings import Cell
 from gpuvendor.system import process
-from gpuvendor.toolchains.base import Gpu, Missing, Toolchain, flags, no_gpu, program
+from gpuvendor.toolchains.base import Gpu, Missing, Toolchain, flags, program, visible_gpus
 
 DEFAULT_ARCH = ("gfx90a", "gfx942", "gfx1100")
-_TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 
 
 def _root() -> Path:
@@ -48,21 +47,9 @@ def libraries() -> list[Path]:
 
 
 def gpus() -> list[Gpu]:
-    found = []
-    for node in sorted(_TOPOLOGY.glob("*")) if os.access("/dev/kfd", os.R_OK | os.W_OK) else ():
-        if not os.access(node / "properties", os.R_OK):
-            continue
-        facts = dict(re.findall(r"(\w+) (\d+)", (node / "properties").read_text()))
-        if target := int(facts.get("gfx_target_version", 0)):
-            arch = f"gfx{target // 10000}{target // 100 % 100:x}{target % 100:x}"
-            banks = "".join(bank.read_text() for bank in node.glob("mem_banks/*/properties"))
-            memory = sum(map(int, re.findall(r"size_in_bytes (\d+)", banks)))
-            identity, driver = facts.get("unique_id", node.name), f"amdgpu {os.uname().release}"
-            found.append(Gpu(f"AMD {arch}", arch, identity, memory, driver))
-    if not found:
-        raise no_gpu("the amdgpu driver shows none")
-    return found
+    return visible_gpus("rocm", *map(str, libraries()))
 
 
 def can_run(gpu: Gpu, arch: str) -> bool:
-    return arch == gpu.arch
+    """Code that does not name a feature, such as xnack+, runs with either setting."""
+    return set(arch.split(":")) <= set(gpu.arch.split(":"))

@@ -78,10 +78,9 @@ def test_only_a_load_that_lasts_is_other_work(readings, numbers, notes):
 
 
 def test_a_gpu_that_nvml_does_not_know_only_loses_detail(readings):
-    assert cuda_watch.driver(GPU) == "580.1 (CUDA 13.0)"
     unknown = GPU._replace(uuid="GPU-1")
     with cuda_watch.throttling(unknown, "app", notes := cuda_watch.busy(unknown, "now")):
-        assert cuda_watch.driver(unknown) == "CUDA 13.0"
+        assert cuda_watch.driver(unknown) == "580.1 (CUDA 13.0)"
     assert notes == [NO_LOAD, UNSEEN]
 
 
