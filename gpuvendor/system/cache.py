@@ -30,17 +30,30 @@ _open_leases: list[Path] = []
 
 
 def root() -> Path:
+    """In another user's cache it is a folder within: entries are private, and git trusts only its user's."""
     if chosen := os.environ.get("GPUVENDOR_CACHE_DIR"):
-        return Path(chosen).expanduser().resolve()
-    import platformdirs
+        folder = Path(chosen).expanduser().resolve()
+    else:
+        import platformdirs
 
-    return platformdirs.user_cache_path("gpuvendor").resolve()
+        folder = platformdirs.user_cache_path("gpuvendor").resolve()
+    with suppress(OSError):
+        if os.geteuid() not in (0, (folder / RUNS).stat().st_uid):
+            return folder / f"user-{os.geteuid()}"
+    return folder
+
+
+def host() -> str:
+    """Names this kernel, beyond which a lock may not be seen. Containers on one machine share it."""
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text()
+    return os.uname().nodename
 
 
 @contextmanager
 def guard(home: Path, mode: int) -> Iterator[None]:
     """Shared while an entry is claimed, exclusive while one is pruned."""
-    with (home / "guard").open("a") as file:
+    with (home / "guard").open("a+") as file:  # NFS gives a shared lock only to a reader
         fcntl.flock(file, mode)
         yield
 
@@ -56,6 +69,7 @@ def _new_lease(home: Path) -> tuple[Path, int]:
     with guard(home, fcntl.LOCK_SH):
         folder = home / RUNS / unique_name()
         folder.mkdir(0o700)
+        (folder / "host").write_text(host())
         claims = os.open(folder / "claims", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         fcntl.flock(claims, fcntl.LOCK_EX)
     _open_leases.append(folder)

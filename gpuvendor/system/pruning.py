@@ -1,15 +1,18 @@
 """Measuring the cache and removing what is idle. It takes no new space, so it works on a full disk."""
 
 import fcntl
+import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from gpuvendor.system import cache, files
 
+# With Lustre's localflock, another host's lock cannot be seen. Its run counts as alive for this long.
+ELSEWHERE_SECONDS = 7 * 86400
 # Every name that the cache gives holds a key. Whatever else lies there is the user's.
 _OURS = re.compile(r"(?:\w+-)?[0-9a-f]{24}(?:-\d+|\.\w+)?")
 
@@ -33,14 +36,21 @@ def entries() -> list[Entry]:
     return found
 
 
+def _is_alive(lease: Path, claims: IO[str]) -> bool:
+    try:
+        fcntl.flock(claims, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    is_elsewhere = (lease / "host").read_text() != cache.host()
+    return is_elsewhere and time.time() - os.fstat(claims.fileno()).st_mtime < ELSEWHERE_SECONDS
+
+
 def _in_use() -> set[Path]:
     """The leases of living runs, and what they have claimed."""
     found: set[Path] = set()
     for lease in _members(cache.RUNS):
         with suppress(FileNotFoundError), (lease / "claims").open() as claims:
-            try:
-                fcntl.flock(claims, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if _is_alive(lease, claims):
                 found |= {lease, *(cache.root() / name for name in claims.read().split())}
     return found
 
