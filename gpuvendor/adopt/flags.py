@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import msgspec
@@ -59,7 +59,7 @@ class ProjectFlags:
         """Where two sources define a macro or choose a standard differently, the first one counts."""
         entries = [self.entries[source] for source in sources if source in self.entries]
         if not entries:
-            return Flags(self._stated(), [])
+            return Flags(self._stated(sources), [])
         flags: dict[str, str] = {}
         folders: dict[str, None] = {}
         for entry in entries:
@@ -70,12 +70,18 @@ class ProjectFlags:
                     flags.setdefault(word.partition("=")[0] + "++" * ("++" in word), word)
         return Flags(list(flags.values()), [folder for folder in folders if not folder.startswith("..")])
 
-    def _stated(self) -> list[str]:
-        """The oldest standard, since a release that needs a newer one breaks the builds that ask for it."""
-        texts = filter(None, map(self.texts.get, _BUILD_FILES))
-        code = re.sub(r"#.*", "", "\n".join(text.content for text in texts))
-        standards = [f"-std=c++{year}" for year in sorted(_STANDARD.findall(code))[:1]]
-        return [*standards, *dict.fromkeys(re.findall(rf"{_FOR_NVCC}|-U__CUDA_NO_\w+", code))]
+    def _stated(self, sources: Sequence[str]) -> list[str]:
+        """From the build files at and above the sources.
+
+        The standard is the oldest in the nearest file, since a release that needs more breaks that build.
+        """
+        folders = dict.fromkeys(folder for source in sources for folder in PurePosixPath(source).parents)
+        texts = filter(
+            None, (self.texts.get(str(folder / name)) for folder in folders for name in _BUILD_FILES)
+        )
+        codes = [re.sub(r"#.*", "", text.content) for text in texts]
+        standards = [f"-std=c++{min(years)}" for years in map(_STANDARD.findall, codes) if years]
+        return [*standards[:1], *dict.fromkeys(re.findall(rf"{_FOR_NVCC}|-U__CUDA_NO_\w+", "\n".join(codes)))]
 
 
 def _words(entry: _Entry) -> Iterator[str]:

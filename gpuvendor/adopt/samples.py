@@ -28,6 +28,7 @@ from gpuvendor.trials.trial import Pins, Trial
 
 # For all the tries together. A bump compiles what they kept twice, so both commands fit in ten minutes.
 SECONDS = 180.0
+FIRST_SECONDS = 600.0  # for the cheapest source: without it, a bump would need the full build
 KEPT = 8
 TRIED = 24
 _WEIGHED = 200  # sources whose headers are followed, to choose among them
@@ -187,7 +188,9 @@ class Sampler:
 
         def attempt(turn: tuple[int, str]) -> None:
             sample, source = samples[turn[0]], turn[1]
-            if len(sample.sources) < KEPT and (left := deadline - time.monotonic()) > 0:
+            left = deadline - time.monotonic()
+            left = max(left, FIRST_SECONDS) if source == sample.candidates[0] and left > 0 else left
+            if len(sample.sources) < KEPT and left > 0:
                 step.detail, listing = source, cache.temporary() / "read"
                 argv = [*commands[turn[0], str(root / source)], "-MD", "-MF", str(listing)]
                 run = process.execute(
@@ -204,7 +207,7 @@ class Sampler:
 
     def _record(self, sample: Sample, source: str, run: process.Finished, listing: Path) -> None:
         if run.timed_out:
-            sample.left_out[source] = f"still compiling when init's {SECONDS:.0f} s were up"
+            sample.left_out[source] = "still compiling when init's time was up"
         elif run.code:
             error = diagnostics.first_error(run.out) or run.ending
             sample.left_out[source] = re.sub(r"^\S+:\d+(:\d+)?: |^\S+\(\d+\): ", "", error.partition("\n")[0])
@@ -247,7 +250,7 @@ def _commands(work: Path, text: str, toolchain: toolchains.Toolchain) -> dict[tu
         "-GNinja",
         *(f"-D{name}={value}" for name, value in defines.items()),
     ]
-    run = process.execute(argv, cwd=work, env=toolchain.env, timeout=SECONDS + 600)
+    run = process.execute(argv, cwd=work, env=toolchain.env, timeout=FIRST_SECONDS)
     if run.code:
         raise EnvironmentFault(diagnostics.first_error(run.out) or run.ending, "See `gpuvendor doctor`.")
     found = {}

@@ -165,3 +165,13 @@ def test_git_describe_names_the_release_in_trials_and_in_the_checkout(project, u
         f"v2.1-1-g{between[:7]}",
         "v2.2",
     }
+
+
+def test_an_upstream_with_sha256_commits_has_a_log(project, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("GIT_DEFAULT_HASH", "sha256")
+        upstream = Upstream(tmp_path / "sha256")
+    for tag in ("v1.0", "v1.1"):
+        upstream.release(tag, {"lib.h": tag})
+    project.vendored({"git": upstream.url}, upstream.pin("v1.0"), "cache")
+    assert project.run("bump", "lib", "--json").json["changes"][0]["commits"] == 1

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from gpuvendor.adopt import addresses, pin_sites
 from gpuvendor.adopt.pin_sites import Found, Mention
@@ -25,7 +26,7 @@ _NUMBER = r"v?\d+(?:\.[\w*]+)+(?:[+~-][\w.+~-]+)?"
 _VALUE = rf"(?:{_NUMBER}|[0-9a-f]{{7,40}}|\d+\.?)(?![\w.])"
 _VARIABLE = r"\$\{(\w+)(?::?-([^{}]*))?\}|\$(\w+)"
 _SETTING = re.compile(
-    r"""(?<![\w-])(?P<name>[A-Za-z_][\w-]{0,80}+)(?:["']?[ \t]*(?:[:?]?=|:)[ \t]*|[ \t]+)[\["']{0,2}"""
+    r"""(?<![\w/-])(?P<name>[A-Za-z_][\w-]{0,80}+)(?:["']?[ \t]*(?:[:?]?=|:)[ \t]*|[ \t]+)[\["']{0,2}"""
     rf"""(?:\$\{{\w+:?[-=]["']?)?(?P<value>{_VALUE})"""
 )
 _NAMES_A_VERSION = re.compile(r"(?i)[-_](version|ver|commit|tag|ref|rev|revision|sha|hash|branch)s?($|[-_])")
@@ -35,13 +36,15 @@ _IMAGE = re.compile(
     r"(?<![\w./:@-])(?P<name>[\w.-]++(?::\d+)?(?:/[\w.-]++)+)(?P<value>:[\w${](?:[\w.${}-]|:-)*|@sha256:\w+)"
 )
 _PACKAGE = re.compile(
-    r"(?<![\w./$-])(?P<name>[a-z][\w.-]{1,80}+)(?:\[[\w, -]*\])?(?:[ \t]*===?[ \t]*|=)"
-    r"(?P<value>\d+\.[\w.*+~-]+|\$\{?\w+\}?)"
+    r"(?<![\w./$-])(?P<name>[a-z][\w.-]{1,80}+)(?:\[[^]\n]{0,99}\])?(?:[ \t]*[=~]==?[ \t]*|=)"
+    r"(?P<value>\d+\.[\w.*+~-]+|\$\{\w[^{}\n]{0,99}\}|\$\w+)"
 )
 _ADDRESS = re.compile(r"""(?:https?|ssh)://[^\s"'<>|;,)]{1,500}""")
+_REPOSITORY = re.compile(r"""(?<!\w)(?P<name>\w{1,40})_REPO(?:SITORY)?=["']?\w+://\S+""")
 _REF_OPTION = re.compile(rf"""(?:-b|--branch|checkout)[= \t]+["']?({_VALUE})""")
 _DOWNLOAD = re.compile(rf"(?i)(?:{addresses.ARCHIVE}|\.(?:whl|deb|rpm|run|json|conda))(?:$|[?#])|@")
 
+_MOST = 500  # of one form in one file; a file with more is a table of releases
 _IN_ENVIRONMENT = "it is installed in the build's environment, whose packages gpuvendor does not pin"
 _SEPARATE_CELLS = "To compare two of them, run `gpuvendor test` in each."
 
@@ -50,12 +53,19 @@ def find(texts: ProjectFiles) -> Iterator[Found]:
     for text in texts.matching(_FILES, f"(?i){_STACK}"):
         if text.file.endswith(".json") and '"packages"' in text.content:
             continue  # rapids-cmake's, which has a form of its own
-        told: set[tuple[str, str]] = set()
-        for offset, name, reason, remedy in (*_images(text), *_settings(text), *_addresses(text)):
-            is_new = text.line(offset) not in text.declaring and not text.is_commented(offset)
-            if is_new and _OF_STACK.search(name) and (name, reason) not in told:
-                told.add((name, reason))
-                yield Mention(name, text.place(offset), reason, remedy)
+        by_name: dict[str, dict[int, Mention]] = {}
+        for offset, name, reason, remedy in sorted((*_images(text), *_settings(text), *_addresses(text))):
+            if text.line(offset) not in text.declaring and not text.is_commented(offset):
+                by_name.setdefault(name, {})[text.line(offset)] = Mention(
+                    name, text.place(offset), reason, remedy
+                )
+        for first, *more in map(dict.values, by_name.values()):
+            lines = ", ".join(each.place.rpartition(":")[2] for each in more[:8])
+            yield first._replace(reason=first.reason + f"; see also line {lines}" * bool(more))
+
+
+def _of_stack(form: re.Pattern[str], text: Text) -> Iterator[re.Match[str]]:
+    return islice((match for match in form.finditer(text.content) if _OF_STACK.search(match[0])), _MOST)
 
 
 def _expanded(text: Text, value: str) -> str:
@@ -70,33 +80,39 @@ def _expanded(text: Text, value: str) -> str:
 
 
 def _images(text: Text) -> Iterator[tuple[int, str, str, str]]:
-    for match in _IMAGE.finditer(text.content):
+    for match in _of_stack(_IMAGE, text):
         is_label = re.search(r"[@/]$", text.line_before(match.start())) or text.file.endswith(
             (".bzl", ".bazel")
         )
         if not is_label and re.search(r"\d", tag := _expanded(text, match["value"][1:])):
             reason = f"the container image {match['name']}:{tag} is not a kind of pin that gpuvendor moves"
             name = match["name"] if _OF_STACK.search(match["name"]) else f"{match['name']}:{tag}"
-            yield match.start(), name, reason, _SEPARATE_CELLS
+            if _OF_STACK.search(name):
+                yield match.start(), name, reason, _SEPARATE_CELLS
 
 
 def _settings(text: Text) -> Iterator[tuple[int, str, str, str]]:
-    for match in _SETTING.finditer(text.content):
+    # As FA_BRANCH, whose name says nothing, beside an FA_REPO that is flash-attention's.
+    short = tuple(f"{match['name']}_" for match in _of_stack(_REPOSITORY, text))
+    settings = _SETTING.finditer(text.content)
+    for match in islice(
+        (each for each in settings if _OF_STACK.search(each["name"]) or each["name"].startswith(short)), _MOST
+    ):
         is_plain = re.fullmatch(f"(?i){_STACK}", match["name"]) and "." in match["value"]
         is_matrix = is_plain and re.search(r"\.ya?ml$", text.file) and ":" in match[0]
         if (is_matrix or _NAMES_A_VERSION.search(match["name"])) and not _NAMES_A_BOUND.search(match["name"]):
             reason = f"it is set to {match['value']}, but nothing here says which source that is a version of"
             yield match.start(), match["name"], reason, pin_sites.BY_HAND
-    for match in _PACKAGE.finditer(text.content):
+    for match in _of_stack(_PACKAGE, text):
         is_code = re.search(r"\b(if|elif|assert|and|or)\s+$", text.line_before(match.start()))
-        if not is_code and not _NAMES_A_VERSION.search(match["name"]):
+        if _OF_STACK.search(match["name"]) and not is_code and not _NAMES_A_VERSION.search(match["name"]):
             reason = f"version {_expanded(text, match['value'])}: {_IN_ENVIRONMENT}"
             yield match.start(), match["name"], reason, _SEPARATE_CELLS
 
 
 def _addresses(text: Text) -> Iterator[tuple[int, str, str, str]]:
     """Downloads of a release, and clones of a tag or a commit."""
-    for match in _ADDRESS.finditer(text.content):
+    for match in _of_stack(_ADDRESS, text):
         path = addresses.parts(match[0])["path"]
         end = text.content.find("\n", match.end())
         line = text.line_before(match.end()) + text.content[match.end() : end if end >= 0 else None]
