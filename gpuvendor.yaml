@@ -2,11 +2,11 @@ format: 1
 targets:
   kernels:
     uses: [cudnn-frontend, cudnn, nvrtc, cccl]
-    suite: [conv, sdpa, indexing]
+    suite: [conv, sdpa, indexing, primitives]
     cells: [cuda-gcc, cuda-clang]
   portable:                  # the same cases, on kernels that need no cuDNN
     uses: [cccl]
-    suite: [conv, sdpa, indexing]
+    suite: [conv, sdpa, indexing, primitives]
     cells: [rocm, portable-32, portable-64]
 matrix:
   cuda-gcc:

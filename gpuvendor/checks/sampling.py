@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from gpuvendor.verdict import perf, smoke
 from gpuvendor.verdict.plan import Rules
@@ -13,6 +13,14 @@ MOST_PAIRS = 120
 ROUNDS_ALONE = 3
 
 Wanted = tuple[str, ...] | None  # None for all cases
+
+
+class Selection(NamedTuple):
+    """Which of a target's cases a run is for."""
+
+    only: Sequence[str] = ()  # globs
+    seed: int = 0  # of the suite's generated cases
+    sweep: float = 0.0  # seconds for which it goes on drawing them
 
 
 class Runner(Protocol):

@@ -1,26 +1,33 @@
 """Running the built-in suite on each side."""
 
 import itertools
-import queue
 import statistics
+import time
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
-from gpuvendor.checks import workers
-from gpuvendor.checks.sampling import Wanted
+from gpuvendor.checks import shrinking, workers
+from gpuvendor.checks.sampling import Selection, Wanted
 from gpuvendor.checks.workers import Reply, Worker
 from gpuvendor.config.settings import Target
 from gpuvendor.environments.run import RunEnvironment
-from gpuvendor.errors import EnvironmentFault
+from gpuvendor.errors import BadInput
+from gpuvendor.kernels.suite import registry
+from gpuvendor.kernels.suite.case import Case
 from gpuvendor.system import cache, console, process
 from gpuvendor.verdict.model import Metric
 from gpuvendor.verdict.plan import matches
 from gpuvendor.verdict.results import Result, Results
 from gpuvendor.verdict.statistics import middle_mean
 
-MOST_WORKERS = 6  # for each side
-WORKER_MEMORY = 3 << 30  # of the GPU's: a context, cuDNN's kernels and the largest case
-MOST_HANGS = 6  # after so many on one side, waiting for the rest would tell nothing new
+MOST_WORKERS = 8  # for each side
+WORKER_MEMORY = 3 << 30  # of the GPU's: a context, cuDNN's kernels and a case that is not huge
+HUGE_BYTES = 1 << 29  # cases with more in their tensors run one at a time
+# After so many of either on one side, waiting for the rest would tell nothing new.
+MOST_DEATHS = {"hang": 6, "crash": 100}
+REST = "(the remaining cases)"
 BLOCKS = 3  # of ABBA, for each pair of processes
 RUNS = 5  # in each block
 PLANS = 5  # that each process times
@@ -32,11 +39,14 @@ class Suite:
         self,
         target: Target,
         sides: Sequence[RunEnvironment],
-        only: Sequence[str],
+        selection: Selection,
         step: console.Step,
         gpu_memory: int,
     ) -> None:
-        self.target, self.sides, self.only, self.step = target, sides, only, step
+        self.target, self.sides, self.selection, self.step = target, sides, selection, step
+        self.gpu_memory = gpu_memory
+        self.deaths: list[Counter[str]] = []  # of each side's workers in this run, by kind
+        self.cases: dict[str, Case] = {}  # all that have been listed
         self.traces = [cache.temporary() for _ in sides]
         room = min(process.cores(), gpu_memory // WORKER_MEMORY) // len(sides)
         self.width = max(1, min(MOST_WORKERS, room))
@@ -51,44 +61,104 @@ class Suite:
         finally:
             process.in_parallel(Worker.close, everyone, len(everyone))
 
-    def _cases(self, gate: str) -> list[str]:
-        with closing(Worker(self.sides[0], self.traces[0])) as worker:
-            reply = worker.ask("list", gate=gate, families=self.target.suite)
-        if "cases" not in reply:
-            raise EnvironmentFault(
-                f"the suite's worker does not start: {reply['error']}", "Install gpuvendor again."
-            )
-        return [
-            case for case in reply["cases"] if not self.only or any(matches(case, glob) for glob in self.only)
-        ]
+    def _cases(self, gate: str, batch: int = 0) -> list[str]:
+        """A case that is named in full runs too, though neither the seed nor the fixed cases have it."""
+        only, families = self.selection.only, self.target.suite
+        named = {name: case for name in only if (case := _named(name, families))}
+        listed = {} if batch else registry.fixed(gate, families)
+        if gate == "smoke" and not self._is_exact:
+            listed |= registry.drawn(families, self.selection.seed, batch)
+        if gate == "smoke":
+            listed |= {name: case for name, case in named.items() if name not in registry.PERF}
+        wanted = [name for name in listed if not only or any(matches(name, glob) for glob in only)]
+        new = [name for name in wanted if not batch or name not in self.cases]
+        self.cases |= {name: listed[name] for name in new}
+        return new
+
+    @property
+    def _is_exact(self) -> bool:
+        only = self.selection.only
+        return bool(only) and not any(sign in glob for glob in only for sign in "*?[")
 
     def smoke(self, wanted: Sequence[Wanted]) -> list[Results]:
-        every = self._cases("smoke") if None in wanted else []
-        asked = [every if cases is None else cases for cases in wanted]
+        deadline = time.monotonic() + self.selection.sweep
+        most = max(len(self.selection.only if cases is None else cases) for cases in wanted)
+        is_open = None in wanted and not self._is_exact
         results: list[Results] = [{} for _ in self.sides]
-        pending: list[queue.SimpleQueue[str | None]] = [queue.SimpleQueue() for _ in self.sides]
-        hung: list[list[str]] = [[] for _ in self.sides]
-        width = max(1, min(self.width, max(map(len, asked)) // 4))
-        for line, cases in zip(pending, asked, strict=True):
-            for case in [*cases, *[None] * width]:
-                line.put(case)
+        self.deaths = [Counter() for _ in self.sides]
+        with self._teams(1 + (self.width if is_open else max(1, min(self.width, most // 4)))) as teams:
+            for worker in itertools.chain(*teams) if is_open and not self.selection.only else ():
+                worker.start()  # so that they load while the cases are drawn
+            every = self._cases("smoke") if None in wanted else []
+            asked = [every if cases is None else cases for cases in wanted]
+            self._check(teams, asked, results)
+            for batch in itertools.count(1):
+                if not is_open or time.monotonic() >= deadline:
+                    break
+                self._check(teams, [self._cases("smoke", batch)] * len(asked), results)
+            if is_open and len(results) == 2:
+                self.step.detail = "looking for smaller cases"
+                results[1] |= shrinking.shrunk(teams[1:], self.cases, *results)
+        results = [{case: side[case] for case in self.cases if case in side} for side in results]
+        if every and (why := self._given_up(-1)):
+            # On this side alone, or cases that were left out at both pins would look like agreement.
+            results[-1][REST] = Result("skipped", why)
+        return results
 
-        def work(task: tuple[int, Worker]) -> None:
-            side, worker = task
-            for case in iter(pending[side].get, None):
-                if len(hung[side]) >= MOST_HANGS:
-                    results[side][case] = Result("skipped", f"not run, after {MOST_HANGS} cases hung")
-                    continue
-                reply = worker.ask("check", case=case)
-                results[side][case] = workers.result(reply)
-                hung[side] += [case] * ("hung" in reply)
-                self.step.detail = f"{sum(map(len, results))} of {sum(map(len, asked))} cases"
+    def _check(
+        self, teams: list[list[Worker]], asked: Sequence[Sequence[str]], results: list[Results]
+    ) -> None:
+        """The first team takes the huge cases, one side after the other, while the rest share the others."""
+        total = sum(map(len, (*asked, *results)))
+        # Twice its tensors, for the library's workspace.
+        needs = {name: 2 * self.cases[name].gpu_bytes() for name in {*itertools.chain(*asked)}}
+        huge = [name for name in self.cases if needs.get(name, 0) > 2 * HUGE_BYTES]
+        pending = [deque(self._order(set(names).difference(huge), side)) for side, names in enumerate(asked)]
 
-        with self._teams(width) as teams:
-            process.in_parallel(
-                work, [task for team in teams for task in enumerate(team)], width * len(self.sides)
-            )
-        return [{case: side[case] for case in cases} for side, cases in zip(results, asked, strict=True)]
+        def check(side: int, worker: Worker, name: str) -> None:
+            reply: Reply = {"status": "skipped"}
+            if self._given_up(side):
+                reply["detail"] = self._given_up(side)
+            elif needs[name] > self.gpu_memory:
+                reply["detail"] = f"it needs a GPU with {needs[name] >> 30} GiB"
+            else:
+                reply = worker.ask("check", case=name)
+            results[side][name] = workers.result(reply, self.cases[name])
+            self.deaths[side][reply.get("kind", "")] += worker.child is None
+            self.step.detail = f"{sum(map(len, results))} of {total} cases"
+
+        def share(side: int, worker: Worker) -> None:
+            for name in _drained(pending[side]):
+                check(side, worker, name)
+
+        def alone(names: Sequence[str]) -> None:
+            for name, (side, worker) in itertools.product(names, enumerate(teams[0])):
+                if name in asked[side]:
+                    check(side, worker, name)
+
+        sharing = [task for team in teams[1:] for task in enumerate(team)]
+        room = self.gpu_memory - len(sharing) * WORKER_MEMORY // 2
+        late = [name for name in huge if room < needs[name] <= self.gpu_memory]
+        lanes = [partial(alone, [name for name in huge if name not in late])]
+        lanes += [partial(share, *task) for task in sharing]
+        process.in_parallel(lambda lane: lane(), lanes, len(lanes))
+        for _, worker in sharing if late else ():
+            worker.stop()
+        alone(late)
+
+    def _given_up(self, side: int) -> str:
+        reached = (kind for kind, most in MOST_DEATHS.items() if self.deaths[side][kind] >= most)
+        return next((f"not run, after a {kind} in {MOST_DEATHS[kind]} cases" for kind in reached), "")
+
+    def _order(self, names: set[str], side: int) -> list[str]:
+        """Queries last, since they are short. The sides take each family's launches from opposite ends, so
+        that a kernel that cuDNN compiles for one is in the driver's cache for the other."""
+        listed = (name for name in self.cases if name in names)
+        runs = itertools.groupby(sorted(listed, key=self._rank), self._rank)
+        return [name for _, run in runs for name in list(run)[:: -1 if side else 1]]
+
+    def _rank(self, name: str) -> tuple[bool, int]:
+        return self.cases[name].support, list(registry.FAMILIES).index(self.cases[name].family)
 
     def sample(self, wanted: Wanted, count: int) -> Iterator[Sequence[Results]]:
         """Processes start and plan together, which takes the host's cores; they are timed one at a time."""
@@ -98,19 +168,37 @@ class Suite:
                 rounds: list[list[Results]] = [[{} for _ in team] for team in teams]
                 for case in cases:
                     self.step.detail = case
-                    for timings, measured in zip(rounds, _measure(teams, case), strict=True):
+                    for timings, measured in zip(
+                        rounds, _measure(teams, case, self.cases[case]), strict=True
+                    ):
                         for side, each in zip(timings, measured, strict=True):
                             side[case] = each
             yield from rounds
 
 
-def _measure(teams: list[list[Worker]], case: str) -> list[list[Result]]:
+def _named(name: str, families: Sequence[str]) -> Case | None:
+    if name.partition("/")[0] not in families or "=" not in name or any(sign in name for sign in "*?["):
+        return None
+    try:
+        return registry.find(name)
+    except ValueError as error:
+        raise BadInput(f"--case {name}: {error}", "Copy the id from a report, or use a glob.") from error
+
+
+def _drained(line: deque[str]) -> Iterator[str]:
+    """Several threads may drain one line."""
+    with suppress(IndexError):
+        while True:
+            yield line.popleft()
+
+
+def _measure(teams: list[list[Worker]], name: str, case: Case) -> list[list[Result]]:
     everyone = list(itertools.chain(*teams))
     replies: dict[Worker, list[Reply]] = {worker: [] for worker in everyone}
 
     def ask(worker: Worker, op: str, **fields: int) -> None:
         if all(reply.get("status") == "passed" for reply in replies[worker]):
-            replies[worker].append(worker.ask(op, case=case, **fields))
+            replies[worker].append(worker.ask(op, case=name, **fields))
 
     def plan(worker: Worker) -> None:
         """The first plan is not timed: it loads libraries, and fills a disk cache for the next process."""
@@ -126,16 +214,16 @@ def _measure(teams: list[list[Worker]], case: str) -> list[list[Result]]:
         for worker in [*first, *reversed(first)] * BLOCKS:
             ask(worker, "time", runs=RUNS)
     process.in_parallel(lambda worker: ask(worker, "release"), everyone, len(everyone))
-    return [[_metrics(replies[worker]) for worker in team] for team in teams]
+    return [[_metrics(replies[worker], case) for worker in team] for team in teams]
 
 
-def _metrics(replies: list[Reply]) -> Result:
+def _metrics(replies: list[Reply], case: Case) -> Result:
     if replies[-1].get("status") != "passed":
-        return workers.result(replies[-1])
+        return workers.result(replies[-1], case)
     metrics: dict[Metric, float] = {
         "time": middle_mean([seconds for reply in replies for seconds in reply.get("time", ())]),
         "host": statistics.median(seconds for reply in replies for seconds in reply.get("host", ())),
         "plan": statistics.median_low(reply["plan"] for reply in replies[1:] if "plan" in reply),
         "workspace": max(reply.get("workspace", 0) for reply in replies),
     }
-    return Result("passed", metrics=metrics)
+    return Result("passed", metrics=metrics, engine=replies[0].get("engine", ""))

@@ -13,6 +13,7 @@ from typing import Any
 
 import gpuvendor
 from gpuvendor.environments.run import RunEnvironment
+from gpuvendor.kernels.suite.case import Case
 from gpuvendor.system import cache, console, process
 from gpuvendor.verdict.results import Result
 
@@ -32,16 +33,20 @@ class Worker:
         self.child: subprocess.Popen[bytes] | None = None
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _spawn(self) -> subprocess.Popen[bytes]:
         env = self.side.environment() | self.side.tracing(self.traces) | _ENV
         # The tool's own folder goes last, since a wheel of the kernels may be installed beside it.
         env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], _HOME])
         argv = [sys.executable, "-P", "-m", "gpuvendor.kernels.suite.worker"]
-        # The same folder from run to run, or NVRTC's cache of cuDNN's kernels would miss.
-        return process.spawn(argv, cwd=Path(self.side.cwd), env=env, stdin=subprocess.PIPE, stderr=self.log)
+        # The folder is part of the key under which NVRTC caches cuDNN's kernels, so all workers share one.
+        return process.spawn(argv, cwd=Path("/"), env=env, stdin=subprocess.PIPE, stderr=self.log)
+
+    def start(self) -> subprocess.Popen[bytes]:
+        self.child = self.child or self._spawn()
+        return self.child
 
     def ask(self, op: str, patience: float = CASE_SECONDS, **fields: object) -> Reply:
-        child = self.child = self.child or self._start()
+        child = self.start()
         assert child.stdin and child.stdout
         with suppress(BrokenPipeError):
             os.write(child.stdin.fileno(), json.dumps({"op": op, **fields}).encode() + b"\n")
@@ -50,7 +55,7 @@ class Worker:
             waiting.register(child.stdout, selectors.EVENT_READ)
             while not line.endswith(b"\n"):
                 if not waiting.select(deadline - time.monotonic()):
-                    return self._death(f"hung: no answer in {patience:.0f} s") | {"hung": True}
+                    return self._death(f"hung: no answer in {patience:.0f} s") | {"kind": "hang"}
                 if not (more := os.read(child.stdout.fileno(), 1 << 16)):
                     with suppress(subprocess.TimeoutExpired):
                         child.wait(5)
@@ -68,6 +73,7 @@ class Worker:
         return {
             "status": "failed",
             "detail": detail,
+            "kind": "crash",
             "error": detail,
             "log": cache.keep_log(said) if said else "",
         }
@@ -83,7 +89,13 @@ class Worker:
             self.stop()
 
 
-def result(reply: Reply) -> Result:
+def result(reply: Reply, case: Case) -> Result:
     return Result(
-        reply.get("status", "skipped"), reply.get("detail") or reply.get("error", ""), reply.get("log", "")
+        reply.get("status", "skipped"),
+        reply.get("detail") or reply.get("error", ""),
+        reply.get("log", ""),
+        kind=reply.get("kind", ""),
+        engine=reply.get("engine", ""),
+        parameters=case.parameters,
+        is_query=case.support,
     )

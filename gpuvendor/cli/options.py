@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,16 @@ def _go_offline(context: click.Context, parameter: click.Parameter, value: bool)
     network.offline = value
 
 
+def _seconds(context: click.Context, parameter: click.Parameter, value: str | None) -> float:
+    if value is None:
+        return 0.0
+    from gpuvendor.config import values
+
+    if not re.fullmatch(values.DURATION, value):
+        raise click.BadParameter(f"{value!r} is not a time with a unit, such as 90s or 10m")
+    return values.seconds(value)
+
+
 offline = click.option(
     "--offline",
     is_flag=True,
@@ -79,6 +90,15 @@ _SCOPE = (
     ),
     click.option(
         "--case", "cases", multiple=True, metavar="GLOB", help="Judge only these cases; may be repeated."
+    ),
+    click.option(
+        "--seed", type=click.IntRange(0), default=0, metavar="N", help="Draw other cases for the suite."
+    ),
+    click.option(
+        "--sweep",
+        metavar="DURATION",
+        callback=_seconds,
+        help="Go on drawing them for this long, such as 10m.",
     ),
     click.option("-j", "--jobs", type=click.IntRange(1), help="Compilers at once.  [default: the cores]"),
     click.option(

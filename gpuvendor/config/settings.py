@@ -76,7 +76,7 @@ class Target(Model, frozen=True):
     """Something that is built and checked against the dependencies that it uses."""
 
     uses: tuple[Name, ...] = ()
-    suite: tuple[Literal["conv", "sdpa", "indexing"], ...] = ()
+    suite: tuple[Literal["conv", "sdpa", "indexing", "primitives"], ...] = ()
     build: Build | None = None
     smoke: Check | None = None
     perf: Check | None = None

@@ -30,6 +30,8 @@ class Job(Struct, frozen=True):
     arch: tuple[str, ...] = ()
     tasks: tuple[Task, ...] = ()
     cases: tuple[str, ...] = ()
+    seed: int = 0
+    sweep: float = 0.0
 
     def not_run(self, why: str) -> Trials:
         return tuple(replace(trial, obstacle=why) for trial in self.built)

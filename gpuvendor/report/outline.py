@@ -96,9 +96,9 @@ def _entries(report: Report, status: Status) -> list[Entry]:
     """An unsafe bump is not timed to the end. The timings that this leaves open are only counted."""
     listed = _with_status(report, status)
     if (report.verdict, status) != ("unsafe", "undecided"):
-        return [_finding(finding) for finding in listed]
-    entries = [_finding(finding) for finding in listed if not _looks_fine(finding)]
-    if count := len(listed) - len(entries):
+        return _grouped(listed)
+    entries = _grouped([finding for finding in listed if not _looks_fine(finding)])
+    if count := sum(map(_looks_fine, listed)):
         entries.append(entry(f"timings that look within the gate, but were not sampled to the end: {count}"))
     return entries
 
@@ -119,10 +119,28 @@ def _with_status(report: Report, status: Status) -> list[Finding]:
     return sorted((finding for finding in report.findings if finding.status == status), key=rank)
 
 
+def _grouped(listed: list[Finding]) -> list[Entry]:
+    """One entry for all the cases of a group, with the first as its example."""
+    examples: dict[object, Finding] = {}
+    for number, each in enumerate(listed):
+        examples.setdefault((each.cell, each.target, each.gate, each.group) if each.group else number, each)
+    return list(map(_finding, examples.values()))
+
+
 def _finding(finding: Finding) -> Entry:
     measure = wording.measured(finding.measure) if finding.measure else ""
-    lines = finding.detail.split("\n")
-    return entry(wording.place(finding), *lines, measure, command=finding.reproduce, log=finding.log)
+    title, lines, command = wording.place(finding), finding.detail.split("\n"), finding.reproduce
+    if (group := finding.group) and group.size > 1:
+        title += f" and {group.size - 1} more"
+        lines.insert(1, f"all {group.size} share: {group.shared}" if group.shared else "")
+    return entry(
+        title,
+        *lines,
+        measure,
+        wording.engines(finding),
+        command=(group and group.reproduce) or command,
+        log=finding.log,
+    )
 
 
 def grid(report: Report) -> dict[str, list[GateSummary]]:
@@ -223,7 +241,8 @@ def _machine(cell: CellReport) -> Entry:
     gpu = (cell.gpu or "no GPU was used") + (f", driver {cell.driver}" if cell.driver else "")
     tools = ", ".join(f"{tool} {version}" for tool, version in cell.toolchain.items())
     held = ", ".join(f"{name} {pin}" for name, pin in cell.pins.items())
-    return entry(cell.name, gpu, tools, f"with {held}" if held else "")
+    asked = f"; {cell.queries} more cases asked only for support" if cell.queries else ""
+    return entry(cell.name, gpu + asked, tools, f"with {held}" if held else "")
 
 
 def as_text(sections: list[Section]) -> list[str]:

@@ -52,6 +52,16 @@ def measured(measure: Measure) -> str:
     return ", ".join(parts)
 
 
+def engines(finding: Finding) -> str:
+    """Such as `engine eng1_k24=2 -> eng8_k24=3`."""
+    names = dict.fromkeys(engine or "none" for engine in finding.engines)
+    return (
+        f"engine {' -> '.join(names)}" + " at both pins" * (len(finding.engines) > len(names))
+        if names
+        else ""
+    )
+
+
 def place(finding: Finding) -> str:
     return " ".join(filter(None, (finding.cell, finding.target, finding.gate, finding.case)))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from gpuvendor.analysis import diagnostics, machine_code
-from gpuvendor.checks.sampling import Runner
+from gpuvendor.checks.sampling import Runner, Selection
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.errors import EnvironmentFault, Unreadable
@@ -67,7 +67,7 @@ class Kind(Protocol):
         """One builder for each trial. What they build stays as it is until the stack is closed."""
 
     def runner(
-        self, sides: Sequence[RunEnvironment], only: Sequence[str], step: console.Step, gpus: Sequence[Gpu]
+        self, sides: Sequence[RunEnvironment], selection: Selection, step: console.Step, gpus: Sequence[Gpu]
     ) -> Runner: ...
 
     def can_use(self, cell: Cell, material: Material) -> bool:

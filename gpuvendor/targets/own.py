@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from gpuvendor.checks.commands import Commands
-from gpuvendor.checks.sampling import Runner
+from gpuvendor.checks.sampling import Runner, Selection
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.system import console, files, process
 from gpuvendor.targets import reuse, slots
@@ -26,9 +26,9 @@ class Own(Kind):
         return [Scratch(self, *each).build for each in zip(requests, layouts, keys, taken, strict=True)]
 
     def runner(
-        self, sides: Sequence[RunEnvironment], only: Sequence[str], step: console.Step, gpus: Sequence[Gpu]
+        self, sides: Sequence[RunEnvironment], selection: Selection, step: console.Step, gpus: Sequence[Gpu]
     ) -> Runner:
-        return Commands(self.target, sides, only, step)
+        return Commands(self.target, sides, selection.only, step)
 
     def commands(self, scratch: Scratch) -> Iterator[process.Argv]:
         """What builds it, in order."""

@@ -13,8 +13,7 @@ from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 
 import gpuvendor.kernels
-from gpuvendor.checks import suite
-from gpuvendor.checks.sampling import Runner
+from gpuvendor.checks.sampling import Runner, Selection
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.environments.run import PinFiles, RunEnvironment
 from gpuvendor.errors import BadInput
@@ -155,9 +154,11 @@ class Suite(Kind):
         return [partial(build, request) for request in requests]
 
     def runner(
-        self, sides: Sequence[RunEnvironment], only: Sequence[str], step: console.Step, gpus: Sequence[Gpu]
+        self, sides: Sequence[RunEnvironment], selection: Selection, step: console.Step, gpus: Sequence[Gpu]
     ) -> Runner:
-        return suite.Suite(self.target, sides, only, step, gpus[0].memory)
+        from gpuvendor.checks import suite  # which imports NumPy
+
+        return suite.Suite(self.target, sides, selection, step, gpus[0].memory)
 
     def can_use(self, cell: Cell, material: Material) -> bool:
         return bool(supplies(cell, self.target, material))

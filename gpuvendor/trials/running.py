@@ -50,7 +50,7 @@ def prepare(stack: ExitStack, project: Project, question: Question, scope: Scope
         job = Job(
             cell.name, settings.cells[cell.name], rule, (TrialResult(),) * len(trials), cases=scope.cases
         )
-        jobs[cell.name] = job
+        job = jobs[cell.name] = replace(job, seed=scope.seed, sweep=scope.sweep)
         if not (busy := [target for target, gates in cell.required.items() if gates]):
             continue
         try:

@@ -22,6 +22,8 @@ class Scope(NamedTuple):
     skip_smoke: bool = False
     jobs: int | None = None
     memory: float | None = None  # GiB
+    seed: int = 0
+    sweep: float = 0.0  # seconds
 
     def gates(self, cell: Cell, target: Target) -> tuple[GateName, ...]:
         last = min(GATES.index(limit or GATES[-1]) for limit in (self.require, cell.require))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from gpuvendor.verdict import builds, decide, gates
+from gpuvendor.verdict import builds, decide, gates, groups
 from gpuvendor.verdict.cases import Judged
 from gpuvendor.verdict.model import BLOCKING, CellReport, Finding, Report, Status
 from gpuvendor.verdict.plan import Plan
@@ -24,7 +24,7 @@ def judge(plan: Plan, results: Mapping[str, Sequence[TrialResult]]) -> Report:
         for change in plan.report.changes
         for file in change.licences
     ]
-    findings += [replace(each, reproduce=_reproduce(plan, each)) for cell in cells for each in cell.findings]
+    findings += [_with_commands(plan, each) for cell in cells for each in cell.findings]
     report = replace(plan.report, findings=tuple(findings), cells=tuple(cell.report for cell in cells))
     return decide.conclude(report, alone=plan.alone)
 
@@ -70,10 +70,20 @@ class _Cell:
             if gate in sides[-1].checks:
                 checked = (each for each in self.findings if each.gate in ("smoke", "perf"))
                 is_unsafe = any(each.status in BLOCKING for each in checked)
+                start, checks = len(self.findings), [side.checks[gate] for side in sides]
                 self._add(target, gate, gates.judge(gate, sides, rules, is_unsafe))
+                self.findings[start:] = groups.explain(self.findings[start:], checks)
+                asked = {case for run in checks[-1].runs for case, each in run.cases.items() if each.is_query}
+                self.report = replace(self.report, queries=self.report.queries + len(asked))
             else:
                 why = self.trials[-1].obstacle if built.is_sound else built.obstacle
                 self._add(target, gate, [Judged("", "not-run", why)])
+
+
+def _with_commands(plan: Plan, finding: Finding) -> Finding:
+    if (group := finding.group) and group.smallest:
+        group = replace(group, reproduce=_reproduce(plan, replace(finding, case=group.smallest)))
+    return replace(finding, reproduce=_reproduce(plan, finding), group=group)
 
 
 def _reproduce(plan: Plan, finding: Finding) -> str:

@@ -50,6 +50,16 @@ class Measure(Struct, frozen=True):
     pairs: int = 0  # pairs of processes that were timed
 
 
+class Group(Struct, frozen=True):
+    """Cases of the suite that have the same status for the same cause."""
+
+    cause: str
+    size: int
+    shared: str = ""  # what they have in common that cases that pass do not
+    smallest: str = ""  # the simplest case found that fails in this way
+    reproduce: str = ""  # that case
+
+
 class Finding(Struct, frozen=True):
     """An empty case is about a whole gate; an empty cell or target is about all of them."""
 
@@ -62,6 +72,8 @@ class Finding(Struct, frozen=True):
     reproduce: str = ""
     log: str = ""  # a file on the machine that ran the cell
     measure: Measure | None = None
+    group: Group | None = None
+    engines: tuple[str, ...] = ()  # that ran the case, at each pin
 
 
 class State(Struct, frozen=True):
@@ -127,6 +139,7 @@ class CellReport(Struct, frozen=True):
     builds: tuple[BuildChange, ...] = ()
     notes: tuple[str, ...] = ()
     waived: dict[str, tuple[str, ...]] = {}  # the gates of each target that only the command line left out
+    queries: int = 0  # cases that were only asked about; those that did not change are not among the findings
 
 
 class Origin(Struct, frozen=True):

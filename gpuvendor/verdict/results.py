@@ -17,6 +17,13 @@ class Result(Struct, frozen=True):
     log: str = ""
     output: str = ""  # all that a failure printed
     metrics: dict[Metric, float] = {}  # of a perf case that passed
+    # The rest is the built-in suite's.
+    kind: str = ""  # of a failure: crash, hang, refusal or wrong value
+    engine: str = ""
+    parameters: str = ""  # of the case, as `family/word-word/name=value,name=value`
+    is_query: bool = False  # the library was only asked whether it supports the case
+    smaller: str = ""  # a case that passes at the old pin and fails like this one at the new
+    tried: dict[str, bool] = {}  # the parameters of the cases tried in search of it, and whether each passed
 
 
 Results = dict[str, Result]

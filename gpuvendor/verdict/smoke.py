@@ -40,6 +40,17 @@ def _ended_badly(results: Results) -> bool:
 
 
 def judge(sides: Sequence[Sequence[Run]]) -> Iterator[Judged]:
+    """Beside cases that launch, one that only asks for support can block a bump but is no evidence for it."""
+    first = sides[-1][0].cases
+    launches = not all(each.is_query for each in first.values())
+    for judged in _judge(sides):
+        if not (launches and judged.case in first and first[judged.case].is_query):
+            yield judged
+        elif judged.status not in ("passed", "skipped"):
+            yield judged._replace(status="added") if judged.status == "fixed" else judged
+
+
+def _judge(sides: Sequence[Sequence[Run]]) -> Iterator[Judged]:
     old, new = _settled(sides[0]), _settled(sides[-1])
     if len(sides) == 1:
         yield from (cases.judge_alone(*each) for each in new.items())

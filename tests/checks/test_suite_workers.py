@@ -1,20 +1,26 @@
 """The suite's runner, with real workers over kernels that run on the host."""
 
+import itertools
 import os
 import threading
+from fnmatch import fnmatch
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from gpuvendor.checks import sampling, workers
-from gpuvendor.checks.suite import Suite
+from gpuvendor.checks import sampling, shrinking, workers
+from gpuvendor.checks.suite import MOST_DEATHS, REST, Suite
 from gpuvendor.config.settings import Gate, Target
 from gpuvendor.environments.run import RunEnvironment
+from gpuvendor.errors import BadInput
 from gpuvendor.executors import here
 from gpuvendor.kernels.suite import registry
 from gpuvendor.system import console
 from gpuvendor.trials.running import rules
-from gpuvendor.verdict import perf, smoke
+from gpuvendor.verdict import groups, perf, smoke
+from gpuvendor.verdict.model import Finding
+from gpuvendor.verdict.results import CheckResult
 
 STAND_IN = (Path(__file__).parents[1] / "kernels/kernel_stand_in.py").read_text()
 CASES = [name for name in registry.SMOKE if name.startswith("indexing/gather-fp32-i64-")][:2]
@@ -23,13 +29,19 @@ TIMED = "indexing/gather-fp32-i64-uniform/r1000n512d64"
 
 @pytest.fixture
 def suite(tmp_path):
-    def suite(only, *sources):
+    def suite(only, *sources, **selection):
         sides = []
         for number, source in enumerate(sources):
-            (folder := tmp_path / str(number)).mkdir()
+            (folder := tmp_path / str(number)).mkdir(exist_ok=True)
             (folder / "gpuvendor_kernels.py").write_text(STAND_IN + source)
             sides.append(RunEnvironment(str(folder), {}, {"PYTHONPATH": (str(folder),)}, str(folder)))
-        return Suite(Target(suite=("indexing",)), sides, only, console.Step(), 80 << 30)
+        return Suite(
+            Target(suite=("indexing",)),
+            sides,
+            sampling.Selection(only, **selection),
+            console.Step(),
+            80 << 30,
+        )
 
     return suite
 
@@ -52,13 +64,72 @@ def test_a_crash_or_a_hang_is_one_cases_result(suite, monkeypatch, fault, detail
 import inspect, signal
 _gather = gather
 def gather(*tensors):
-    if any(getattr(frame.frame.f_locals.get("case"), "id", "") == {CASES[0]!r} for frame in inspect.stack(0)):
+    if any(frame.frame.f_locals.get("name") == {CASES[0]!r} for frame in inspect.stack(0)):
         {fault}
     _gather(*tensors)
 """
     judged = list(smoke.judge(sampling.run_smoke(suite(CASES, "", planted), 2)))
     assert [each.status for each in judged] == ["regressed", "passed"]
     assert detail in judged[0].detail
+
+
+WIDE_ROWS_ARE_WRONG = """
+_gather = gather
+def gather(table, index, out):
+    _gather(table, index, out)
+    rows = _array(out, ctypes.c_float, 2)
+    if rows.shape[1] % 8 and rows.shape[1] > 8:
+        rows[-1, -1] += 1
+"""
+GATHERS = ["indexing/gather-fp32-[dprz]*"]  # the drawn ones that the stand-in can run
+
+
+def test_a_fault_that_no_fixed_case_names_is_found_grouped_and_shrunk(suite, monkeypatch):
+    monkeypatch.setattr(shrinking, "SECONDS", 600)
+    runs = sampling.run_smoke(suite(GATHERS, "", WIDE_ROWS_ARE_WRONG, seed=1), 2)
+    findings = [Finding("", "", "smoke", *each[:3]) for each in smoke.judge(runs)]
+    explained = list(groups.explain(findings, [CheckResult(tuple(side)) for side in runs]))
+    regressed = [each for each in explained if each.status == "regressed"]
+    [group] = {each.group for each in regressed}
+    assert group.size == len(regressed) > 1
+    assert "width not a multiple of 8" in group.shared
+    smallest = registry.find(group.smallest)
+    assert (smallest.rows, smallest.count) == (1, 1) and 8 < smallest.width < 24
+    assert {each.engines for each in explained} == {("plain", "plain")}
+
+
+def test_a_sweep_goes_on_to_further_batches(suite, monkeypatch):
+    clock = itertools.count()
+    monkeypatch.setattr("gpuvendor.checks.suite.time", SimpleNamespace(monotonic=lambda: next(clock)))
+    [results] = suite(GATHERS, "", sweep=1.5).smoke([None])
+    batches = (registry.drawn(["indexing"], 0, batch) for batch in (0, 1))
+    assert results.keys() == {name for batch in batches for name in batch if fnmatch(name, GATHERS[0])}
+
+
+def test_any_case_runs_by_its_id_and_a_wrong_id_is_refused(suite):
+    name = "indexing/gather-fp32/rows=11,count=13,width=17"
+    assert [each.outcome for each in suite([name], "").smoke([None])[0].values()] == ["passed"]
+    with pytest.raises(BadInput, match="there is no field `height`"):
+        suite([name.replace("width", "height")], "").smoke([None])
+
+
+def test_a_case_too_large_for_the_gpu_is_skipped(suite):
+    [results] = suite(["indexing/gather-fp32/rows=1000,count=1000,width=1000,repeat=100000"], "").smoke(
+        [None]
+    )
+    assert [(each.outcome, each.detail) for each in results.values()] == [
+        ("skipped", "it needs a GPU with 1491 GiB")
+    ]
+
+
+def test_cases_left_out_after_many_crashes_at_both_pins_are_not_agreement(suite, monkeypatch):
+    monkeypatch.setitem(MOST_DEATHS, "crash", 1)
+    monkeypatch.setattr(smoke, "RERUNS", 0)
+    crash = "def gather(*tensors): os.abort()"
+    judged = {
+        each.case: each.status for each in smoke.judge(sampling.run_smoke(suite(CASES, crash, crash), 2))
+    }
+    assert judged[REST] == "undecided"
 
 
 def test_kernels_that_no_longer_load(suite):
@@ -69,8 +140,10 @@ def test_kernels_that_no_longer_load(suite):
 
 
 def test_every_metric_is_measured_on_both_sides(suite):
-    slower = "def stop_timer(): return 1.1\ndef newest_plan(): return dict(seconds=0.5, workspace=1 << 20)\n"
+    slower = "def stop_timer(): return 1.1\n"
+    slower += "def newest_plan(): return dict(engine='slow', seconds=0.5, workspace=1 << 20)\n"
     [(old, new)] = suite([TIMED], "", slower).sample(None, 1)
+    assert (old[TIMED].engine, new[TIMED].engine) == ("plain", "slow")
     old, new = ({case: each.metrics for case, each in side.items()} for side in (old, new))
     assert old[TIMED].pop("host") > 0 and new[TIMED].pop("host") > 0
     assert old == {TIMED: {"time": 1.0, "plan": 0.25, "workspace": 192}}

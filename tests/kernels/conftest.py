@@ -28,6 +28,7 @@ def portable_build(nvcc, tmp_path_factory):
                 CMAKE_CUDA_COMPILER=nvcc,
                 CMAKE_CUDA_ARCHITECTURES="80-virtual",  # a GPU, if there is one, compiles the rest
                 GV_PORTABLE="ON",
+                GV_FAMILIES="conv;sdpa;indexing",  # tests/releases builds the primitives, which take minutes
                 GV_CXX_FLAGS="-Wall -Werror",
                 GV_PINS_FILE=folder / "pins.json",
             )

@@ -76,7 +76,7 @@ def set_knob(name, value):
 
 
 def newest_plan():
-    return {"seconds": 0.25, "workspace": 64 * len(_blocks)}
+    return {"engine": "plain", "seconds": 0.25, "workspace": 64 * len(_blocks)}
 
 
 def start_timer():

@@ -52,7 +52,7 @@ def test_the_fallback_list_is_not_made_while_the_heuristic_serves(cudnn):
 @pytest.mark.parametrize("direction", ["fwd", "dgrad", "wgrad"])
 def test_the_fallback_is_reached_when_the_heuristics_plans_fail(cudnn, direction):
     with knob(cudnn, "reject_heuristic"):
-        assert check(cudnn, replace(conv(4), direction=direction))["fallback_lists"] == 1
+        assert check(cudnn, replace(conv(4), operation=direction))["fallback_lists"] == 1
     assert cudnn._native.newest_plan()["from_fallback"]
 
 
@@ -62,10 +62,10 @@ def test_the_cache_key_separates_all_that_matters(gpu):
         base,
         replace(base, offset=1),
         replace(base, offset=4),
-        replace(base, channels_last=False),
+        replace(base, layout="channels_first"),
         replace(base, dtype="bf16"),
         replace(base, deterministic=True),
-        replace(base, direction="dgrad"),
+        replace(base, operation="dgrad"),
         replace(base, padding=(2, 2), dilation=(2, 2)),  # the very same tensors
     ]
     assert [check(gpu, case)["plans"] for case in variants] == [1] * len(variants)
@@ -96,6 +96,7 @@ def test_indexing_at_random_shapes(gpu, operation):
             rows=int((200_000 / width) ** rng.random()),
             count=int((400_000 / width) ** rng.random() ** 0.5),
             width=width,
+            deterministic=True,
             offset=rng.choice([0, 0, 0, 1, 2]),
         )
         check(gpu, case)

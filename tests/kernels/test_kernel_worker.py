@@ -58,6 +58,25 @@ def test_check(ask, fault, status, detail, restart):
     assert detail in reply["detail"]
 
 
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [("wrong", "wrong value"), ("error", "refusal"), ("unsupported", "refusal"), ("sticky", "crash")],
+)
+def test_a_failure_has_a_kind(ask, fault, kind):
+    assert ask({"op": "check", "case": SMOKE}, fault=fault)[0]["kind"] == kind
+
+
+@pytest.mark.parametrize(
+    ("fault", "detail"), [("", ""), ("unwritten", "rows is NaN at (6999, 0)"), ("after", "just outside rows")]
+)
+def test_a_repeated_case_is_checked_to_its_end(ask, fault, detail):
+    (reply,) = ask(
+        {"op": "check", "case": "indexing/gather-fp32/rows=5,count=7,width=3,repeat=1000"}, fault=fault
+    )
+    assert (reply["status"], reply["engine"]) == ("failed" if fault else "passed", "plain")
+    assert detail in reply["detail"]
+
+
 def test_timing_brackets_one_launch_and_keeps_one_set_of_buffers(ask):
     prepare, release = ({"op": op, "case": PERF} for op in ("prepare", "release"))
     first, again, timed, released, anew = ask(
@@ -73,17 +92,14 @@ def test_timing_brackets_one_launch_and_keeps_one_set_of_buffers(ask):
 def test_kernels_that_do_not_load_are_told_from_a_missing_gpu(ask, tmp_path):
     assert ask({"op": "device"}, fault="no-gpu") == [{"error": "no GPU here"}]
     (tmp_path / "gpuvendor_kernels.py").write_text("raise ImportError('undefined symbol')")
-    device, check, listed = ask(
-        {"op": "device"}, {"op": "check", "case": SMOKE}, {"op": "list", "gate": "perf", "families": ["conv"]}
-    )
+    device, check = ask({"op": "device"}, {"op": "check", "case": SMOKE})
     assert device == {"error": "undefined symbol", "load": True}
     assert check["status"] == "failed"
-    assert listed["cases"] and all(name.startswith("conv/") for name in listed["cases"])
 
 
 def test_a_senseless_request_is_answered_and_never_passes(ask):
     replies = ask(
-        "{", "[]", {"op": "check", "case": "conv/none"}, {"op": "list", "gate": "x", "families": []}
+        "{", "[]", {"op": "check", "case": "conv/none"}, {"op": "check", "case": "conv/fwd/batch=0"}
     )
     assert [list(reply) for reply in replies] == [["error"]] * 4
 

@@ -3,20 +3,37 @@
 import time
 from contextlib import ExitStack
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from gpuvendor.kernels.suite.case import Arrays, Case
-from gpuvendor.kernels.suite.memory import Buffer
-from gpuvendor.kernels.suite.precision import Array
+from gpuvendor.kernels.suite.memory import Buffer, Capsule
+from gpuvendor.kernels.suite.precision import NUMPY_TYPES, Array, Expected
 
 _NOISE_ELEMENTS = 65537  # prime, so that no row or tile repeats its neighbour
+_RANDOM_COPIES = (
+    12  # that are checked, beside the first, the last and those at which an offset needs a new bit
+)
+_FAR_APART = 1 << 44  # made-up addresses, for tensors that are never read
 
 
 def knob(kernels: ModuleType, name: str) -> ExitStack:
     kernels._native.set_knob(name, True)
     (stack := ExitStack()).callback(kernels._native.set_knob, name, False)
     return stack
+
+
+def ask_support(kernels: ModuleType, case: Case) -> None:
+    """Raises UnsupportedError if the library has no engine for the case. Nothing is allocated or launched."""
+    capsules = {
+        name: Capsule(
+            each, _FAR_APART * i + each.offset * NUMPY_TYPES[each.dtype].itemsize, kernels._native.DEVICE_TYPE
+        )
+        for i, (name, each) in enumerate(case.tensors().items(), 1)
+    }
+    with knob(kernels, "support_only"):
+        case.launcher(kernels, {name: capsule.handle for name, capsule in capsules.items()})()
 
 
 class Staged:
@@ -37,7 +54,7 @@ class Staged:
         rng = self._case.generator()
         with knob(self._kernels, "poison_workspace"):
             for draw in range(self._case.draws):
-                if fault := self._check_draw(self._case.inputs(rng)):
+                if fault := self._check_draw(self._case.inputs(rng), self._sample(rng)):
                     return fault + (f" (draw {draw + 1})" if self._case.draws > 1 else "")
         return None
 
@@ -47,17 +64,16 @@ class Staged:
         noise = rng.standard_normal(_NOISE_ELEMENTS, np.float32)
         for name, buffer in self.buffers.items():
             if name in inputs:
-                buffer.reset(inputs[name])
+                buffer.reset(self._case.stored(name, inputs[name], inputs))
             else:
                 buffer.tile(noise)
 
-    def plan(self) -> tuple[float, int]:
-        """Make the plan anew and run it once. Returns the seconds that planning took, and the workspace."""
+    def plan(self) -> dict[str, Any]:
+        """Make the plan anew and run it once. Returns its engine, workspace and seconds of planning."""
         with knob(self._kernels, "replan"):
             self.launch()
         self._native.synchronize()
-        plan = self._native.newest_plan()
-        return plan["seconds"], plan["workspace"]
+        return dict(self._native.newest_plan())
 
     def host_times(self, runs: int) -> list[float]:
         """Seconds that each of `runs` launches keeps the host. The one before them warms its caches."""
@@ -78,33 +94,53 @@ class Staged:
             seconds: float = self._native.stop_timer()
         return seconds
 
-    def _check_draw(self, inputs: Arrays) -> str | None:
-        results, fault = self._run(inputs)
+    def _sample(self, rng: np.random.Generator) -> list[int]:
+        """The copies to check."""
+        repeat = self._case.repeat
+        copies = {0, repeat - 1, *map(int, rng.integers(repeat, size=_RANDOM_COPIES * (repeat > 1)))}
+        for tensor in (buffer.tensor for buffer in self.buffers.values() if buffer.tensor.repeat > 1):
+            # In bytes, these are also the edges for offsets that count elements.
+            copies |= {(1 << bit) // tensor.nbytes + beyond for bit in range(31, 36) for beyond in (0, 1)}
+        return sorted(copy for copy in copies if copy < repeat)
+
+    def _check_draw(self, inputs: Arrays, copies: list[int]) -> str | None:
+        stored = {name: self._case.stored(name, values, inputs) for name, values in inputs.items()}
+        results, fault = self._run(stored, copies)
         if fault:
             return fault
-        expected = self._case.expected(inputs)
-        for name, values in results.items():
-            if name not in expected:
-                if not np.array_equal(values.astype(np.float64), inputs[name]):
-                    return f"the input {name} was changed"
-            elif fault := expected[name].fault(values):
-                return f"{name} {fault}"
+        for copy, found, expected in zip(
+            copies, results, self._case.expected_copies(inputs, copies), strict=True
+        ):
+            for name, values in found.items():
+                start = len(values) * min(copy, self.buffers[name].tensor.repeat - 1)
+                if name not in expected:
+                    if not np.array_equal(values.astype(np.float64), stored[name]):
+                        return f"the input {name} was changed"
+                elif fault := self._stored(name, expected[name], inputs).fault(values, start):
+                    return f"{name} {fault}"
         if self._case.deterministic:
-            again, fault = self._run(inputs)
-            for name in expected:
-                if again[name].tobytes() != results[name].tobytes():
-                    return f"{name} differs between two launches with the same inputs"
+            again, fault = self._run(stored, copies)
+            for first, second in zip(results, again, strict=True):
+                for name, each in expected.items():
+                    defined = self._stored(name, each, inputs).defined
+                    if first[name][defined].tobytes() != second[name][defined].tobytes():
+                        return f"{name} differs between two launches with the same inputs"
         return fault
 
-    def _run(self, inputs: Arrays) -> tuple[dict[str, Array], str | None]:
+    def _stored(self, name: str, expected: Expected, inputs: Arrays) -> Expected:
+        parts = np.broadcast_arrays(expected.values, expected.tolerance, expected.defined)
+        return Expected(*(self._case.stored(name, part, inputs) for part in parts))
+
+    def _run(self, stored: Arrays, copies: list[int]) -> tuple[list[dict[str, Array]], str | None]:
         for name, buffer in self.buffers.items():
-            buffer.reset(inputs.get(name))
+            buffer.reset(stored.get(name))
         self.launch()
         self._native.synchronize()
         fault = self._case.fault_after_launch(self._kernels)
-        results = {}
-        for name, buffer in self.buffers.items():
-            results[name], intact = buffer.read()
-            if not intact:
-                fault = f"memory just outside {name} was written"
+        results: list[dict[str, Array]] = [{} for _ in copies]
+        for found, copy in zip(results, copies, strict=True):
+            for name, buffer in self.buffers.items():
+                found[name], intact = buffer.read(min(copy, buffer.tensor.repeat - 1))
+                if not intact:
+                    fault = f"memory just outside {name} was written"
         return results, fault

@@ -1,14 +1,14 @@
 """Runs cases against the `gpuvendor_kernels` on the path: a JSON request a line in, a JSON reply a line out.
 
-    list     gate, families  ->  cases
     device                   ->  name, arch, driver; or error, and load if the kernels could not be imported
-    check    case            ->  status, detail, restart
-    prepare  case            ->  status, detail, restart, plan (seconds), workspace (bytes)
-    time     case, runs      ->  status, detail, restart, time and host (lists of seconds)
-    release  case            ->  status, detail, restart
+    check    case            ->  outcome; engine
+    prepare  case            ->  outcome; engine, plan (seconds), workspace (bytes)
+    time     case, runs      ->  outcome; time and host (lists of seconds)
+    release  case            ->  outcome
 
-The request's "op" names the line. A status is passed, failed, unsupported or skipped. `restart` says that
-this process can no longer use the GPU. A request that makes no sense is answered with `error`.
+The request's "op" names the line, and a case is given by its id. An outcome is four keys: `status`, which is
+passed, failed, unsupported or skipped; `detail`; the `kind` of a failure; and `restart`, which says that this
+process can no longer use the GPU. A request that makes no sense is answered with `error`.
 """
 
 import importlib
@@ -17,15 +17,17 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType
 from typing import Any, TypeAlias
 
 from gpuvendor.kernels.suite import registry
 from gpuvendor.kernels.suite.case import Case
-from gpuvendor.kernels.suite.staged import Staged
+from gpuvendor.kernels.suite.staged import Staged, ask_support
 
 Message: TypeAlias = dict[str, Any]
+
+_KEPT_WORKSPACE = 1 << 26  # bytes; a larger one is freed after its case, since many workers share the GPU
 
 
 class Worker:
@@ -33,20 +35,15 @@ class Worker:
         self._prepared: dict[Case, Staged] = {}
 
     def answer(self, request: Mapping[str, Any]) -> Message:
+        steps = {"check": self._check, "prepare": self._prepare, "release": self._release}
         match request:
-            case {"op": "list", "gate": str(gate), "families": list(families)} if gate in registry.GATES:
-                return {"cases": registry.ids(gate, families)}
             case {"op": "device"}:
                 return self._device
-            case {"op": "check", "case": str(name)} if name in registry.SMOKE:
-                return self._attempt(lambda: self._check(registry.SMOKE[name]))
-            case {"op": "prepare", "case": str(name)} if name in registry.PERF:
-                return self._attempt(lambda: self._prepare(registry.PERF[name]))
-            case {"op": "time", "case": str(name), "runs": int(runs)} if name in registry.PERF:
-                return self._attempt(lambda: self._time(registry.PERF[name], runs))
-            case {"op": "release", "case": str(name)} if name in registry.PERF:
-                return self._attempt(lambda: self._release(registry.PERF[name]))
-        return {"error": f"no such request, gate or case: {json.dumps(request)}"}
+            case {"op": "time", "case": str(name), "runs": int(runs)}:
+                return self._attempt(partial(self._time, runs=runs), name)
+            case {"op": str(op), "case": str(name)} if op in steps:
+                return self._attempt(steps[op], name)
+        return {"error": f"no such request: {json.dumps(request)}"}
 
     @cached_property
     def _kernels(self) -> ModuleType:
@@ -61,18 +58,26 @@ class Worker:
         except RuntimeError as error:
             return {"error": str(error)}
 
-    def _attempt(self, step: Callable[[], Message]) -> Message:
-        if "error" in self._device:
-            return _outcome("failed" if "load" in self._device else "skipped", self._device["error"])
+    def _attempt(self, step: Callable[[Case], Message], name: str) -> Message:
         try:
-            return _outcome("passed") | step()
+            case = registry.find(name)
+        except ValueError as error:
+            return {"error": f"no such case: {error}"}
+        if "load" in self._device:
+            return _outcome("failed", self._device["error"], "crash")
+        if "error" in self._device:
+            return _outcome("skipped", self._device["error"])
+        try:
+            return _outcome("passed") | step(case)
         except self._kernels.UnsupportedError as error:
-            return _outcome("unsupported", str(error), restart=not self._gpu_answers())
+            return _outcome("unsupported", str(error), "refusal", restart=not self._gpu_answers())
         except MemoryError as error:
             # Another process may hold the memory, so this says nothing about the pin.
             return _outcome("skipped", f"out of memory: {error}", restart=True)
         except (RuntimeError, ValueError, TypeError, IndexError) as error:
-            return _outcome("failed", str(error), restart=not self._gpu_answers())
+            if self._gpu_answers():
+                return _outcome("failed", str(error), "refusal")
+            return _outcome("failed", str(error), "crash", restart=True)
 
     def _gpu_answers(self) -> bool:
         """False after a fault in a kernel, which every later call in the process would report again."""
@@ -83,16 +88,22 @@ class Worker:
         return True
 
     def _check(self, case: Case) -> Message:
+        if case.support:
+            ask_support(self._kernels, case)
+            return {}
         with closing(Staged(self._kernels, case)) as staged:
             fault = staged.check()
-        return _outcome("failed", fault) if fault else {}
+        plan = self._kernels._native.newest_plan()
+        if plan["workspace"] > _KEPT_WORKSPACE:
+            self._kernels._native.release_workspaces()
+        return {"engine": plan["engine"]} | (_outcome("failed", fault, "wrong value") if fault else {})
 
     def _prepare(self, case: Case) -> Message:
         if case not in self._prepared:
             self._prepared[case] = Staged(self._kernels, case)
             self._prepared[case].fill_for_timing()
-        seconds, workspace = self._prepared[case].plan()
-        return {"plan": seconds, "workspace": workspace}
+        plan = self._prepared[case].plan()
+        return {"plan": plan["seconds"], "workspace": plan["workspace"], "engine": plan["engine"]}
 
     def _time(self, case: Case, runs: int) -> Message:
         if case not in self._prepared:
@@ -107,8 +118,8 @@ class Worker:
         return {}
 
 
-def _outcome(status: str, detail: str = "", restart: bool = False) -> Message:
-    return {"status": status, "detail": " ".join(detail.split()), "restart": restart}
+def _outcome(status: str, detail: str = "", kind: str = "", restart: bool = False) -> Message:
+    return {"status": status, "detail": " ".join(detail.split()), "kind": kind, "restart": restart}
 
 
 def main() -> None:

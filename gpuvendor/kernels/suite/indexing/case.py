@@ -1,6 +1,6 @@
 """Gather and scatter cases. Copies must be exact; a sum may be off by float32's error and one rounding."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from gpuvendor.kernels.suite.case import Arrays, Case, Launch, Tensor, words
-from gpuvendor.kernels.suite.precision import SLACK, UNIT_ROUNDOFF, Array, Dtype, Expected, rounding_error
+from gpuvendor.kernels.suite.case import Arrays, Case, Count, Launch, Size, Tensor, require
+from gpuvendor.kernels.suite.precision import SLACK, UNIT_ROUNDOFF, Array, Expected, Float, rounding_error
 
 Operation: TypeAlias = Literal["gather", "assign", "accumulate"]
 # runs: every row is hit equally often. negative: half count from the end. outside: two are out of range.
@@ -18,27 +18,44 @@ Pattern: TypeAlias = Literal["uniform", "permutation", "zipf", "runs", "negative
 
 @dataclass(frozen=True, kw_only=True)
 class Indexing(Case):
-    operation: Operation = "gather"
-    dtype: Dtype = "fp32"
-    index_dtype: Dtype = "i64"
-    pattern: Pattern = "uniform"
-    rows: int
-    count: int
-    width: int
-    offset: int = 0  # elements by which the table and the rows are misaligned
-    deterministic: bool = True
+    """Repeated, its indices all point into the table's last copy."""
 
-    @property
-    def id(self) -> str:
-        kind = words(self.operation, self.dtype, self.index_dtype, self.pattern, self.offset and "offset")
-        return f"indexing/{kind}/r{self.rows}n{self.count}d{self.width}"
+    family = "indexing"
+
+    operation: Operation = "gather"
+    dtype: Float = "fp32"
+    index_dtype: Literal["i32", "i64"] = "i64"
+    pattern: Pattern = "uniform"
+    rows: Size
+    count: Count
+    width: Size
+    offset: Count = 0  # elements by which the table and the rows are misaligned
+
+    def __post_init__(self) -> None:
+        require(self.pattern != "permutation" or self.count <= self.rows, "a permutation needs count <= rows")
+        require(self.pattern != "outside" or self.count > 2, "the pattern `outside` needs a count above 2")
+        if self.repeat > 1:
+            require(
+                self.pattern not in ("negative", "outside"), f"the pattern `{self.pattern}` takes no repeat"
+            )
+            require(self.rows * self.repeat < 2**31, "rows times repeat must be below 2^31")
 
     def tensors(self) -> dict[str, Tensor]:
+        lists = 1 if self.operation == "accumulate" else self.repeat
         return {
-            "table": Tensor((self.rows, self.width), self.dtype, offset=self.offset),
-            "index": Tensor((self.count,), self.index_dtype),
-            "rows": Tensor((self.count, self.width), self.dtype, offset=self.offset),
+            "table": Tensor((self.rows, self.width), self.dtype, offset=self.offset, repeat=self.repeat),
+            "index": Tensor((self.count,), self.index_dtype, repeat=lists),
+            "rows": Tensor((self.count, self.width), self.dtype, offset=self.offset, repeat=lists),
         }
+
+    def stored(self, name: str, values: Array, inputs: Arrays) -> Array:
+        return values + (self.repeat - 1) * self.rows if name == "index" else values
+
+    def expected_copies(self, inputs: Arrays, copies: Iterable[int]) -> Iterator[dict[str, Expected]]:
+        expected = self.expected(inputs)
+        for copy in copies:
+            untouched = self.operation != "gather" and copy < self.repeat - 1
+            yield {"table": Expected(inputs["table"])} if untouched else expected
 
     def inputs(self, rng: np.random.Generator) -> Arrays:
         names = ["table"] if self.operation == "gather" else ["table", "rows"]

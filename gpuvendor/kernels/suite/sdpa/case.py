@@ -1,31 +1,26 @@
-"""Attention cases.
-
-The tolerance of each element follows the roundings that any fused kernel makes: the probabilities and their
-gradients go to the tensors' type before a matrix product, and the backward pass reads a rounded output.
-"""
+"""Attention cases. Inputs and reference are dense and unscaled; storage.py says how the kernel holds them."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
+from msgspec import Meta
 
-from gpuvendor.kernels.suite.case import Arrays, Case, Launch, Tensor, words
-from gpuvendor.kernels.suite.precision import (
-    SLACK,
-    UNIT_ROUNDOFF,
-    Array,
-    Dtype,
-    Expected,
-    rounded,
-    rounding_error,
-)
+from gpuvendor.kernels.suite.case import Arrays, Case, Count, Launch, Size, Tensor, require
+from gpuvendor.kernels.suite.precision import Array, Expected, rounded
+from gpuvendor.kernels.suite.sdpa import storage
+from gpuvendor.kernels.suite.sdpa.reference import Reference
 
+Operation: TypeAlias = Literal["fwd", "infer", "bwd"]  # infer keeps no log-sum-exp
 # x10: every input is ten times as large. neg and pos: all logits lie near -120 or +120.
 Logits: TypeAlias = Literal["normal", "x10", "neg", "pos"]
+# One bias for each batch entry and head, one for all, one for each batch entry, or one for each head.
+Bias: TypeAlias = Literal["nobias", "bias", "sharedbias", "batchbias", "headbias"]
 
 _FAR_LOGIT = 120  # its exponential, or that of its negative, is beyond float32
 _FORWARD = ("q", "k", "v", "out", "lse")
@@ -35,165 +30,221 @@ _OPTIONAL = ("bias", "q_lengths", "kv_lengths")
 
 @dataclass(frozen=True, kw_only=True)
 class Sdpa(Case):
-    backward: bool = False
-    dtype: Dtype = "bf16"
+    family = "sdpa"
+
+    operation: Operation = "fwd"
+    dtype: Literal["bf16", "fp16", "fp8"] = "bf16"
     logits: Logits = "normal"
-    batch: int = 2
-    heads: int = 4
-    kv_heads: int = 0  # 0 for as many as `heads`
-    head_size: int = 64
-    value_size: int = 0  # 0 for `head_size`
-    queries: int
-    keys: int
     causal: bool = False
-    bias: Literal["", "bias", "sharedbias"] = ""  # a shared one is the same for every batch and head
+    bottom_right: bool = False  # the diagonal ends at the last query and key
+    bias: Bias = "nobias"
     padded: bool = False  # each sequence has lengths of its own
-    interleaved: bool = False  # (batch, length, heads, head size) in memory
-    inference: bool = False  # a forward pass that keeps no log-sum-exp
-    scale: float | None = None
+    empty: bool = False  # and the second has none of either
+    ragged: bool = False  # and they lie end to end, without the padding
+    batch: Size = 2
+    heads: Size = 4
+    kv_heads: Count = 0  # 0 for as many as `heads`
+    head_size: Size = 64
+    value_size: Count = 0  # 0 for `head_size`
+    queries: Size
+    keys: Size
+    window: Count = 0  # a query sees so many keys up to the diagonal; 0 for all
+    page: Count = 0  # k and v lie in shuffled pages of so many tokens
+    scale: Annotated[float, Meta(gt=0, le=1000)] | None = None
+    # The axes from outermost to innermost, each with its number of unused positions: a third of a packed QKV
+    # tensor of 4 heads is bsh8d. A tensor without its own has `layout`, and a gradient that of its tensor.
+    layout: str = "bhsd"
+    k_layout: str = ""
+    v_layout: str = ""
+    out_layout: str = ""
+    dout_layout: str = ""
+    dq_layout: str = ""
+    dk_layout: str = ""
+    dv_layout: str = ""
+    lse_layout: str = "bhs"
+
+    def __post_init__(self) -> None:
+        step = 16 if self.dtype == "fp8" else 8
+        require(self.heads % (self.kv_heads or 1) == 0, "kv_heads must divide heads")
+        require(
+            self.head_size % step == self.value_size % step == 0, f"head sizes must be multiples of {step}"
+        )
+        require(self.causal or not self.bottom_right, "bottom_right needs causal")
+        require(self.queries <= self.keys or not self._banded, "some queries would see no key")
+        require(
+            self.padded or not (self.ragged or self.page or self.empty), "ragged, page and empty need padded"
+        )
+        require(self.batch > 1 or not self.empty, "empty needs a batch above 1")
+        require(not self.page or (not self.backward and self.bias == "nobias"), "page takes no bwd or bias")
+        require(
+            self.dtype != "fp8" or (self.logits, self.bias) == ("normal", "nobias"),
+            "fp8 takes no logits or bias",
+        )
+        plain = not (self.ragged or self.page or self.bias != "nobias")
+        require(self.repeat == 1 or plain, "repeat takes no ragged, page or bias")
+        for name in _BACKWARD:
+            layout = self._layout(name)
+            order, gaps = storage.parse_layout(layout, "bhs" if name == "lse" else "bhsd")
+            require(
+                name == "lse" or gaps[3] % step == 0,
+                f"in {layout}, the gap after d must be a multiple of {step}",
+            )
+            require(
+                self.repeat == 1 or (order[0], gaps[0]) == (0, 0), "with repeat, a layout must start with b"
+            )
+            if self.ragged and (name != "lse" or layout != "bhs"):
+                require(re.match("bsh", layout), "a ragged layout must start with bsh")
+                require(layout == self._layout(name.removeprefix("d")), "ragged gradients take no layouts")
 
     @property
-    def id(self) -> str:
-        kind = words(
-            "bwd" if self.backward else "infer" if self.inference else "fwd",
-            self.dtype,
-            self.logits != "normal" and self.logits,
-            self.causal and "causal",
-            self.bias,
-            self.padded and "padded",
-            self.interleaved and "bshd",
-            self.scale is not None and "scaled",
-            self.deterministic and "det",
-        )
-        unequal = self.kv_heads and f"kv{self.kv_heads}", self.value_size and f"v{self.value_size}"
-        lengths = f"s{self.keys}" if self.queries == self.keys else f"q{self.queries}k{self.keys}"
-        return f"sdpa/{kind}/{words(f'b{self.batch}h{self.heads}d{self.head_size}', *unequal)}/{lengths}"
+    def backward(self) -> bool:
+        return self.operation == "bwd"
 
     def tensors(self) -> dict[str, Tensor]:
-        def rows(heads: int, length: int, size: int) -> Tensor:
-            shape = self.batch, heads or self.heads, length, size or self.head_size
-            return Tensor(shape, self.dtype, (0, 2, 1, 3) if self.interleaved else ())
-
-        tensors = {
-            "q": rows(self.heads, self.queries, self.head_size),
-            "k": rows(self.kv_heads, self.keys, self.head_size),
-            "v": rows(self.kv_heads, self.keys, self.value_size),
-            "out": rows(self.heads, self.queries, self.value_size),
+        kv = (self.batch * self._pages, self.page) if self.page else (self.batch, self.keys)
+        kv_heads, value_size = self.kv_heads or self.heads, self.value_size or self.head_size
+        shapes: dict[str, tuple[int, ...]] = {
+            "q": (self.batch, self.heads, self.queries, self.head_size),
+            "k": (kv[0], kv_heads, kv[1], self.head_size),
+            "v": (kv[0], kv_heads, kv[1], value_size),
+            "out": (self.batch, self.heads, self.queries, value_size),
         }
         if self.backward:
-            tensors |= {f"d{name}": tensor for name, tensor in tensors.items()}
-        if not self.inference:
-            tensors["lse"] = Tensor((self.batch, self.heads, self.queries), "fp32")
-        if self.bias:
-            leading = (self.batch, self.heads) if self.bias == "bias" else (1, 1)
-            tensors["bias"] = Tensor((*leading, self.queries, self.keys), self.dtype)
+            shapes |= {f"d{name}": shape for name, shape in shapes.items()}
+        if self.operation != "infer":
+            shapes["lse"] = shapes["q"][:3]
+        tensors = {}
+        for name, shape in shapes.items():
+            order, gaps = storage.parse_layout(self._layout(name), "bhsd"[: len(shape)])
+            tensors[name] = Tensor(
+                shape, "fp32" if name == "lse" else self.dtype, order, 0, gaps, self.repeat
+            )
+        for name in _FORWARD:
+            if name in tensors and self._is_ragged(name):
+                tensors[f"{name}_offsets"] = Tensor((self.batch + 1,), "i64" if self.batch % 2 else "i32")
+        if self.bias != "nobias":
+            batch = self.batch if self.bias in ("bias", "batchbias") else 1
+            heads = self.heads if self.bias in ("bias", "headbias") else 1
+            tensors["bias"] = Tensor((batch, heads, self.queries, self.keys), self.dtype)
         if self.padded:
-            tensors["q_lengths"] = tensors["kv_lengths"] = Tensor((self.batch,), "i32")
+            tensors["q_lengths"] = tensors["kv_lengths"] = Tensor((self.batch,), "i32", repeat=self.repeat)
+        if self.page:
+            tensors["page_table"] = Tensor((self.batch, 1, self._pages, 1), "i32")
+        if self.dtype == "fp8":
+            tensors["scales"] = Tensor((len(storage.fp8_factors(self.backward)),), "fp32")
+            tensors["amax"] = Tensor((4 if self.backward else 2,), "fp32")
         return tensors
 
     def inputs(self, rng: np.random.Generator) -> Arrays:
+        def normal(name: str, deviation: float) -> Array:
+            shape = tensors[name].shape
+            if name in ("k", "v"):
+                shape = self.batch, shape[1], self.keys, shape[3]
+            return self._reference.rounded(name, rng.standard_normal(shape) * deviation)
+
         tensors = self.tensors()
-        deviation = 10 if self.logits == "x10" else 1
         names = [name for name in ("q", "k", "v", "dout", "bias") if name in tensors]
-        inputs: dict[str, Array] = {name: tensors[name].normal(rng, deviation) for name in names}
+        inputs: dict[str, Array] = {name: normal(name, 10 if self.logits == "x10" else 1) for name in names}
         if self.logits in ("neg", "pos"):
-            q, k = (tensors[name].normal(rng, 0.1) for name in "qk")
+            q, k = normal("q", 0.1), normal("k", 0.1)
             q[..., 0] = 1
-            k[..., 0] = (-_FAR_LOGIT if self.logits == "neg" else _FAR_LOGIT) / self._scale()
+            k[..., 0] = (-_FAR_LOGIT if self.logits == "neg" else _FAR_LOGIT) / self._reference.scale
             inputs |= {"q": q, "k": rounded(k, self.dtype)}
-        inputs |= self._lengths(rng)
+        inputs |= self._settings(rng)
         if self.backward:
             # From the reference, so that a fault in the forward pass neither hides nor causes one here.
-            probabilities, lse, _ = self._softmax(inputs)
-            inputs["out"] = rounded(probabilities @ self._per_head(inputs["v"]), self.dtype)
-            inputs["lse"] = rounded(lse, "fp32")
+            forward = self._reference.forward(inputs)
+            inputs["out"] = self._reference.rounded("out", forward["out"].values)
+            inputs["lse"] = rounded(forward["lse"].values, "fp32")
         return inputs
 
     def timed_inputs(self, rng: np.random.Generator) -> Arrays:
         # About what normal inputs give, so that the probabilities are of a real size.
         lse = np.full((self.batch, self.heads, self.queries), math.log(self.keys) + 0.5)
-        return self._lengths(rng) | ({"lse": lse} if self.backward else {})
+        return self._settings(rng) | ({"lse": lse} if self.backward else {})
 
     def launcher(self, kernels: ModuleType, operands: Mapping[str, object]) -> Launch:
-        options = {name: operands[name] for name in _OPTIONAL if name in operands}
-        options |= {"causal": self.causal, "scale": self.scale}
-        if not self.backward:
-            return partial(kernels.sdpa_forward, *map(operands.get, _FORWARD), **options)
-        options["deterministic"] = self.deterministic
-        return partial(kernels.sdpa_backward, *map(operands.get, _BACKWARD), **options)
+        options: dict[str, object] = {"causal": self.causal, "scale": self.scale}
+        if self.backward:
+            options["deterministic"] = self.deterministic
+        if self._banded or operands.keys() - {*_BACKWARD, *_OPTIONAL}:
+            options |= {"bottom_right": self.bottom_right, "window": self.window}
+            return partial(kernels.sdpa._attention, **operands, **options)
+        options |= {name: operands[name] for name in _OPTIONAL if name in operands}
+        if self.backward:
+            return partial(kernels.sdpa_backward, *map(operands.get, _BACKWARD), **options)
+        return partial(kernels.sdpa_forward, *map(operands.get, _FORWARD), **options)
 
     def expected(self, inputs: Arrays) -> dict[str, Expected]:
-        p, lse, logit_error = self._softmax(inputs)
-        p_error = rounding_error(p, self.dtype) + p * logit_error
-        if self.backward:
-            return self._gradients(inputs, p, p_error)
-        v = self._per_head(inputs["v"])
-        real = self._within(inputs, "q_lengths", self.queries)
-        expected = {"out": self._result(p @ v, p_error**2 @ v**2, real)}
-        if not self.inference:
-            # A kernel may add up the probabilities after it has rounded them.
-            lse_error = np.sqrt((p_error**2).sum(axis=-1)) + logit_error[..., 0]
-            expected["lse"] = Expected(lse, SLACK * lse_error, real[..., 0])
+        expected = self._reference.backward(inputs) if self.backward else self._reference.forward(inputs)
+        if self.operation == "infer":
+            del expected["lse"]
+        if self.dtype == "fp8":
+            expected["amax"] = self._amax(expected)
         return expected
 
-    def _gradients(self, inputs: Arrays, p: Array, p_error: Array) -> dict[str, Expected]:
-        q, dout = inputs["q"] * self._scale(), inputs["dout"]
-        k, v = self._per_head(inputs["k"]) * self._scale(), self._per_head(inputs["v"])
-        out = p @ v
-        centred = dout @ v.mT - (dout * out).sum(axis=-1, keepdims=True)
-        ds = p * centred
-        # The rounding of `out` moves a whole row of `centred` by one amount.
-        row_variance = ((dout * rounding_error(out, self.dtype)) ** 2).sum(axis=-1, keepdims=True)
-        # A kernel may apply the scale before it rounds, and so underflow sooner.
-        ds_error = rounding_error(ds * self._scale(), self.dtype) / self._scale()
-        ds_variance = ds_error**2 + (p_error * centred) ** 2
-        real_queries = self._within(inputs, "q_lengths", self.queries)
-        real_keys = self._within(inputs, "kv_lengths", self.keys)
-        return {
-            "dq": self._result(ds @ k, ds_variance @ k**2 + row_variance * (p @ k) ** 2, real_queries),
-            "dk": self._shared(ds.mT @ q, (ds_variance + row_variance * p**2).mT @ q**2, real_keys),
-            "dv": self._shared(p.mT @ dout, p_error.mT**2 @ dout**2, real_keys),
-        }
+    def stored(self, name: str, values: Array, inputs: Arrays) -> Array:
+        if name not in _BACKWARD:
+            return values
+        if self.dtype == "fp8" and name != "lse" and values.dtype != bool:
+            values = values * storage.FP8_SCALES[name]
+        if self._is_ragged(name):
+            return storage.ragged(values, inputs[storage.lengths_of(name)])
+        if self.page and name in ("k", "v"):
+            return storage.paged(values, inputs["page_table"], self.page)
+        return values
 
-    def _softmax(self, inputs: Arrays) -> tuple[Array, Array, Array]:
-        """The probabilities, each row's log-sum-exp, and the error that float32 leaves in a row's logits."""
-        q, k = inputs["q"] * self._scale(), self._per_head(inputs["k"])
-        logits = q @ k.mT + inputs.get("bias", 0)
-        magnitude = (np.abs(q) @ np.abs(k).mT).max(axis=-1, keepdims=True)
-        visible = self._within(inputs, "kv_lengths", self.keys).mT
-        if self.causal:
-            visible = visible & np.tri(self.queries, self.keys, dtype=bool)
-        logits = np.where(visible, logits, -np.inf)
-        top = logits.max(axis=-1, keepdims=True)
-        weights = np.exp(logits - top)
-        total = weights.sum(axis=-1, keepdims=True)
-        p = weights / total * self._within(inputs, "q_lengths", self.queries)
-        error = UNIT_ROUNDOFF["fp32"] * math.sqrt(self.head_size) * (magnitude + 1)
-        return p, (top + np.log(total))[..., 0], error
+    def reference_work(self) -> int:
+        scores = self.batch * self.heads * self.queries * self.keys
+        return (super().reference_work() + 3 * scores) * self.draws
 
-    def _result(self, values: Array, variance: Array, defined: Array) -> Expected:
-        return Expected(values, SLACK * np.sqrt(variance + rounding_error(values, self.dtype) ** 2), defined)
+    def _amax(self, expected: Mapping[str, Expected]) -> Expected:
+        """Only that of `out` is checked, and only without padding, which cuDNN may or may not count."""
+        if self.backward:
+            return Expected(np.zeros(4), defined=False)
+        out = expected["out"]
+        largest = np.full(2, np.abs(out.values).max())
+        return Expected(largest, float(np.max(out.tolerance)), np.array([False, not self.padded]))
 
-    def _shared(self, values: Array, variance: Array, defined: Array) -> Expected:
-        """The sum over the heads that share a key head. A kernel may round each head's part first."""
-        grouped = self.batch, self.kv_heads or self.heads, -1, *values.shape[2:]
-        variance = variance + rounding_error(values, self.dtype) ** 2
-        return self._result(values.reshape(grouped).sum(2), variance.reshape(grouped).sum(2), defined)
-
-    def _per_head(self, shared: Array) -> Array:
-        return np.repeat(shared, self.heads // shared.shape[1], axis=1)
-
-    def _scale(self) -> float:
-        return 1 / math.sqrt(self.head_size) if self.scale is None else self.scale
-
-    def _lengths(self, rng: np.random.Generator) -> dict[str, Array]:
+    def _settings(self, rng: np.random.Generator) -> dict[str, Array]:
+        """The inputs that say how to read the others."""
+        settings: dict[str, Array] = {}
+        if self.dtype == "fp8":
+            settings["scales"] = np.array(storage.fp8_factors(self.backward))
         if not self.padded:
-            return {}
+            return settings
         # The first sequence is whole and the others are not.
-        longest = {"q_lengths": self.queries, "kv_lengths": self.keys}
-        return {name: np.array([n, *rng.integers(1, n, self.batch - 1)]) for name, n in longest.items()}
+        q, kv = (
+            np.array([n, *rng.integers(1, max(n, 2), self.batch - 1)]) for n in (self.queries, self.keys)
+        )
+        if self.empty:
+            q[1] = kv[1] = 0
+        settings |= {"q_lengths": np.minimum(q, kv) if self._banded else q, "kv_lengths": kv}
+        for name, tensor in (tensors := self.tensors()).items():
+            if f"{name}_offsets" in tensors:
+                tokens = np.cumsum([0, *settings[storage.lengths_of(name)]])
+                settings[f"{name}_offsets"] = tokens * tensor.strides[2]
+        if self.page:
+            settings["page_table"] = rng.permutation(self.batch * self._pages).reshape(self.batch, 1, -1, 1)
+        return settings
 
-    def _within(self, inputs: Arrays, lengths: str, most: int) -> Array:
-        """Which positions are not padding, shaped like a tensor's rows."""
-        mask: Array = np.arange(most)[:, None] < inputs.get(lengths, np.array([most]))[:, None, None, None]
-        return mask
+    def _layout(self, name: str) -> str:
+        own: str = self.layout if name == "q" else getattr(self, f"{name}_layout")
+        return own or (self._layout(name[1:]) if name.startswith("d") else self.layout)
+
+    def _is_ragged(self, name: str) -> bool:
+        """Beside ragged tensors, the statistics may be dense, and k and v paged."""
+        return self.ragged and self._layout(name) != "bhs" and not (self.page and name in ("k", "v"))
+
+    @property
+    def _banded(self) -> bool:
+        return self.bottom_right or self.window > 0
+
+    @property
+    def _pages(self) -> int:
+        return -(-self.keys // self.page)
+
+    @property
+    def _reference(self) -> Reference:
+        scale = 1 / math.sqrt(self.head_size) if self.scale is None else self.scale
+        return Reference(self.dtype, scale, self.causal, self.bottom_right, self.window)

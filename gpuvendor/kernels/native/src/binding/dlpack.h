@@ -6,7 +6,7 @@
 namespace gv::dlpack {
 
 enum DeviceType : int32_t { kCpu = 1, kCuda = 2, kRocm = 10, kCudaManaged = 13 };
-enum TypeCode : uint8_t { kInt = 0, kUInt = 1, kFloat = 2, kBFloat = 4 };
+enum TypeCode : uint8_t { kInt = 0, kUInt = 1, kFloat = 2, kBFloat = 4, kFloat8E4M3 = 10 };
 
 struct Tensor {
   void* data;

@@ -11,7 +11,7 @@
 
 namespace gv {
 
-constexpr int kMaxParameters = 64;  // distinct names, over all families
+constexpr int kMaxParameters = 72;  // distinct names, over all families
 
 // Define each outside any function, so that bind() can refuse a name that no native code reads.
 struct Parameter {

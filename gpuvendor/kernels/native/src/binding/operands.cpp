@@ -40,6 +40,7 @@ Dtype dtype_of(const char* name, const dlpack::Tensor& tensor) {
   if (is(dlpack::kBFloat, 16)) return Dtype::kBFloat16;
   if (is(dlpack::kInt, 32)) return Dtype::kInt32;
   if (is(dlpack::kInt, 64)) return Dtype::kInt64;
+  if (is(dlpack::kFloat8E4M3, 8)) return Dtype::kFloat8;
   const char* kind = tensor.code == dlpack::kFloat  ? "float"
                      : tensor.code == dlpack::kInt  ? "int"
                      : tensor.code == dlpack::kUInt ? "uint"

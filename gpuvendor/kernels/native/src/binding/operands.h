@@ -27,7 +27,7 @@ class Operands {
   void* const* data() const { return data_; }
 
  private:
-  static constexpr int kMaxSlots = 12;  // attention's backward pass
+  static constexpr int kMaxSlots = 20;  // attention's
 
   // The bytes of a tensor without gaps. Others may interleave, as slices of one packed buffer do.
   struct Extent {

@@ -22,6 +22,11 @@ PyObject* py_release(Arguments arguments) {
   return none();
 }
 
+PyObject* py_release_workspaces(Arguments) {
+  release_workspaces();
+  return none();
+}
+
 PyObject* py_copy(Arguments arguments) {
   copy(to_address(arguments[0]), to_address(arguments[1]), to_integer(arguments[2]));
   return none();
@@ -47,6 +52,7 @@ PyObject* py_stop_timer(Arguments) { return PyFloat_FromDouble(stop_timer()); }
 PyObject* py_set_knob(Arguments arguments) {
   const std::pair<const char*, bool*> by_name[] = {{"poison_workspace", &knobs.poison_workspace},
                                                    {"replan", &knobs.replan},
+                                                   {"support_only", &knobs.support_only},
                                                    {"eager_fallback", &knobs.eager_fallback},
                                                    {"reject_heuristic", &knobs.reject_heuristic}};
   for (const auto& [name, knob] : by_name) {
@@ -66,9 +72,10 @@ PyObject* py_counters(Arguments) {
 }
 
 PyObject* py_newest_plan(Arguments) {
-  return Py_BuildValue("{sssnsdsO}", "engine", newest_plan.engine.c_str(), "workspace",
-                       static_cast<Py_ssize_t>(newest_plan.workspace_bytes), "seconds", newest_plan.seconds,
-                       "from_fallback", newest_plan.from_fallback ? Py_True : Py_False);
+  require(newest_plan, "nothing has been launched");
+  return Py_BuildValue("{sssnsdsO}", "engine", newest_plan->engine.c_str(), "workspace",
+                       static_cast<Py_ssize_t>(newest_plan->workspace_bytes), "seconds", newest_plan->seconds,
+                       "from_fallback", newest_plan->from_fallback ? Py_True : Py_False);
 }
 
 }  // namespace
@@ -76,6 +83,7 @@ PyObject* py_newest_plan(Arguments) {
 PyMethodDef testing_methods[] = {method<py_device, 0>("device"),
                                  method<py_allocate, 1>("allocate"),
                                  method<py_release, 1>("release"),
+                                 method<py_release_workspaces, 0>("release_workspaces"),
                                  method<py_copy, 3>("copy"),
                                  method<py_fill, 3>("fill"),
                                  method<py_synchronize, 0>("synchronize"),

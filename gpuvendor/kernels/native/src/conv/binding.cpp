@@ -12,6 +12,7 @@ using P = ConvProblem;
 const Parameter kX = "x", kW = "w", kY = "y", kDx = "dx", kDw = "dw", kDy = "dy";
 const Parameter kStride = "stride", kPadding = "padding", kDilation = "dilation", kGroups = "groups";
 const Parameter kDeterministic = "deterministic", kTf32 = "tf32";
+const Parameter kBias = "bias", kRelu = "relu";
 
 // One integer for all spatial axes, or one for each.
 void read_per_axis(const Call& call, const Parameter& parameter, int axes, int64_t* values) {
@@ -26,17 +27,19 @@ void read_per_axis(const Call& call, const Parameter& parameter, int axes, int64
   }
 }
 
-template <P::Slot kOutput>
-void conv(const Call& call) {
+void conv(const Call& call, P::Slot output, bool graph) {
   P problem;
-  problem.output = kOutput;
+  problem.output = output;
   Operands operands(call);
   const auto add = [&](P::Slot slot, const Parameter& parameter) {
-    problem.tensors[slot] = operands.add(slot, parameter, Operands::written_if(slot == kOutput));
+    problem.tensors[slot] = operands.add(slot, parameter, Operands::written_if(slot == output));
   };
-  add(P::kX, kOutput == P::kX ? kDx : kX);
-  add(P::kW, kOutput == P::kW ? kDw : kW);
-  add(P::kY, kOutput == P::kY ? kY : kDy);
+  add(P::kX, output == P::kX ? kDx : kX);
+  add(P::kW, output == P::kW ? kDw : kW);
+  add(P::kY, output == P::kY ? kY : kDy);
+  problem.graph = graph;
+  problem.bias = operands.add_optional(P::kBias, kBias, Operands::kRead);
+  problem.relu = to_bool(call[kRelu]);
   problem.device = operands.device();
   read_per_axis(call, kStride, problem.spatial(), problem.stride);
   read_per_axis(call, kPadding, problem.spatial(), problem.padding);
@@ -47,9 +50,19 @@ void conv(const Call& call) {
   run(problem, operands.data(), operands.stream());
 }
 
-const Function<conv<P::kY>> kForward("conv_forward");
-const Function<conv<P::kX>> kBackwardData("conv_backward_data");
-const Function<conv<P::kW>> kBackwardWeight("conv_backward_weight");
+template <P::Slot kOutput>
+void through_builders(const Call& call) {
+  conv(call, kOutput, false);
+}
+
+void through_graph(const Call& call) {
+  conv(call, call[kDx] != Py_None ? P::kX : call[kDw] != Py_None ? P::kW : P::kY, true);
+}
+
+const Function<through_builders<P::kY>> kForward("conv_forward");
+const Function<through_builders<P::kX>> kBackwardData("conv_backward_data");
+const Function<through_builders<P::kW>> kBackwardWeight("conv_backward_weight");
+const Function<through_graph> kGraph("_conv_graph");
 
 }  // namespace
 }  // namespace gv

@@ -5,9 +5,11 @@
 // A launch reuses its variant pack for as long as the addresses stay the same.
 #include <cudnn_frontend.h>
 
+#include <algorithm>
 #include <array>
 #include <optional>
 
+#include "conv/graph.h"
 #include "conv/problem.h"
 #include "core/cudnn_handle.h"
 
@@ -128,7 +130,19 @@ class Search {
     return nullptr;
   }
 
-  const std::string& last_refusal() const { return last_refusal_; }
+  void require_an_engine() {
+    const auto any_acceptable = [&](const Configs& configs) {
+      return std::any_of(configs.begin(), configs.end(), [&](const auto& config) {
+        return acceptable(problem_, config->get_backend_descriptor());
+      });
+    };
+    if (any_acceptable(heuristic(kFirstConfigs)) || any_acceptable(heuristic(std::nullopt))) return;
+    if (!any_acceptable(fallback())) give_up();
+  }
+
+  [[noreturn]] void give_up() const {
+    fail(Error::kUnsupported, "cuDNN has no engine for this convolution: ", last_refusal_);
+  }
 
  private:
   void note(fe::cudnnException& error) { last_refusal_ = error.what(); }
@@ -153,8 +167,7 @@ class CudnnConv final : public Plan {
       info.from_fallback = true;
       plan_ = search.first_plan(fallback ? *fallback : search.fallback());
     }
-    if (!plan_)
-      fail(Error::kUnsupported, "cuDNN has no engine for this convolution: ", search.last_refusal());
+    if (!plan_) search.give_up();
     info.engine = plan_->getTag();
     info.workspace_bytes = plan_->getWorkspaceSize();
   }
@@ -188,7 +201,12 @@ class CudnnConv final : public Plan {
 }  // namespace
 
 std::unique_ptr<Plan> make_plan(const ConvProblem& problem) {
+  if (problem.graph) return make_graph_plan(problem);
   try {
+    if (knobs.support_only) {
+      Search(problem, CudnnHandle::of(problem.device).on(nullptr)).require_an_engine();
+      return nullptr;
+    }
     return std::make_unique<CudnnConv>(problem);
   } catch (fe::cudnnException& error) {
     fail(Error::kUnsupported, "cuDNN declined this convolution: ", error.what());

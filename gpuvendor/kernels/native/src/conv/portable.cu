@@ -138,6 +138,7 @@ class PortableConv final : public Plan {
 }  // namespace
 
 std::unique_ptr<Plan> make_plan(const ConvProblem& problem) {
+  if (problem.graph) fail(Error::kUnsupported, "the portable convolution has no graph API");
   require_32_bits(problem);
   return std::make_unique<PortableConv>(problem);
 }

@@ -36,6 +36,16 @@ void validate(const ConvProblem& problem) {
   require(problem.channels_last() || (x.contiguous() && w.contiguous() && y.contiguous()),
           "the tensors must be all contiguous or all channels-last; the strides are ", x.steps(), " for ",
           x_name, ", ", w.steps(), " for ", w_name, " and ", y.steps(), " for ", y_name);
+  if (!problem.graph) return;
+  require(problem.output == P::kY || !(problem.bias || problem.relu), "a gradient takes no bias or relu");
+  if (problem.bias) {
+    require_dtype("bias", problem.bias, {x.dtype});
+    require_shape("bias", problem.bias, {w.shape[0]});
+    require_contiguous("bias", problem.bias);
+  }
+  constexpr int64_t kGraphAlignment = 16;  // what the graph API assumes
+  for (const Layout& tensor : {x, w, y, problem.bias})
+    require(!tensor || tensor.alignment >= kGraphAlignment, "a tensor does not start on a 16-byte boundary");
 }
 
 }  // namespace gv

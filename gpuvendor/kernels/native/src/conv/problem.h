@@ -9,7 +9,7 @@
 namespace gv {
 
 struct ConvProblem {
-  enum Slot : int64_t { kX, kW, kY, kSlots };
+  enum Slot : int64_t { kX, kW, kY, kSlots, kBias = kSlots };
   static constexpr int kMaxSpatial = 3;
 
   int64_t device = 0;
@@ -19,6 +19,9 @@ struct ConvProblem {
   int64_t groups = 1;
   int64_t deterministic = false;
   int64_t tf32 = false;
+  int64_t graph = false;  // through the frontend's graph API, which alone fuses the next two
+  Layout bias;
+  int64_t relu = false;
 
   int spatial() const { return tensors[kX].rank - 2; }
   bool channels_last() const {

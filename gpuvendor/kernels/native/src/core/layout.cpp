@@ -55,7 +55,8 @@ Layout Layout::packed(bool channels_last) const {
 }
 
 std::ostream& operator<<(std::ostream& out, Dtype dtype) {
-  constexpr const char* kNames[] = {"None", "float32", "float16", "bfloat16", "int32", "int64"};
+  constexpr const char* kNames[] = {"None",  "float32", "float16",      "bfloat16",
+                                    "int32", "int64",   "float8_e4m3fn"};
   return out << kNames[static_cast<int>(dtype)];
 }
 

@@ -8,13 +8,14 @@
 
 namespace gv {
 
-enum class Dtype : int64_t { kAbsent, kFloat32, kFloat16, kBFloat16, kInt32, kInt64 };
+enum class Dtype : int64_t { kAbsent, kFloat32, kFloat16, kBFloat16, kInt32, kInt64, kFloat8 };  // e4m3
 
 constexpr int kMaxRank = 5;            // a 3D convolution's
 constexpr int64_t kMaxAlignment = 32;  // no engine asks for more, so more must not split the plan cache
 
 constexpr int64_t size_of(Dtype dtype) {
-  return dtype == Dtype::kInt64 ? 8 : dtype == Dtype::kFloat32 || dtype == Dtype::kInt32 ? 4 : 2;
+  constexpr int64_t kSizes[] = {0, 4, 2, 2, 4, 8, 1};
+  return kSizes[static_cast<int>(dtype)];
 }
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

@@ -31,6 +31,7 @@ class Plan {
 struct Knobs {
   bool poison_workspace = false;  // fill it with NaN before each launch, so that no case sees another's
   bool replan = false;            // make a new plan for every launch
+  bool support_only = false;      // stop once the library says that it has an engine: no compiling, no launch
   bool eager_fallback = false;    // conv: generate the fallback list before it is needed
   bool reject_heuristic = false;  // conv: treat each of the heuristic's plans as failed
 };
@@ -43,10 +44,13 @@ struct Counters {
 
 inline Knobs knobs;
 inline Counters counters;
-inline PlanInfo newest_plan;
+inline const PlanInfo* newest_plan = nullptr;  // of the last launch
 
 // Runs a plan on the current device, with the workspace that belongs to the stream.
 void launch(Plan& plan, int device, void* const* data, Stream stream);
+
+// Only for a process that has captured no graph, which might point into one.
+void release_workspaces();
 
 // Lays out the parts of a workspace.
 class Carver {

@@ -24,6 +24,7 @@ class PlanCache {
     const bool known = move_to_front(problem);
     if (!known) validate(problem);
     const DeviceScope scope(problem.device);
+    if (knobs.support_only) return void(make_plan(problem));
     if (!known) {
       insert(problem, timed_plan(problem));
     } else if (knobs.replan) {
@@ -56,7 +57,6 @@ class PlanCache {
     const auto start = std::chrono::steady_clock::now();
     std::unique_ptr<Plan> plan = make_plan(problem);
     plan->info.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    newest_plan = plan->info;
     ++counters.plans;
     return plan;
   }

@@ -8,31 +8,12 @@
 
 #if __has_include(<cudnn_frontend/graph_interface.h>)
 
-#include <cudnn_frontend.h>
-
-#include "core/cudnn_handle.h"
+#include "core/cudnn_graph.h"
 
 namespace gv {
 namespace {
 
-namespace fe = cudnn_frontend;
 using P = SdpaProblem;
-using Tensor = std::shared_ptr<fe::graph::Tensor_attributes>;
-
-int64_t uid_of(int slot) { return slot + 1; }
-
-fe::DataType_t io_type(const P& problem) {
-  return problem.tensors[P::kQ].dtype == Dtype::kFloat16 ? fe::DataType_t::HALF : fe::DataType_t::BFLOAT16;
-}
-
-void check(fe::error_t status, const char* doing) {
-  if (status.is_good()) return;
-  const auto code = status.get_code();
-  const bool declined = code == fe::error_code_t::GRAPH_NOT_SUPPORTED ||
-                        code == fe::error_code_t::HEURISTIC_QUERY_FAILED ||
-                        code == fe::error_code_t::GRAPH_EXECUTION_PLAN_CREATION_FAILED;
-  fail(declined ? Error::kUnsupported : Error::kRuntime, doing, ": ", status.get_message());
-}
 
 // set_generate_stats replaced set_is_inference; the first overload wins where both exist.
 template <class Attributes>
@@ -45,100 +26,130 @@ void ask_for_lse(Attributes& attributes, bool wanted, long) {
   attributes.set_is_inference(!wanted);
 }
 
-class GraphWriter {
+class CudnnSdpa final : public GraphPlan {
  public:
-  GraphWriter(const P& problem, fe::graph::Graph& graph) : problem_(problem), graph_(graph) {}
+  explicit CudnnSdpa(const P& problem)
+      : GraphPlan(problem.device, problem.tensors[P::kQ].dtype), problem_(problem) {
+    if (!problem.fp8()) problem.backward() ? backward() : forward();
+#if GV_RECENT_FRONTEND
+    if (problem.fp8()) problem.backward() ? backward_fp8() : forward_fp8();
+#else
+    if (const char* feature = problem.extra_feature())
+      fail(Error::kUnsupported, feature, " needs cuDNN frontend 1.12 or later");
+#endif
+    build({fe::HeurMode_t::A});
+  }
 
+ private:
   void forward() {
     auto attributes = common<fe::graph::SDPA_attributes>();
-    const bool with_lse = static_cast<bool>(problem_.tensors[P::kLse]);
-    ask_for_lse(attributes, with_lse, 0);
-    const auto [out, lse] = graph_.sdpa(input(P::kQ), input(P::kK), input(P::kV), attributes);
-    output(out, P::kOut);
-    if (with_lse) output(lse, P::kLse);
+    ask_for_lse(attributes, has(P::kLse), 0);
+    const auto [out, lse] = graph_.sdpa(read(P::kQ), read(P::kK), read(P::kV), attributes);
+    write(out, P::kOut);
+    write(lse, P::kLse);
   }
 
   void backward() {
     auto attributes = common<fe::graph::SDPA_backward_attributes>();
     if (problem_.deterministic) attributes.set_deterministic_algorithm(true);
-    const auto [dq, dk, dv] = graph_.sdpa_backward(input(P::kQ), input(P::kK), input(P::kV), input(P::kOut),
-                                                   input(P::kDout), input(P::kLse), attributes);
-    output(dq, P::kDq);
-    output(dk, P::kDk);
-    output(dv, P::kDv);
+    const auto [dq, dk, dv] = graph_.sdpa_backward(read(P::kQ), read(P::kK), read(P::kV), read(P::kOut),
+                                                   read(P::kDout), read(P::kLse), attributes);
+    write(dq, P::kDq);
+    write(dk, P::kDk);
+    write(dv, P::kDv);
   }
 
- private:
+#if GV_RECENT_FRONTEND
+  void forward_fp8() {
+    auto attributes = common<fe::graph::SDPA_fp8_attributes>();
+    ask_for_lse(attributes, has(P::kLse), 0);
+    const auto s = scales();
+    const auto results = graph_.sdpa_fp8(read(P::kQ), read(P::kK), read(P::kV), s[0], s[1], s[2], s[3], s[4],
+                                         s[5], attributes);
+    write(results[0], P::kOut);
+    write(results[1], P::kLse);
+    for (int i = 0; i < 2; ++i) output(results[2 + i], element(P::kAmax, i));
+  }
+
+  void backward_fp8() {
+    const auto attributes = common<fe::graph::SDPA_fp8_backward_attributes>();
+    const auto s = scales();
+    const auto results = graph_.sdpa_fp8_backward(read(P::kQ), read(P::kK), read(P::kV), read(P::kOut),
+                                                  read(P::kDout), read(P::kLse), s[0], s[1], s[2], s[3], s[4],
+                                                  s[5], s[6], s[7], s[8], s[9], s[10], s[11], attributes);
+    write(results[0], P::kDq);
+    write(results[1], P::kDk);
+    write(results[2], P::kDv);
+    for (int i = 0; i < 4; ++i) output(results[3 + i], element(P::kAmax, i));
+  }
+
+  std::vector<Tensor> scales() {
+    std::vector<Tensor> tensors;
+    for (int i = 0; i < problem_.tensors[P::kScales].shape[0]; ++i)
+      tensors.push_back(input(element(P::kScales, i)));
+    return tensors;
+  }
+
+  template <class Attributes>
+  void add_window_and_pages(Attributes& attributes) {
+    constexpr bool kForward = std::is_same_v<Attributes, fe::graph::SDPA_attributes>;
+    if constexpr (kForward || std::is_same_v<Attributes, fe::graph::SDPA_backward_attributes>) {
+      if (problem_.window) attributes.set_sliding_window_length(problem_.window);
+    } else if (problem_.window || has(P::kPageTable)) {
+      fail(Error::kUnsupported, "the frontend has no window or pages for this fp8 pass");
+    }
+    if constexpr (kForward) {
+      if (!has(P::kPageTable)) return;
+      attributes.set_paged_attention_k_table(read(P::kPageTable))
+          .set_paged_attention_v_table(read(P::kPageTable))
+          .set_paged_attention_max_seq_len_kv(problem_.keys());
+    }
+  }
+#endif
+
   template <class Attributes>
   Attributes common() {
     Attributes attributes;
     attributes.set_name("sdpa").set_attn_scale(static_cast<float>(problem_.scale()));
-    if (problem_.causal) attributes.set_causal_mask(true);
-    if (problem_.tensors[P::kBias]) attributes.set_bias(input(P::kBias));
-    if (problem_.tensors[P::kQLengths]) {
-      attributes.set_padding_mask(true)
-          .set_seq_len_q(input(P::kQLengths))
-          .set_seq_len_kv(input(P::kKvLengths));
-    }
+    if (problem_.causal && !problem_.bottom_right) attributes.set_causal_mask(true);
+    if (has(P::kBias)) attributes.set_bias(read(P::kBias));
+    if (has(P::kQLengths))
+      attributes.set_padding_mask(true).set_seq_len_q(read(P::kQLengths)).set_seq_len_kv(read(P::kKvLengths));
+#if GV_RECENT_FRONTEND
+    if (problem_.bottom_right) attributes.set_causal_mask_bottom_right(true);
+    add_window_and_pages(attributes);
+#endif
     return attributes;
   }
 
-  void describe(fe::graph::Tensor_attributes& tensor, P::Slot slot) const {
-    const Layout& layout = problem_.tensors[slot];
-    Dims dims = layout.dims(), strides = layout.steps();
-    dims.resize(4, 1);
-    strides.resize(4, 1);
-    tensor.set_name(P::kNames[slot]).set_uid(uid_of(slot)).set_dim(dims).set_stride(strides);
-    tensor.set_data_type(layout.dtype == Dtype::kFloat32 ? fe::DataType_t::FLOAT
-                         : layout.dtype == Dtype::kInt32 ? fe::DataType_t::INT32
-                                                         : io_type(problem_));
+  bool has(P::Slot slot) const { return static_cast<bool>(problem_.tensors[slot]); }
+
+  Port port(P::Slot slot) const { return {P::kNames[slot], problem_.tensors[slot], slot}; }
+
+  // One number of a vector, as a tensor of its own.
+  Port element(P::Slot slot, int index) const {
+    Port scalar = port(slot);
+    scalar.offset = index * scalar.layout.strides[0] * size_of(scalar.layout.dtype);
+    scalar.layout.rank = 0;
+    return scalar;
   }
 
-  Tensor input(P::Slot slot) {
-    fe::graph::Tensor_attributes tensor;
-    describe(tensor, slot);
-    return graph_.tensor(tensor);
+  Tensor read(P::Slot slot) { return with_offsets(input(port(slot)), slot); }
+
+  void write(const Tensor& tensor, P::Slot slot) {
+    if (has(slot)) output(with_offsets(tensor, slot), port(slot));
   }
 
-  void output(const Tensor& tensor, P::Slot slot) const { describe(tensor->set_output(true), slot); }
-
-  const P& problem_;
-  fe::graph::Graph& graph_;
-};
-
-class CudnnSdpa final : public Plan {
- public:
-  explicit CudnnSdpa(const P& problem) : handle_(CudnnHandle::of(problem.device)) {
-    graph_.set_io_data_type(io_type(problem))
-        .set_intermediate_data_type(fe::DataType_t::FLOAT)
-        .set_compute_data_type(fe::DataType_t::FLOAT);
-    GraphWriter writer(problem, graph_);
-    problem.backward() ? writer.backward() : writer.forward();
-
-    const cudnnHandle_t handle = handle_.on(nullptr);
-    check(graph_.validate(), "validating the attention graph");
-    check(graph_.build_operation_graph(handle), "building the attention graph");
-    check(graph_.create_execution_plans({fe::HeurMode_t::A}), "asking for attention engines");
-    check(graph_.check_support(handle), "checking the attention engines");
-    check(graph_.build_plans(handle), "building the attention plan");
-    info.engine = "cudnn";
-    info.workspace_bytes = graph_.get_workspace_size();
-    for (int slot = 0; slot < P::kSlots; ++slot) {
-      if (problem.tensors[slot]) slots_.push_back(slot);
-    }
+  Tensor with_offsets(const Tensor& tensor, P::Slot slot) {
+    const P::Slot offsets = P::offsets_of(slot);
+    if (offsets == P::kSlots || !has(offsets)) return tensor;
+    if (!offsets_[offsets]) offsets_[offsets] = input(port(offsets));
+    tensor->set_ragged_offset(offsets_[offsets]);
+    return tensor;
   }
 
-  void launch(void* const* data, void* workspace, Stream stream) override {
-    // A new map each time: the frontend adds to it, among other things addresses on its own stack.
-    std::unordered_map<int64_t, void*> addresses(2 * P::kSlots);
-    for (const int slot : slots_) addresses.emplace(uid_of(slot), data[slot]);
-    check(graph_.execute(handle_.on(stream), addresses, workspace), "running attention");
-  }
-
- private:
-  CudnnHandle& handle_;
-  fe::graph::Graph graph_;
-  std::vector<int> slots_;
+  const P& problem_;           // only while the graph is written
+  Tensor offsets_[P::kSlots];  // a tensor and its gradient share theirs
 };
 
 }  // namespace

@@ -20,6 +20,10 @@ class PortableSdpa final : public Plan {
   explicit PortableSdpa(const P& problem) {
     const Layout &q = problem.tensors[P::kQ], &v = problem.tensors[P::kV];
     const int64_t widest = std::max(q.shape[3], v.shape[3]);
+    if (const char* feature = problem.extra_feature())
+      fail(Error::kUnsupported, "portable attention does not take ", feature);
+    if (!problem.tensors[P::kLse].contiguous())
+      fail(Error::kUnsupported, "portable attention takes only a contiguous lse");
     if (widest > kMaxHead) fail(Error::kUnsupported, "portable attention takes head sizes up to ", kMaxHead);
     if (std::max(q.shape[2], v.shape[2]) > INT32_MAX - kTile)
       fail(Error::kUnsupported, "portable attention takes lengths below 2^31");

@@ -22,20 +22,55 @@ void require_rows(const char* name, const Layout& layout) {
           "; the last must be 1 and the others positive multiples of ", step);
 }
 
+void validate_extras(const P& problem) {
+  const Layout* tensors = problem.tensors;
+  const int64_t batch = tensors[P::kQ].shape[0];
+  require(problem.window >= 0 && problem.window <= INT32_MAX, "window is out of range");
+  for (int slot = P::kPageTable; slot <= P::kLseOffsets; ++slot) {
+    if (!tensors[slot]) continue;
+    const char* name = P::kNames[slot];
+    require(static_cast<bool>(tensors[P::kQLengths]), name, " needs q_lengths and kv_lengths");
+    require_dtype(name, tensors[slot], {Dtype::kInt32, Dtype::kInt64});
+    require_shape(name, tensors[slot],
+                  slot == P::kPageTable ? Dims{batch, 1, tensors[slot].shape[2], 1} : Dims{batch + 1});
+    require_contiguous(name, tensors[slot]);
+  }
+  require(!tensors[P::kPageTable] || !problem.backward(), "the backward pass takes no page_table");
+  if (!problem.fp8()) return;
+  const int64_t passes = problem.backward() ? 2 : 1;
+  for (const auto& [slot, count] : {std::pair{P::kScales, 6}, {P::kAmax, 2}}) {
+    require_dtype(P::kNames[slot], tensors[slot], {Dtype::kFloat32});
+    require_shape(P::kNames[slot], tensors[slot], {count * passes});
+  }
+}
+
 }  // namespace
+
+const char* SdpaProblem::extra_feature() const {
+  if (fp8()) return "fp8";
+  if (window) return "a sliding window";
+  if (bottom_right) return "a bottom-right mask";
+  for (int slot = kPageTable; slot < kSlots; ++slot) {
+    if (tensors[slot]) return kNames[slot];
+  }
+  return nullptr;
+}
 
 void validate(const SdpaProblem& problem) {
   const Layout* tensors = problem.tensors;
   const Layout &q = tensors[P::kQ], &k = tensors[P::kK], &v = tensors[P::kV];
-  require_dtype("q", q, {Dtype::kFloat16, Dtype::kBFloat16});
+  tensors[P::kScales] ? require_dtype("q", q, {Dtype::kFloat8})
+                      : require_dtype("q", q, {Dtype::kFloat16, Dtype::kBFloat16});
   for (const auto slot : {P::kQ, P::kK, P::kV}) {
     require(tensors[slot].rank == 4 && tensors[slot].elements() > 0, P::kNames[slot], " has shape ",
             tensors[slot].dims(), "; expected (batch, heads, length, head size), none of them 0");
   }
-  const int64_t batch = q.shape[0], heads = q.shape[1], queries = q.shape[2], keys = k.shape[2];
+  const int64_t batch = q.shape[0], heads = q.shape[1], queries = q.shape[2], keys = problem.keys();
   require(heads % k.shape[1] == 0, "the ", k.shape[1], " heads of k must divide the ", heads, " heads of q");
 
-  const Dims k_shape = {batch, k.shape[1], keys, q.shape[3]}, v_shape = {batch, k.shape[1], keys, v.shape[3]};
+  const int64_t blocks = tensors[P::kPageTable] ? k.shape[0] : batch;
+  const Dims k_shape = {blocks, k.shape[1], k.shape[2], q.shape[3]},
+             v_shape = {blocks, k.shape[1], k.shape[2], v.shape[3]};
   const Dims out_shape = {batch, heads, queries, v.shape[3]};
   const std::pair<P::Slot, Dims> shapes[] = {{P::kQ, q.dims()},    {P::kK, k_shape},      {P::kV, v_shape},
                                              {P::kOut, out_shape}, {P::kDout, out_shape}, {P::kDq, q.dims()},
@@ -53,7 +88,7 @@ void validate(const SdpaProblem& problem) {
   if (const Layout& lse = tensors[P::kLse]) {
     require_dtype("lse", lse, {Dtype::kFloat32});
     require_shape("lse", lse, {batch, heads, queries});
-    require_contiguous("lse", lse);
+    require(!lse.may_overlap_itself(), "lse has strides ", lse.steps(), ", with which its elements overlap");
   }
   if (const Layout& bias = tensors[P::kBias]) {
     require_dtype("bias", bias, {q.dtype});
@@ -71,6 +106,7 @@ void validate(const SdpaProblem& problem) {
     require_contiguous(P::kNames[slot], tensors[slot]);
   }
   require(std::isfinite(problem.scale()), "scale must be finite");
+  validate_extras(problem);
 }
 
 }  // namespace gv

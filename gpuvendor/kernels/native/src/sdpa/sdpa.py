@@ -43,3 +43,40 @@ def sdpa_backward(
     stream: object = None,
 ) -> None:
     """Write the gradients of `sdpa_forward` into dq, dk and dv, given its `out`, `lse` and options."""
+
+
+def _attention(
+    *,
+    q: object,
+    k: object,
+    v: object,
+    out: object,
+    lse: object = None,
+    dout: object = None,
+    dq: object = None,
+    dk: object = None,
+    dv: object = None,
+    scale: float | None = None,
+    causal: bool = False,
+    bottom_right: bool = False,
+    window: int = 0,
+    bias: object = None,
+    q_lengths: object = None,
+    kv_lengths: object = None,
+    page_table: object = None,
+    q_offsets: object = None,
+    k_offsets: object = None,
+    v_offsets: object = None,
+    out_offsets: object = None,
+    lse_offsets: object = None,
+    scales: object = None,
+    amax: object = None,
+    deterministic: bool = False,
+    stream: object = None,
+) -> None:
+    """For the suite: either pass, with all that cuDNN offers. It is the backward one if `dout` is given.
+
+    With `page_table`, (batch, 1, pages, 1), k and v are (blocks, heads, page size, head size). Offsets,
+    (batch + 1,), give the element at which each sequence of a ragged tensor and of its gradient starts.
+    fp8 needs `scales` and `amax`: float32 vectors, in the order of the frontend's arguments and results.
+    """

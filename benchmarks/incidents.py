@@ -1,0 +1,103 @@
+"""Real pairs of releases with their right answers, beside what the built-in suite says. It needs a GPU.
+
+    python benchmarks/incidents.py [--only TEXT]... [--reports DIR] [OPTIONS OF gpuvendor compare]
+
+It exits with 1 if a verdict is wrong, or right for another reason.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+class Incident(NamedTuple):
+    name: str
+    old: str
+    new: str
+    reason: str  # a pattern that the id and detail of some regression match; empty if it is safe
+    source: str  # of the right answer, which was not taken from gpuvendor
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} {self.old} -> {self.new}"
+
+
+INCIDENTS = (
+    Incident(
+        "cudnn-frontend",
+        "1.15.0",
+        "1.16.0",
+        r"sdpa/bwd-.*neg.* is NaN",
+        "the frontend's Python binding: NaN gradients with 64 keys and logits near -120",
+    ),
+    Incident(
+        "cudnn-frontend",
+        "1.27.0",
+        "1.28.0",
+        r"lse_layout.*no longer supported.*Stats",
+        "flashinfer#5159, which reverts the bump: token-major statistics are refused",
+    ),
+    Incident(
+        "cccl",
+        "13.0.85",
+        "13.1.78",
+        r"primitives/negate-i32-thrust/.*repeat.*elements are wrong",
+        "cccl#8800: thrust::transform with cuda::std::negate is wrong past 4 GiB",
+    ),
+)
+
+
+def compare(incident: Incident, options: list[str]) -> dict[str, Any]:
+    argv = [sys.executable, "-m", "gpuvendor", "compare", incident.name, incident.old, incident.new]
+    argv += ["--cell", "cuda-gcc", "--require", "smoke", "--json", *options]
+    done = subprocess.run(argv, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
+    return json.loads(done.stdout) if done.returncode in (0, 1, 3) else sys.exit(done.returncode)
+
+
+def is_right(incident: Incident, report: dict[str, Any]) -> bool:
+    if not incident.reason:
+        return report["verdict"] == "safe"
+    regressed = (each for each in report["findings"] if each["status"] == "regressed")
+    return any(re.search(incident.reason, f"{each['case']} {each['detail']}") for each in regressed)
+
+
+def causes(report: dict[str, Any]) -> list[str]:
+    lines = {}
+    for finding in (each for each in report["findings"] if each["status"] == "regressed"):
+        group = finding["group"] or {"cause": finding["case"], "size": 1, "shared": finding["case"]}
+        lines.setdefault(group["cause"], f"{group['size']} x {finding['detail'][:170]} [{group['shared']}]")
+    return list(lines.values())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument(
+        "--only", action="append", help="the incidents whose name and versions hold this text"
+    )
+    parser.add_argument("--reports", type=Path, help="keep each JSON report in this folder")
+    given, options = parser.parse_known_args()
+    wrong = 0
+    for incident in INCIDENTS:
+        if given.only and not any(text in incident.title for text in given.only):
+            continue
+        started = time.monotonic()
+        report = compare(incident, options)
+        if given.reports:
+            (given.reports / f"{incident.name}-{incident.new}.json").write_text(json.dumps(report))
+        right = is_right(incident, report)
+        wrong += not right
+        mark = "right" if right else "WRONG"
+        print(f"{incident.title}: {report['verdict']}, {mark}, in {time.monotonic() - started:.0f} s")
+        print(*(f"  {line}" for line in (f"source: {incident.source}", *causes(report))), sep="\n")
+    return int(wrong > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,59 @@
+"""Looking for a smaller case that passes at the old pin and fails in the same way at the new."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from gpuvendor.checks import workers
+from gpuvendor.checks.workers import Worker
+from gpuvendor.kernels.suite import shrink
+from gpuvendor.kernels.suite.case import Case
+from gpuvendor.system import process
+from gpuvendor.verdict import groups
+from gpuvendor.verdict.results import Result, Results
+
+SECONDS = 5.0  # for all of it; what is found by then stands
+_PATIENCE = 20.0
+
+
+def shrunk(
+    teams: Sequence[Sequence[Worker]], cases: Mapping[str, Case], old: Results, new: Results
+) -> Results:
+    """For a case of each cause, its result at the new pin with a smaller case named. A team takes a cause."""
+    by_cause: dict[str, list[str]] = {}
+    for name, result in new.items():
+        if (
+            old[name].outcome == "passed"
+            and result.outcome in ("failed", "unsupported")
+            and result.kind != "hang"
+        ):
+            by_cause.setdefault(groups.cause(result), []).append(name)
+    deadline = time.monotonic() + SECONDS
+
+    def search(task: tuple[Sequence[Worker], tuple[str, list[str]]]) -> Results:
+        team, (cause, names) = task
+        start = min(names, key=lambda name: shrink.cost(cases[name]))
+        tried: dict[str, bool] = {}
+
+        def fails(case: Case) -> bool:
+            if time.monotonic() >= deadline:
+                return False
+            after = _check(team[1], case)
+            is_alike = groups.cause(after) == cause and _check(team[0], case).outcome == "passed"
+            if is_alike or after.outcome == "passed":
+                tried[case.parameters] = not is_alike
+            return is_alike
+
+        smallest = shrink.smallest(cases[start], fails)
+        smaller = start if smallest == cases[start] else smallest.id
+        return {start: replace(new[start], smaller=smaller, tried=tried)}
+
+    tasks = list(zip(teams, sorted(by_cause.items(), key=lambda pair: -len(pair[1])), strict=False))
+    return {
+        name: each for found in process.in_parallel(search, tasks, len(teams)) for name, each in found.items()
+    }
+
+
+def _check(worker: Worker, case: Case) -> Result:
+    return workers.result(worker.ask("check", _PATIENCE, case=case.id), case)
