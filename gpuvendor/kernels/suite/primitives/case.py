@@ -129,7 +129,7 @@ class Primitive(Case):
             case "add":
                 return np.asarray(x + inputs["other"])
             case "reduce":
-                return sums[-1:] * self.repeat + _INITIAL
+                return np.asarray(sums[-1:] * self.repeat + _INITIAL)
             case "inclusive_scan":
                 return np.asarray(sums[1:] + copy * sums[-1])
             case "exclusive_scan":
