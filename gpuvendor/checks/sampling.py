@@ -1,7 +1,7 @@
 """Running a gate at each pin until `verdict` says that it has enough."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -21,6 +21,7 @@ class Selection(NamedTuple):
     only: Sequence[str] = ()  # globs
     seed: int = 0  # of the suite's generated cases
     sweep: float = 0.0  # seconds for which it goes on drawing them
+    workload: Mapping[str, int] = {}  # the user's own cases, and how often each is called
 
 
 class Runner(Protocol):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from gpuvendor.checks import shrinking, workers
+from gpuvendor.checks import shrinking, workers, workload
 from gpuvendor.checks.sampling import Selection, Wanted
 from gpuvendor.checks.workers import Reply, Worker
 from gpuvendor.config.settings import Target
@@ -66,10 +66,13 @@ class Suite:
         only, families = self.selection.only, self.target.suite
         named = {name: case for name in only if (case := _named(name, families))}
         listed = {} if batch else registry.fixed(gate, families)
+        own = (workload.smoke if gate == "smoke" else workload.perf)(self.selection.workload)
+        listed |= {case.id: case for case in own}
         if gate == "smoke" and not self._is_exact:
             listed |= registry.drawn(families, self.selection.seed, batch)
         if gate == "smoke":
-            listed |= {name: case for name, case in named.items() if name not in registry.PERF}
+            timed = {*registry.PERF, *self.selection.workload}  # these may be too large for a reference
+            listed |= {name: case for name, case in named.items() if name not in timed}
         wanted = [name for name in listed if not only or any(matches(name, glob) for glob in only)]
         new = [name for name in wanted if not batch or name not in self.cases]
         self.cases |= {name: listed[name] for name in new}

@@ -26,6 +26,7 @@ COMMANDS = {
     "build": "Build at the current pins.",
     "test": "Run the smoke gate at the current pins.",
     "bench": "Time the perf cases at the current pins.",
+    "record": "Write a program's GPU calls as cases for the suite.",
     "bump": "Judge a move to a newer version and, if it is safe, make it.",
     "compare": "Judge two versions, and change nothing.",
     "verify": "Judge the pins that differ from a revision.",

@@ -82,8 +82,12 @@ class Target(Model, frozen=True):
     perf: Check | None = None
     cells: tuple[Name, ...] = ()
     env: dict[Variable, Text] = {}
+    cases: tuple[Word, ...] = ()
 
     def __post_init__(self) -> None:
+        if self.cases and not self.suite:
+            raise Invalid("cases", "are run by the built-in suite", "Add `suite:`, with their families.")
+        self._tidy("cases", tuple(values.relative_path("cases", path) for path in self.cases))
         if self.suite and self.env:
             raise Invalid(
                 "env", "applies to your own commands, not to a suite", "Export the variables instead."

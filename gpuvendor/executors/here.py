@@ -74,7 +74,7 @@ def _with_runtime(job: Job, side: RunEnvironment) -> RunEnvironment:
 
 def _gate(job: Job, task: Task, gate: str, gpus: list[Gpu], is_unsafe: bool) -> list[CheckResult]:
     with console.step(f"Running {gate} of {task.name} in {job.name}") as step:
-        selection = sampling.Selection(job.cases, job.seed, job.sweep)
+        selection = sampling.Selection(job.cases, job.seed, job.sweep, job.workloads.get(task.name, {}))
         runner = targets.of(task.target).runner(task.sides, selection, step, gpus)
         if gate == "smoke":
             sides = sampling.run_smoke(runner, len(task.sides))

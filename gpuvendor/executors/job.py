@@ -32,6 +32,7 @@ class Job(Struct, frozen=True):
     cases: tuple[str, ...] = ()
     seed: int = 0
     sweep: float = 0.0
+    workloads: dict[str, dict[str, int]] = {}  # for each target, the calls in its `cases` files
 
     def not_run(self, why: str) -> Trials:
         return tuple(replace(trial, obstacle=why) for trial in self.built)

@@ -44,13 +44,14 @@ def prepare(stack: ExitStack, project: Project, question: Question, scope: Scope
     chosen, rule = scopes.choose(settings, scope, new), rules(settings.gate)
     described = tuple(changes.describe(project, trials[0].moved[name], new.moved[name]) for name in new.moved)
     cells = [_cell(settings, scope, name, targets) for name, targets in chosen.cells.items()]
+    workloads = _workloads(project)
     jobs: dict[str, Job] = {}
     staged = []
     for cell in cells:
         job = Job(
             cell.name, settings.cells[cell.name], rule, (TrialResult(),) * len(trials), cases=scope.cases
         )
-        job = jobs[cell.name] = replace(job, seed=scope.seed, sweep=scope.sweep)
+        job = jobs[cell.name] = replace(job, seed=scope.seed, sweep=scope.sweep, workloads=workloads)
         if not (busy := [target for target, gates in cell.required.items() if gates]):
             continue
         try:
@@ -87,6 +88,14 @@ def _cell(settings: Settings, scope: Scope, name: str, targets: Iterable[str]) -
         required={target: scope.gates(cell, settings.targets[target]) for target in waived},
         waived={target: gates for target, gates in waived.items() if gates},
     )
+
+
+def _workloads(project: Project) -> dict[str, dict[str, int]]:
+    if not (targets := {name: each for name, each in project.settings.targets.items() if each.cases}):
+        return {}
+    from gpuvendor.checks import workload  # which imports NumPy
+
+    return {name: workload.load(project.root, each.cases, each.suite) for name, each in targets.items()}
 
 
 def _with_build(job: Job, sides: Sequence[Build], scope: Scope) -> Job:

@@ -113,6 +113,14 @@ def test_any_case_runs_by_its_id_and_a_wrong_id_is_refused(suite):
         suite([name.replace("width", "height")], "").smoke([None])
 
 
+def test_the_users_own_cases_join_both_gates(suite):
+    name = "indexing/gather-fp32/rows=11,count=13,width=17"
+    runner = suite(["*width=17"], "", workload={name: 3})
+    assert runner.smoke([None])[0][name].outcome == "passed"
+    [[timed]] = runner.sample(None, 1)
+    assert timed[name].metrics["time"] == 1
+
+
 def test_a_case_too_large_for_the_gpu_is_skipped(suite):
     [results] = suite(["indexing/gather-fp32/rows=1000,count=1000,width=1000,repeat=100000"], "").smoke(
         [None]

@@ -65,6 +65,7 @@ class Case(ABC):
 
     family: ClassVar[str]
     always_in_id: ClassVar[tuple[str, ...]] = ("operation", "dtype")
+    halved: ClassVar[tuple[tuple[str, ...], ...]]  # the sizes to halve together if it is too large, in order
 
     draws: Annotated[int, Meta(ge=1, le=1000)] = 1  # sets of inputs to check, for a fault that only some show
     deterministic: bool = False  # a second launch must give the same bits

@@ -22,11 +22,20 @@ def _fields(kind: type) -> list[tuple[str, Any, Any]]:
     return [(field.name, hints[field.name], field.default) for field in fields]
 
 
+def stated(case: Any) -> dict[str, Any]:
+    """The fields that an id, or a `cases` file, spells out."""
+    fields = ((name, getattr(case, name), default) for name, _, default in _fields(type(case)))  # type: ignore[arg-type]
+    return {
+        name: value
+        for name, value, default in fields
+        if value != default or name in case.always_in_id or (type(value) is int and value > 1)
+    }
+
+
 def write(case: Any) -> str:
-    words, numbers = [], []
-    for name, hint, default in _fields(type(case)):  # type: ignore[arg-type]
-        value = getattr(case, name)
-        if value == default and name not in case.always_in_id and not (hint is int and value > 1):
+    words, numbers, values = [], [], stated(case)
+    for name, hint, _ in _fields(type(case)):  # type: ignore[arg-type]
+        if (value := values.get(name)) is None:
             continue
         if hint is bool or get_origin(hint) is Literal:
             words.append(name if hint is bool else value)

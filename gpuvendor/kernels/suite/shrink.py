@@ -1,12 +1,44 @@
-"""Making a failing case simpler, one field at a time."""
+"""Making a case simpler: a failing one to explain it, and a large one so that it has a reference."""
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any
 
 from gpuvendor.kernels.suite import ids
 from gpuvendor.kernels.suite.case import Case
+
+MOST_REFERENCE_WORK = 30_000_000  # a few seconds, and a GiB or two
+
+
+def checkable(case: Case) -> tuple[Case, bool]:
+    """A case whose reference is affordable, and whether the GPU still gets the same call. Or ValueError."""
+    is_whole = True
+    while not case.support and case.reference_work() > MOST_REFERENCE_WORK:
+        if (batch := getattr(case, "batch", 1)) > 1 and (
+            folded := _changed(case, batch=1, repeat=case.repeat * batch)
+        ):
+            case = folded
+            continue
+        halves = (
+            _changed(case, **{name: _half(getattr(case, name)) for name in names}) for names in case.halved
+        )
+        smaller = next((each for each in halves if each and each != case), None)
+        if not smaller:
+            raise ValueError("the case is too large to have a reference, even with its sizes halved")
+        case, is_whole = smaller, False
+    return case, is_whole
+
+
+def _half(value: Any) -> Any:
+    """Zero, which stands for a default, stays."""
+    return tuple(map(_half, value)) if isinstance(value, tuple) else (value + 1) // 2
+
+
+def _changed(case: Case, **fields: Any) -> Case | None:
+    try:
+        return ids.decode(type(case), dataclasses.asdict(case) | fields)
+    except ValueError:
+        return None
 
 
 def cost(case: Case) -> tuple[bool, int]:
@@ -28,10 +60,8 @@ def smallest(case: Case, fails: Callable[[Case], bool]) -> Case:
 
 
 def _simpler(case: Case, name: str) -> Iterator[Case]:
-    fields = dataclasses.asdict(case)
-    for value in _values(fields[name], case.__dataclass_fields__[name].default):
-        with suppress(ValueError):
-            yield ids.decode(type(case), fields | {name: value})
+    values = _values(getattr(case, name), case.__dataclass_fields__[name].default)
+    return filter(None, (_changed(case, **{name: value}) for value in values))
 
 
 def _values(value: Any, default: Any) -> Iterator[Any]:

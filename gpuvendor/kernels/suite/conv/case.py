@@ -30,6 +30,7 @@ _CALLS: dict[Operation, tuple[str, str]] = {
 @dataclass(frozen=True, kw_only=True)
 class Conv(Case):
     family = "conv"
+    halved = (("batch",), ("size",))
 
     operation: Operation = "fwd"
     dtype: Float = "fp16"

@@ -21,6 +21,7 @@ class Indexing(Case):
     """Repeated, its indices all point into the table's last copy."""
 
     family = "indexing"
+    halved = (("rows", "count"),)
 
     operation: Operation = "gather"
     dtype: Float = "fp32"

@@ -39,6 +39,7 @@ def element_types(operation: Operation) -> tuple[Element, ...]:
 @dataclass(frozen=True, kw_only=True)
 class Primitive(Case):
     family = "primitives"
+    halved = (("count", "segments"),)
 
     operation: Operation
     dtype: Element = "i32"

@@ -31,6 +31,7 @@ _OPTIONAL = ("bias", "q_lengths", "kv_lengths")
 @dataclass(frozen=True, kw_only=True)
 class Sdpa(Case):
     family = "sdpa"
+    halved = (("batch",), ("heads", "kv_heads"), ("heads",), ("kv_heads",), ("queries", "keys"))
 
     operation: Operation = "fwd"
     dtype: Literal["bf16", "fp16", "fp8"] = "bf16"
