@@ -11,16 +11,43 @@ from gpuvendor.analysis.machine_code import read_kernels
 AMD_TARGETS = {"gfx90a", "gfx942", "gfx1100"}
 
 
-@pytest.mark.skipif(not os.environ.get("ROCM_PATH"), reason="ROCM_PATH is not set; see .ci/install-rocm")
-def test_every_kernel_is_built_for_every_target_without_spills(ours, tmp_path):
-    strict = ours.read("gpuvendor.yaml").replace("-Werror=return-type", "-Wall, -Werror")
-    ours.write({"gpuvendor.yaml": strict})
+needs_rocm = pytest.mark.skipif(
+    not os.environ.get("ROCM_PATH"), reason="ROCM_PATH is not set; see .ci/install-rocm"
+)
+
+
+def built(ours, folder, settings):
+    ours.write({"gpuvendor.yaml": settings.replace("-Werror=return-type", "-Wall, -Werror")})
     ours.run("build", "--wheel", "--cell", "rocm")
     [wheel] = ours.root.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(tmp_path)
-    library = tmp_path / "gpuvendor_kernels/_native.abi3.so"
+        archive.extractall(folder)
+    return folder / "gpuvendor_kernels/_native.abi3.so"
 
+
+@needs_rocm
+def test_the_primitives_build_on_rocprim(ours, tmp_path):
+    """For one target, since each takes a minute."""
+    settings = ours.read("gpuvendor.yaml").replace("conv, sdpa, indexing, ", "")
+    library = built(ours, tmp_path, settings.replace("gfx90a, gfx942, gfx1100", "gfx942"))
+    kernels = read_kernels([library], "rocm", None)
+    for part in (
+        "transform",
+        "partition",
+        "reduce",
+        "scan",
+        "onesweep",
+        "merge",
+        "segmented_reduce",
+        "segmented_sort",
+    ):
+        assert any(part in kernel.name for kernel in kernels), part
+    assert {kernel.spill for kernel in kernels} == {0}
+
+
+@needs_rocm
+def test_every_kernel_is_built_for_every_target_without_spills(ours, tmp_path):
+    library = built(ours, tmp_path, ours.read("gpuvendor.yaml").replace(", primitives", ""))
     kernels = read_kernels([library], "rocm", None)
     names = {kernel.name for kernel in kernels}
     assert {(each.name, each.arch) for each in kernels} == {(n, a) for n in names for a in AMD_TARGETS}
