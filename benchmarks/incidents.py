@@ -39,6 +39,13 @@ INCIDENTS = (
     ),
     Incident(
         "cudnn-frontend",
+        "1.21.0",
+        "1.22.0",
+        r"sdpa/bwd-fp8.*ragged.*no longer supported.*THD",
+        "node/sdpa_fp8_bwd.h, which from 1.22.0 on refuses a ragged fp8 backward pass on Hopper",
+    ),
+    Incident(
+        "cudnn-frontend",
         "1.27.0",
         "1.28.0",
         r"lse_layout.*no longer supported.*Stats",

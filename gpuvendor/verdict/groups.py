@@ -14,7 +14,7 @@ _TILES = (128, 64, 32, 16, 8)
 _NUMBER = re.compile(r"(?<![A-Za-z_])-?(0x[0-9a-f]+|\d+(\.\d+)*(e[-+]?\d+)?)")
 _PLACE = re.compile(r"\(N(, N)*,?\)")
 
-Parameters = dict[str, str]  # a word has the value ""
+Parameters = dict[str, str]  # a word has the value "", and the operation the name ""
 
 
 def cause(result: Result) -> str:
@@ -72,14 +72,16 @@ def _group(said: str, cases: Sequence[str], sides: Sequence[Results]) -> Group |
 def shared_traits(failing: Sequence[str], passing: Iterable[str]) -> list[str]:
     """A few things that hold for every failing case, and together for as few passing ones as can be."""
     members, others = list(map(_parse, failing)), list(map(_parse, passing))
-    names = dict.fromkeys(name for each in (*members, *others) for name in each)
-    allowed: dict[str, set[int]] = {}  # for each shared trait, the passing cases that have it too
+    names = dict.fromkeys(name for each in (*members, *others) for name in each if name)
+    operations = sorted({each[""] for each in members})
+    # For each shared trait, the passing cases that have it too.
+    allowed = {" or ".join(operations): {n for n, each in enumerate(others) if each[""] in operations}}
     for name in names:
         by_value: dict[str | None, list[int]] = {}
         for number, each in enumerate(others):
             by_value.setdefault(each.get(name), []).append(number)
         values = {each.get(name) for each in members}
-        traits = {value: _traits(name, value) for value in {*values, *by_value}}
+        traits = {value: _traits(name, value, "" in {*values, *by_value}) for value in {*values, *by_value}}
         for trait in traits[members[0].get(name)]:
             if all(trait in traits[value] for value in values):
                 having = (numbers for value, numbers in by_value.items() if trait in traits[value])
@@ -95,16 +97,16 @@ def shared_traits(failing: Sequence[str], passing: Iterable[str]) -> list[str]:
 
 
 def _parse(parameters: str) -> Parameters:
-    """From `family/word-word/name=value,name=value`."""
+    """From `family/operation-word/name=value,name=value`."""
     _, words, numbers = parameters.split("/")
-    parts = (each.partition("=") for each in (*words.split("-"), *numbers.split(",")))
+    parts = (each.partition("=") for each in (*f"={words}".split("-"), *numbers.split(",")))
     return {name: value for name, _, value in parts if name != "support"}
 
 
-def _traits(name: str, value: str | None) -> list[str]:
+def _traits(name: str, value: str | None, is_word: bool) -> list[str]:
     """The plainest first, which wins a tie."""
     if value is None:
-        return [f"without {name}"]
+        return [f"{'not' if is_word else 'without'} {name}"]
     if not value:
         return [name]
     if not value.isdigit():

@@ -3,7 +3,7 @@
 import pytest
 
 from gpuvendor.report import outline
-from gpuvendor.verdict import judge
+from gpuvendor.verdict import groups, judge
 from gpuvendor.verdict.model import CellReport, Report
 from gpuvendor.verdict.plan import Plan, Rules
 from gpuvendor.verdict.results import BuildResult, CheckResult, Result, Run, TargetResult, TrialResult
@@ -65,3 +65,13 @@ def test_many_failures_of_one_cause_are_one_entry_that_says_what_they_share():
     assert "--case=sdpa/bwd/keys=1 " in many.command
     assert one.lines[0] == "no longer supported: Stats must be packed"
     assert len(report.regressions) == 397
+
+
+def test_operations_that_fail_alike_are_named_together():
+    def ids(operations, size):
+        return [f"primitives/{operation}-i32{size}/count=7" for operation in operations]
+
+    every = ("negate", "add", "reduce", "sort")
+    passing = [*ids(every, ""), *ids(every[2:], "-past 4 GiB"), *ids(every, "-past 4 GiB-past 2^31 elements")]
+    shared = groups.shared_traits(ids(every[:2], "-past 4 GiB"), passing)
+    assert shared == ["add or negate", "past 4 GiB", "not past 2^31 elements"]
