@@ -1,9 +1,11 @@
-"""How often the perf gate is wrong.
+"""How often the smoke and perf gates are wrong.
 
-    python benchmarks/calibration.py simulate   # any machine; the statistics alone
+    python benchmarks/calibration.py simulate   # any machine; the perf statistics alone
+    python benchmarks/calibration.py tail       # the same, with one process in six five times slower
+    python benchmarks/calibration.py flaky      # any machine; the smoke gate's sequential test
     python benchmarks/calibration.py gpu        # from this repository's root; the built-in suite
 
-Each compares a pin with itself, and with a 5% slowdown planted in one case.
+Each compares a pin with itself, and with a fault planted in one case.
 """
 
 import argparse
@@ -26,9 +28,9 @@ from gpuvendor.trials import running
 from gpuvendor.trials.checkout import Checkout
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Pins, Question, Trial
-from gpuvendor.verdict import perf
+from gpuvendor.verdict import perf, smoke
 from gpuvendor.verdict.model import Finding
-from gpuvendor.verdict.results import Result
+from gpuvendor.verdict.results import Result, Run
 
 SLOWDOWN = 1.05
 SIMULATED_CASES = 100
@@ -43,21 +45,23 @@ PERF[{PLANTED!r}] = replace(PERF[{PLANTED!r}], count=round(PERF[{PLANTED!r}].cou
 Outcome = list[tuple[str, str]]  # each metric's case and status
 
 
-def compare(sample: Callable, gate: Gate) -> list[perf.Judged]:
+def compare(sample: Callable, gate: Gate, repeat_seconds: float = 0) -> list[perf.Judged]:
     """The perf gate on made-up times. `sample` yields pairs, each with metrics or a Result by case."""
 
-    def results(side: dict) -> dict:
-        return {
-            case: each if isinstance(each, Result) else Result("passed", metrics=each)
-            for case, each in side.items()
-        }
+    def results(side: dict) -> Run:
+        return Run(
+            {
+                case: each if isinstance(each, Result) else Result("passed", metrics=each)
+                for case, each in side.items()
+            }
+        )
 
     runner = SimpleNamespace(sample=lambda *asked: ([*map(results, pair)] for pair in sample(*asked)))
-    rules = running.rules(gate)
+    rules = replace(running.rules(gate), repeat_seconds=repeat_seconds)
     return list(perf.judge(sampling.run_perf(runner, 2, rules), rules))
 
 
-def simulated(seed: int, slowdown: float) -> Outcome:
+def simulated(seed: int, slowdown: float, share: float = 1, is_quick: bool = False) -> Outcome:
     """A machine that drifts, processes that each have their own luck, and one time in fifty disturbed."""
     random = np.random.default_rng(seed)
     spread = random.uniform(0.002, 0.015, SIMULATED_CASES)
@@ -68,7 +72,7 @@ def simulated(seed: int, slowdown: float) -> Outcome:
         drift += random.normal(0.001, 0.004)
         disturbed = (random.random(SIMULATED_CASES) < 0.02) * random.exponential(0.3, SIMULATED_CASES)
         seconds = np.exp(drift + random.normal(0, spread) + disturbed)
-        seconds[0] *= slowdown if side else 1
+        seconds[0] *= slowdown if side and (share == 1 or random.random() < share) else 1
         return {str(case): {"time": float(each)} for case, each in enumerate(seconds)}
 
     def sample(wanted: list[str] | None, count: int) -> Iterator[tuple[dict, dict]]:
@@ -78,7 +82,25 @@ def simulated(seed: int, slowdown: float) -> Outcome:
             timed = {side: process_times(side) for side in ((0, 1) if turn % 2 else (1, 0))}
             yield timed[0], timed[1]
 
-    return [(judged.case, judged.status) for judged in compare(sample, Gate())]
+    return [(judged.case, judged.status) for judged in compare(sample, Gate(), 1e6 * is_quick)]
+
+
+def flaky(seed: int, planted: bool, others: int = 10) -> Outcome:
+    """Cases that each fail one run in twenty at any pin, and one that never did. Each run has them all."""
+    random = np.random.default_rng(seed)
+
+    def run(side: int) -> Run:
+        rates = [0.5 * (planted and side), 0, *[0.05] * others]
+        return Run(
+            {
+                str(case): Result("failed" if random.random() < rate else "passed")
+                for case, rate in enumerate(rates)
+            }
+        )
+
+    runner = SimpleNamespace(smoke=lambda wanted: [run(0), run(1)])
+    judged = smoke.judge(sampling.run_smoke(runner, 2, running.rules(Gate())))
+    return [(each.case, each.status) for each in judged]
 
 
 def tally(runs: int, culprit: str, compare: Callable[[int, bool], Outcome]) -> None:
@@ -98,7 +120,7 @@ def tally(runs: int, culprit: str, compare: Callable[[int, bool], Outcome]) -> N
     finally:
         for planted, row in rows.items():
             counts = ", ".join(f"{column} {count:.0f}" for column, count in row.items())
-            print(f"{'5% planted' if planted else 'a pin with itself'}: {counts}", flush=True)
+            print(f"{'planted' if planted else 'a pin with itself'}: {counts}", flush=True)
 
 
 def on_gpu(runs: int, cell: str) -> None:
@@ -146,14 +168,19 @@ def _describe(finding: Finding) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("mode", choices=["simulate", "gpu"])
-    parser.add_argument("--runs", type=int, help="comparisons of each kind; 20 on a GPU, 5000 simulated")
+    parser.add_argument("mode", choices=["simulate", "tail", "flaky", "gpu"])
+    parser.add_argument("--runs", type=int, help="comparisons of each kind; 20 on a GPU, else 1000 or more")
     parser.add_argument("--cell", default="cuda-gcc")
     asked = parser.parse_args()
     if asked.mode == "gpu":
         return on_gpu(asked.runs or 20, asked.cell)
-    runs = asked.runs or 5000
-    return tally(runs, "0", lambda seed, planted: simulated(seed + runs * planted, SLOWDOWN**planted))
+    runs = asked.runs or (5000 if asked.mode == "simulate" else 1000)
+    kinds = {
+        "simulate": lambda seed, planted: simulated(seed, SLOWDOWN**planted),
+        "tail": lambda seed, planted: simulated(seed, 5.0**planted, 1 / 6, is_quick=True),
+        "flaky": lambda seed, planted: flaky(seed, planted, 0 if planted and seed % 2 else 10),
+    }
+    return tally(runs, "0", lambda seed, planted: kinds[asked.mode](seed + runs * planted, planted))
 
 
 if __name__ == "__main__":

@@ -126,6 +126,8 @@ class Project(Folder):
         return Run(done)
 
     def settings(self, targets=None, **more):
+        """Runs that show no fault are not repeated unless a test asks for it."""
+        more["gate"] = {"repeat_budget": "0s"} | more.get("gate", {})
         self.write(
             {
                 "gpuvendor.yaml": yaml.safe_dump(

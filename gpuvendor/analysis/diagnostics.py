@@ -42,6 +42,10 @@ _NETWORK = re.compile(
     r"Could(?: not|n't) resolve (?:host|proxy)|Temporary failure in name resolution|Network is unreachable"
     r"|Name or service not known|No route to host|Failed to connect to \S+ port"
     r"|Could(?: not|n't) connect to server|Failed to establish a new connection"
+    r"|(?i:(?:http(?:/[\d.]+)?|error|status(?: code)?|too many):? (?:50[0234]|429|408)\b)"
+    r"|\b(?:50[0234]|429) (?:Server Error|Client Error|Service Unavailable|Bad Gateway|Gateway Time|Too Many)"
+    r"|Connection (?:reset by peer|timed out|refused)|Read timed out|Empty reply from server|early EOF"
+    r"|transfer closed with|Remote end closed connection|Timeout was reached"
 )
 _QUOTED_SOURCE = re.compile(r"#\s*(?:error|warning|pragma)|static.assert|: (?:warning|note)\b")
 
@@ -58,6 +62,10 @@ def _lines(log: str) -> Iterator[str]:
 def _is_compile_error(line: str) -> bool:
     found = _LOCATED.match(line)
     return found is not None and found["kind"] != "warning"
+
+
+def has_compile_error(log: str) -> bool:
+    return any(map(_is_compile_error, _lines(log)))
 
 
 def first_error(log: str) -> str:
@@ -88,7 +96,7 @@ def environment_fault(log: str) -> str | None:
     lines = [line for line in every if not _QUOTED_SOURCE.search(line)]
     faults = [("the disk is full", _DISK), ("the build ran out of memory or was killed", _MEMORY)]
     if not any(map(_is_compile_error, every)):  # else the download was retried, or was not needed
-        faults.append(("the network is unreachable", _NETWORK))
+        faults.append(("a download failed", _NETWORK))
     for cause, pattern in faults:
         if line := next(filter(pattern.search, lines), None):
             return f"{cause}: {console.one_line(line, 200)}"

@@ -1,26 +1,28 @@
 """Running a project's own smoke and perf commands."""
 
+import os
 import re
+import shlex
 import shutil
-import statistics
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gpuvendor.checks import formats
+from gpuvendor.checks import endings, formats
 from gpuvendor.checks.sampling import Wanted
 from gpuvendor.config import values
 from gpuvendor.config.settings import Check, Target
-from gpuvendor.environments.run import RunEnvironment
+from gpuvendor.environments.run import RunEnvironment, names_in
 from gpuvendor.errors import EnvironmentFault
-from gpuvendor.system import cache, console, process, tools
+from gpuvendor.system import cache, console, process, tools, tracing
 from gpuvendor.verdict.plan import matches
-from gpuvendor.verdict.results import COMMAND, Result, Results
+from gpuvendor.verdict.results import COMMAND, Result, Results, Run
 
-T = TypeVar("T")
+_SANITIZER = re.compile(r"(?m)^SUMMARY: \w+Sanitizer: .*")
+_ALIAS = re.compile(r"/tmp/gv-\w{10}/\d+/*")  # what a bundle has for a folder of the machine that built it
 GIVE_UP_AFTER = 3  # rounds in which a side gave no time at all
 _FULL_BELOW = 256 << 20
 _HINT_LIMIT = 100_000  # the kernel's limit on one variable is 128 KiB
@@ -38,21 +40,29 @@ _JIT_CACHES = (
 )
 
 
+class _Ran(NamedTuple):
+    finished: process.Finished
+    file: Path
+    trace: tracing.Trace
+    mark: Path
+
+
 class Commands:
     def __init__(
         self, target: Target, sides: Sequence[RunEnvironment], only: Sequence[str], step: console.Step
     ) -> None:
         self.target, self.sides, self.only, self.step = target, sides, only, step
-        self.traces = [cache.temporary() for _ in sides]
+        self.traces = [tracing.folder(names_in(sides)) for _ in sides]
         self.rounds = 0
 
-    def _run(self, check: Check, number: int, suffix: str) -> tuple[process.Finished, Path]:
+    def _run(self, check: Check, number: int, suffix: str) -> _Ran:
         side, result = self.sides[number], cache.temporary() / f"result{suffix}"
-        hint = "\n".join(self.only)
-        env = side.environment() | side.tracing(self.traces[number])
-        env |= {name: f"{side.folder}/jit/{name.lower()}" for name in _JIT_CACHES}
+        hint, mark = "\n".join(self.only), result.with_name("reached")
+        env = side.environment() | {name: f"{side.folder}/jit/{name.lower()}" for name in _JIT_CACHES}
         env |= {"GPUVENDOR_RESULT": str(result), "GPUVENDOR_CASES": hint if len(hint) < _HINT_LIMIT else ""}
-        argv = shell(check.run) if check.run else _ctest(check, side, result, self.only)
+        env["PYTHONDONTWRITEBYTECODE"] = "1"  # a pin's folder in the cache is shared
+        argv = endings.marked(check.run or shlex.join(map(str, _ctest(check, side, result, self.only))), mark)
+        argv = tracing.watched(argv, self.traces[number], probes=check is self.target.smoke)
         run = process.execute(argv, cwd=Path(side.cwd), env=env, timeout=values.seconds(check.timeout))
         folders = (side.cwd, tempfile.gettempdir())
         is_blamed = run.code and "No space left" in run.out
@@ -60,36 +70,69 @@ class Commands:
             raise EnvironmentFault(
                 "the disk filled up during a check", "Free some space; see `gpuvendor cache`."
             )
-        return run, result
+        return _Ran(run, result, tracing.latest(self.traces[number]), mark)
 
-    def _chosen(self, results: Mapping[str, T]) -> dict[str, T]:
-        return {
-            case: result
-            for case, result in results.items()
-            if not self.only or any(matches(case, glob) for glob in self.only)
-        }
+    def _observed(self, number: int, ran: _Ran, results: Results, stopped: str = "") -> Run:
+        """Without the paths that differ from one side to the other."""
+        side, run = self.sides[number], ran.finished
+        places = {str(side.copy): "<project>", side.folder: "<trial>", str(ran.file.parent): "<result>"}
+        places |= {pin.root: f"<{pin.name}>" for pin in side.pins if not pin.root.startswith(side.folder)}
+        places |= {os.path.realpath(path): name for path, name in places.items()}
+        pattern = re.compile("|".join(map(re.escape, sorted(places, key=len, reverse=True))))
 
-    def smoke(self, wanted: Sequence[Wanted]) -> list[Results]:
-        return [{} if cases == () else self._smoke(number) for number, cases in enumerate(wanted)]
+        def plain(text: str) -> str:
+            return pattern.sub(lambda found: places[found[0]], _ALIAS.sub(f"{side.folder}/", text))
 
-    def _smoke(self, number: int) -> Results:
-        assert self.target.smoke
-        run, file = self._run(self.target.smoke, number, ".xml")
-        if not file.exists():
-            return {COMMAND: _failure(run) if run.code else Result("passed")}
-        try:
-            results = formats.read_tests(file)
-        except formats.Unreadable as error:
-            return {COMMAND: _failure(run) if run.code else Result("skipped", str(error))}
-        explained = 0 < run.code < 128 and any(result.outcome == "failed" for result in results.values())
-        log = cache.keep_log(run.out) if run.code else ""
-        results = {
-            case: replace(each, log=log, output=run.out) if each.outcome == "failed" else each
+        log = cache.keep_log(run.out) if any(each.outcome == "failed" for each in results.values()) else ""
+        cases = {
+            plain(case): replace(each, log=log, output=plain(each.output or each.detail))
+            if each.outcome == "failed"
+            else each
             for case, each in results.items()
+            if case == COMMAND or not self.only or any(matches(plain(case), glob) for glob in self.only)
         }
-        return self._chosen(results) | ({COMMAND: _failure(run)} if run.code and not explained else {})
+        exits = {ending for _, ending in endings.failed_programs(ran.trace, os.path.realpath(side.folder))}
+        exits |= {f"the command ended with {run.ending}"} if run.code else set()
+        return Run(cases, stopped=stopped, exits=() if self.only else tuple(sorted(map(plain, exits))))
 
-    def sample(self, wanted: Wanted, count: int) -> Iterator[Sequence[Results]]:
+    def smoke(self, wanted: Sequence[Wanted]) -> list[Run]:
+        return [Run({}) if cases == () else self._smoke(number) for number, cases in enumerate(wanted)]
+
+    def _smoke(self, number: int) -> Run:
+        check = self.target.smoke
+        assert check
+        run, file, trace, mark = ran = self._run(check, number, ".xml")
+        try:
+            results = formats.read_last_tries(file)
+        except formats.Unreadable as error:
+            if run.code:
+                stopped = "" if mark.exists() else endings.stopped_early(run, trace, mark)
+                return self._observed(number, ran, {COMMAND: _failure(run)}, stopped)
+            if file.exists():
+                return self._observed(number, ran, {COMMAND: Result("skipped", str(error))})
+            folder = os.path.realpath(self.sides[number].folder)
+            hidden = endings.hidden_failure(check.run or "", trace, folder)
+            result = Result("failed", hidden, output=f"{hidden}\n{run.out}") if hidden else Result("passed")
+            return self._observed(number, ran, {COMMAND: result})
+        if not run.code:
+            return self._observed(number, ran, results)
+        failed = [each for each in results.values() if each.outcome == "failed"]
+        reports = [
+            line for line in _SANITIZER.findall(run.out) if not any(line in each.output for each in failed)
+        ]
+        stopped = endings.stopped_early(run, trace, mark)
+        if reports:
+            results[COMMAND] = Result(
+                "failed", f"{run.ending}\n{reports[0]}", "", "\n".join(reports), "sanitizer"
+            )
+        elif not (0 < run.code < 128 and failed):
+            results[COMMAND] = _failure(run)
+            stopped = (
+                stopped or f"no case explains its ending ({run.ending}), so later cases may not have run"
+            )
+        return self._observed(number, ran, results, stopped)
+
+    def sample(self, wanted: Wanted, count: int) -> Iterator[Sequence[Run]]:
         barren = 0
         for _ in range(count):
             self.rounds += 1
@@ -97,38 +140,39 @@ class Commands:
             order = range(len(self.sides))
             timed = {number: self._perf(number) for number in (order if self.rounds % 2 else reversed(order))}
             yield [timed[number] for number in order]
-            barren += not all(any(each.metrics for each in side.values()) for side in timed.values())
+            barren += not all(any(each.metrics for each in run.cases.values()) for run in timed.values())
             if barren >= GIVE_UP_AFTER:
                 return
 
-    def _perf(self, number: int) -> Results:
+    def _perf(self, number: int) -> Run:
         assert self.target.perf
-        run, file = self._run(self.target.perf, number, ".json")
-        ending: Results = {COMMAND: _failure(run)} if run.code else {}
+        run, file, *_ = ran = self._run(self.target.perf, number, ".json")
+        ending = {COMMAND: _failure(run)} if run.code else {}
         try:
             if not file.exists():
                 raise formats.Unreadable("the command wrote no file at $GPUVENDOR_RESULT")
-            read = self._chosen(formats.read_timings(file))
+            results = formats.read_measures(file)
         except formats.Unreadable as error:
-            return ending or {COMMAND: Result("skipped", str(error), cache.keep_log(run.out))}
+            skipped = {COMMAND: Result("skipped", str(error), cache.keep_log(run.out))}
+            return self._observed(number, ran, ending or skipped)
         file.unlink()
-        timings: Results = {
-            case: each
-            if isinstance(each, Result)
-            else Result("passed", metrics={"time": statistics.median(each)})
-            for case, each in read.items()
-        }
-        return timings | ending
-
-
-def shell(command: str) -> process.Argv:
-    """A script of several lines stops at the first that fails, which would otherwise go unseen."""
-    return process.shell(f"set -e; {command}" if "\n" in command.strip() else command)
+        stopped = f"it ended with {run.ending}, so later cases may not have run" if run.code else ""
+        return self._observed(number, ran, results | ending, stopped)
 
 
 def _failure(run: process.Finished) -> Result:
     last = [console.one_line(line) for line in run.out[-2000:].splitlines() if line.strip()][-2:]
-    return Result("failed", "\n".join([run.ending, *last]), cache.keep_log(run.out), run.out)
+    is_crash = run.code < 0 or 128 < run.code < 160  # a shell adds 128 to the signal of its last program
+    kind = (
+        "hang"
+        if run.timed_out
+        else "sanitizer"
+        if _SANITIZER.search(run.out)
+        else "crash"
+        if is_crash
+        else run.ending
+    )
+    return Result("failed", "\n".join([run.ending, *last]), "", f"{run.ending}\n{run.out}", kind)
 
 
 def _ctest(check: Check, side: RunEnvironment, result: Path, only: Sequence[str]) -> process.Argv:

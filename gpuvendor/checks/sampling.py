@@ -5,11 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from msgspec.structs import replace
+
 from gpuvendor.verdict import perf, smoke
 from gpuvendor.verdict.plan import Rules
-from gpuvendor.verdict.results import Results, Run
+from gpuvendor.verdict.results import Run
 
 MOST_PAIRS = 120
+MOST_RUNS = 200  # in which a case that fails one run in twenty stays quiet once in 28,000
 ROUNDS_ALONE = 3
 
 Wanted = tuple[str, ...] | None  # None for all cases
@@ -29,35 +32,61 @@ class Runner(Protocol):
 
     traces: list[Path]
 
-    def smoke(self, wanted: Sequence[Wanted]) -> list[Results]:
+    def smoke(self, wanted: Sequence[Wanted]) -> Sequence[Run]:
         """Once on each side, but for one that wants no case."""
 
-    def sample(self, wanted: Wanted, count: int) -> Iterator[Sequence[Results]]:
+    def sample(self, wanted: Wanted, count: int) -> Iterator[Sequence[Run]]:
         """Up to that many rounds of timings, each from one fresh process of each side."""
 
 
-def run_smoke(runner: Runner, count: int) -> list[list[Run]]:
-    sides = [[Run(cases)] for cases in runner.smoke([None] * count)]
-    while any(wanted := smoke.wanted(sides)):
-        for runs, asked, cases in zip(sides, wanted, runner.smoke(wanted), strict=True):
-            runs += [Run(cases, asked)] if asked else []
+def run_smoke(runner: Runner, count: int, rules: Rules) -> list[list[Run]]:
+    """A failure that shows in only some runs is looked for by repeating the new side, if that is quick."""
+    sides: list[list[Run]] = [[] for _ in range(count)]
+
+    def run(wanted: Sequence[Wanted]) -> float:
+        started = time.monotonic()
+        for runs, asked, done in zip(sides, wanted, runner.smoke(wanted), strict=True):
+            runs += [replace(done, wanted=asked)] if asked != () else []
+        return time.monotonic() - started
+
+    seconds, left = run([None] * count) / count, rules.repeat_seconds * (count - 1)
+    deadline = time.monotonic() + rules.seconds
+    while max(map(len, sides)) < MOST_RUNS:
+        is_owed = min(map(len, sides)) < smoke.FEWEST
+        if any(wanted := smoke.wanted(sides)) and (is_owed or time.monotonic() < deadline):
+            run(wanted)
+        elif seconds < left and len(sides[-1]) < smoke.STEADY and not smoke.has_regressed(sides):
+            left -= (seconds := run([(), None]))
+        else:
+            break
     return sides
 
 
 def run_perf(runner: Runner, count: int, rules: Rules, is_unsafe: bool = False) -> list[list[Run]]:
-    """The first batch and a confirmation always run, whatever the time budget."""
+    """The first batch and a confirmation always run, whatever the time budget.
+
+    A slow tail is looked for by timing every case in more pairs, if that is quick.
+    """
     if count == 1:
-        return [[Run(cases) for [cases] in runner.sample(None, ROUNDS_ALONE)]]
-    deadline = time.monotonic() + rules.seconds
-    samples, owed = perf.Samples(rules, is_unsafe), True
+        return [[run for [run] in runner.sample(None, ROUNDS_ALONE)]]
+    started = time.monotonic()
+    deadline, samples, owed = started + rules.seconds, perf.Samples(rules, is_unsafe), True
     sides: list[list[Run]] = [[], []]
-    while owed or (samples.wanted and time.monotonic() < deadline and len(sides[0]) < MOST_PAIRS):
+    while owed or (samples.wanted != () and time.monotonic() < deadline and len(sides[0]) < MOST_PAIRS):
         batch = len(sides[0])
         for pair in runner.sample(samples.wanted, perf.BATCH):
-            samples.add(*pair)
-            for runs, cases in zip(sides, pair, strict=True):
-                runs.append(Run(cases, samples.wanted, batch))
+            samples.add(pair[0].cases, pair[1].cases)
+            for runs, run in zip(sides, pair, strict=True):
+                runs.append(replace(run, wanted=samples.wanted, batch=batch))
             if not owed and time.monotonic() >= deadline:
                 break
-        owed = samples.look()
+        owed, pairs = samples.look(), len(sides[0])
+        is_quick = (time.monotonic() - started) * perf.BATCH < rules.repeat_seconds * pairs / 3
+        if (
+            is_quick
+            and pairs == batch + perf.BATCH < perf.THOROUGH
+            and samples.series
+            and not samples.is_unsafe
+        ):
+            samples.wanted = None
     return sides

@@ -12,14 +12,14 @@ from gpuvendor.checks import shrinking, workers, workload
 from gpuvendor.checks.sampling import Selection, Wanted
 from gpuvendor.checks.workers import Reply, Worker
 from gpuvendor.config.settings import Target
-from gpuvendor.environments.run import RunEnvironment
+from gpuvendor.environments.run import RunEnvironment, names_in
 from gpuvendor.errors import BadInput
 from gpuvendor.kernels.suite import registry
 from gpuvendor.kernels.suite.case import Case
-from gpuvendor.system import cache, console, process
+from gpuvendor.system import console, process, tracing
 from gpuvendor.verdict.model import Metric
 from gpuvendor.verdict.plan import matches
-from gpuvendor.verdict.results import Result, Results
+from gpuvendor.verdict.results import Result, Results, Run
 from gpuvendor.verdict.statistics import middle_mean
 
 MOST_WORKERS = 8  # for each side
@@ -47,7 +47,7 @@ class Suite:
         self.gpu_memory = gpu_memory
         self.deaths: list[Counter[str]] = []  # of each side's workers in this run, by kind
         self.cases: dict[str, Case] = {}  # all that have been listed
-        self.traces = [cache.temporary() for _ in sides]
+        self.traces = [tracing.folder(names_in(sides)) for _ in sides]
         room = min(process.cores(), gpu_memory // WORKER_MEMORY) // len(sides)
         self.width = max(1, min(MOST_WORKERS, room))
 
@@ -83,7 +83,7 @@ class Suite:
         only = self.selection.only
         return bool(only) and not any(sign in glob for glob in only for sign in "*?[")
 
-    def smoke(self, wanted: Sequence[Wanted]) -> list[Results]:
+    def smoke(self, wanted: Sequence[Wanted]) -> list[Run]:
         deadline = time.monotonic() + self.selection.sweep
         most = max(len(self.selection.only if cases is None else cases) for cases in wanted)
         is_open = None in wanted and not self._is_exact
@@ -106,7 +106,7 @@ class Suite:
         if every and (why := self._given_up(-1)):
             # On this side alone, or cases that were left out at both pins would look like agreement.
             results[-1][REST] = Result("skipped", why)
-        return results
+        return list(map(Run, results))
 
     def _check(
         self, teams: list[list[Worker]], asked: Sequence[Sequence[str]], results: list[Results]
@@ -163,7 +163,7 @@ class Suite:
     def _rank(self, name: str) -> tuple[bool, int]:
         return self.cases[name].support, list(registry.FAMILIES).index(self.cases[name].family)
 
-    def sample(self, wanted: Wanted, count: int) -> Iterator[Sequence[Results]]:
+    def sample(self, wanted: Wanted, count: int) -> Iterator[Sequence[Run]]:
         """Processes start and plan together, which takes the host's cores; they are timed one at a time."""
         cases = self._cases("perf") if wanted is None else wanted
         for start in range(0, count, self.width):
@@ -176,7 +176,7 @@ class Suite:
                     ):
                         for side, each in zip(timings, measured, strict=True):
                             side[case] = each
-            yield from rounds
+            yield from ([*map(Run, sides)] for sides in rounds)
 
 
 def _named(name: str, families: Sequence[str]) -> Case | None:

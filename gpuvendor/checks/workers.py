@@ -11,10 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 import gpuvendor
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.kernels.suite.case import Case
-from gpuvendor.system import cache, console, process
+from gpuvendor.system import cache, console, process, tracing
+from gpuvendor.verdict import groups
 from gpuvendor.verdict.results import Result
 
 CASE_SECONDS = 90.0
@@ -34,10 +37,10 @@ class Worker:
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
 
     def _spawn(self) -> subprocess.Popen[bytes]:
-        env = self.side.environment() | self.side.tracing(self.traces) | _ENV
+        env = self.side.environment() | _ENV
         # The tool's own folder goes last, since a wheel of the kernels may be installed beside it.
         env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], _HOME])
-        argv = [sys.executable, "-P", "-m", "gpuvendor.kernels.suite.worker"]
+        argv = tracing.watched([sys.executable, "-P", "-m", "gpuvendor.kernels.suite.worker"], self.traces)
         # The folder is part of the key under which NVRTC caches cuDNN's kernels, so all workers share one.
         return process.spawn(argv, cwd=Path("/"), env=env, stdin=subprocess.PIPE, stderr=self.log)
 
@@ -90,7 +93,7 @@ class Worker:
 
 
 def result(reply: Reply, case: Case) -> Result:
-    return Result(
+    told = Result(
         reply.get("status", "skipped"),
         reply.get("detail") or reply.get("error", ""),
         reply.get("log", ""),
@@ -99,3 +102,5 @@ def result(reply: Reply, case: Case) -> Result:
         parameters=case.parameters,
         is_query=case.support,
     )
+    # Every number in a worker's message is measured, so none of them tells one failure from another.
+    return replace(told, output=groups.cause(told)) if told.outcome == "failed" else told

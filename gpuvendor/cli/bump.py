@@ -26,7 +26,7 @@ def _refs(names: tuple[str, ...], given: tuple[str, ...]) -> dict[str, str]:
 @click.option("--all", "every", is_flag=True, help="Judge each dependency alone.")
 @click.option("--newest-safe", is_flag=True, help="Take the newest release that passes.")
 @click.option("--dry-run", is_flag=True, help="Judge, and change nothing.")
-@click.option("--commit", is_flag=True, help="Commit the move, and nothing else.")
+@click.option("--commit", is_flag=True, help="Commit the move, and your changes that it was judged with.")
 @click.option("--accept", metavar="REASON", help="Move the pin whatever the verdict, and record why.")
 @options.comparing
 def command(

@@ -160,6 +160,7 @@ class Gate(Model, frozen=True):
     host_slowdown: Percent = "15%"
     memory: Percent = "10%"
     time_budget: Duration = "5m"
+    repeat_budget: Duration = "5s"
     ignore: dict[str, str] = {}
     block: tuple[Literal["spill", "licence"], ...] = ()
 
@@ -171,6 +172,7 @@ class Settings(Model, frozen=True):
     targets: dict[Name, Target] = {}
     matrix: dict[Name, Cell] = {}
     gate: Gate = Gate()
+    include_ignored: tuple[Word, ...] = ()
 
     @property
     def cells(self) -> dict[str, Cell]:

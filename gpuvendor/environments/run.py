@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from gpuvendor.system import process, trees
 COPY = "source"  # in a side's folder: the scratch copy of the repository
 _LIBRARY = re.compile(r"(lib[^/.]+)\.so(\.\d+)*")
 _SEARCHED = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")
+_KEPT = ("HOME", "OLDPWD", "_", "PATH")
 
 
 class PinFiles(Struct, frozen=True):
@@ -35,6 +37,8 @@ class RunEnvironment(Struct, frozen=True):
     cudnn_for: str = ""  # the major CUDA release, if the suite was built against cuDNN
     original: str = ""  # the top of the working tree, if the folder has a copy of it
     made: tuple[str, ...] = ()  # in the folder: the shared libraries that the build made
+    namesakes: dict[str, str] = {}  # the digests of the project's own files that are named like a pin's
+    key: str = ""  # of all that the build depends on
 
     @property
     def copy(self) -> Path:
@@ -57,20 +61,19 @@ class RunEnvironment(Struct, frozen=True):
         return [str(copy) for copy in copies if copy.exists()]
 
     def _redirected(self, env: dict[str, str]) -> dict[str, str]:
-        """The variables, such as CUTLASS_DIR, that name a dependency's folder in the working tree."""
-        roots = (Path(each.root) for each in self.pins if Path(each.root).is_relative_to(self.copy))
-        places = "|".join(re.escape(str(root.relative_to(self.copy))) for root in roots)
-        if not places:
+        """The variables, such as GITHUB_WORKSPACE or CUTLASS_DIR, that name something that has a copy."""
+        if not self.original:
             return {}
-        top = re.compile(rf"{re.escape(self.original)}(?=/({places})(?![\w.-]))")
-        naming = {name: value for name, value in env.items() if top.search(value)}
-        return {name: top.sub(lambda _: str(self.copy), value) for name, value in naming.items()}
+        path = re.compile(rf"{re.escape(self.original)}(?![\w.-])((?:/[^\s:;,\"']*)?)")
+        roots = tuple(pin.root for pin in self.pins)
 
-    def tracing(self, traces: Path) -> dict[str, str]:
-        """The variables that make a check write down, in that folder, what it loads."""
-        env: dict[str, str] = {}
-        if self.made or any(each.libraries() for each in self.pins):
-            env |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(traces / "loaded")}
-        if self.original:  # Python then writes a file for each module, under the path of its source
-            env |= {"PYTHONPYCACHEPREFIX": str(traces / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
-        return env
+        def copied(found: re.Match[str]) -> str:
+            copy = f"{self.copy}{found[1]}"
+            return copy if Path(copy).exists() or copy.startswith(roots) else found[0]
+
+        naming = (name for name, value in env.items() if name not in _KEPT and path.search(value))
+        return {name: path.sub(copied, env[name]) for name in naming}
+
+
+def names_in(sides: Iterable[RunEnvironment]) -> set[str]:
+    return {name for side in sides for pin in side.pins for name in pin.files}

@@ -11,11 +11,11 @@ from gpuvendor import targets, toolchains
 from gpuvendor.checks import sampling
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.executors.job import Job, Setting, Task, Trials
-from gpuvendor.provenance import loaded
-from gpuvendor.system import console, files
+from gpuvendor.provenance import strays, use
+from gpuvendor.system import cache, console, files, tracing
 from gpuvendor.toolchains import Gpu, Missing, cuda, cuda_watch, rocm
-from gpuvendor.verdict import gates
-from gpuvendor.verdict.results import CheckResult
+from gpuvendor.verdict import gates, perf, smoke
+from gpuvendor.verdict.results import CheckResult, Run
 
 # Not the user's TMPDIR or cache: every run on the machine must find the same lock.
 _MACHINE = Path("/dev/shm") if Path("/dev/shm").is_dir() else Path(tempfile.gettempdir())
@@ -73,14 +73,33 @@ def _with_runtime(job: Job, side: RunEnvironment) -> RunEnvironment:
 
 
 def _gate(job: Job, task: Task, gate: str, gpus: list[Gpu], is_unsafe: bool) -> list[CheckResult]:
+    """Runs are repeated in search of a rare fault until these very builds have once come through clean."""
+    keys = [side.key for side in task.sides]
+    steady = cache.note("steady", keys, task.target, gate, job.cases, job.rules, [gpu.uuid for gpu in gpus])
+    rules = replace(job.rules, repeat_seconds=0) if not all(keys) or cache.load(steady, bool) else job.rules
     with console.step(f"Running {gate} of {task.name} in {job.name}") as step:
         selection = sampling.Selection(job.cases, job.seed, job.sweep, job.workloads.get(task.name, {}))
         runner = targets.of(task.target).runner(task.sides, selection, step, gpus)
         if gate == "smoke":
-            sides = sampling.run_smoke(runner, len(task.sides))
+            sides = sampling.run_smoke(runner, len(task.sides), rules)
         else:
-            sides = sampling.run_perf(runner, len(task.sides), job.rules, is_unsafe)
-    return [
-        CheckResult(tuple(runs), tuple(loaded.issues(side, traces)))
-        for side, runs, traces in zip(task.sides, sides, runner.traces, strict=True)
+            sides = sampling.run_perf(runner, len(task.sides), rules, is_unsafe)
+    if all(keys):
+        is_repeated = len(sides[-1]) >= (smoke.STEADY if gate == "smoke" else perf.THOROUGH)
+        cache.store(steady, gates.is_steady(gate, sides, rules) and (is_repeated or not rules.repeat_seconds))
+    given = zip(task.sides, reversed(task.sides), sides, runner.traces, strict=True)
+    return [_checked(side, other, runs, tracing.whole(traces)) for side, other, runs, traces in given]
+
+
+def _checked(
+    side: RunEnvironment, other: RunEnvironment, runs: list[Run], trace: tracing.Trace
+) -> CheckResult:
+    seen = use.readers(trace.processes)
+    uses = use.of(seen, side, other.pins, is_build=False)
+    issues = [f"{cause} {name}" for name, cause in use.edited(side.pins)]
+    issues += [
+        f"the trial changed {each.altered[0]} of {name}" for name, each in uses.items() if each.altered
     ]
+    issues += [*strays.loaded(seen, side), *strays.from_working_tree(seen, side)]
+    lacking, read = tuple(strays.lacking(trace, side)), use.in_copy(seen, side)
+    return CheckResult(tuple(runs), tuple(issues), lacking, uses=uses, read=read, blind=trace.blind)

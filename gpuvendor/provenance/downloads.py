@@ -17,23 +17,15 @@ def is_downloaded(material: Material) -> bool:
 
 
 def issues(used: Mapping[str, Material], work: Path, outputs: Sequence[str]) -> Iterator[ProvenanceIssue]:
-    """Each copy that the build made of such a dependency must have the pin's files, and there must be one."""
+    """Each copy that the build made of such a dependency must have the pin's files."""
     for name, material in used.items():
         if not is_downloaded(material):
             continue
         wanted = _content(material)
-        copies = _copies(list(wanted), outputs)
-        if not copies and not (material.swapped and _is_in_build_rules(material, work, outputs)):
-            yield ProvenanceIssue(name, "nothing shows that the build downloaded and used", unused=True)
-        for copy in copies:
+        for copy in _copies(list(wanted), outputs):
             if differing := trees.differences(trees.scan(work / copy, wanted), wanted):
                 telling = () if material.swapped else tuple(filter(str.isprintable, differing))
                 yield ProvenanceIssue(name, f"the build's {copy} has other files than", telling)
-
-
-def _is_in_build_rules(material: Material, work: Path, outputs: Sequence[str]) -> bool:
-    rules = (work / name for name in outputs if name.endswith("/build.ninja"))
-    return any(material.tree.name.encode() in path.read_bytes() for path in rules)
 
 
 def download_roots(used: Mapping[str, Material], work: Path, outputs: Sequence[str]) -> dict[str, Path]:

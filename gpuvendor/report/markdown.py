@@ -48,7 +48,7 @@ def _block(lines: list[str], indent: str = "") -> str:
 
 
 def _head(report: Report, room: int, width: int) -> Iterator[str]:
-    yield f"## {_MARKS[outline.verdict_tone(report)]}gpuvendor: {report.verdict}"
+    yield f"## {_MARKS[outline.verdict_tone(report)]}gpuvendor: {report.headline}"
     yield from filter(None, (_code(line, 400) for line in (report.reason, *outline.summary(report))))
     if grid := outline.grid(report):
         rows = [["cell", *outline.GATES], ["---"] * (1 + len(outline.GATES))]

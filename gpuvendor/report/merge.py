@@ -23,6 +23,10 @@ def _subject(report: Report) -> tuple[object, ...]:
     return pins, report.verdict == "up-to-date"
 
 
+def _untracked_apart(one: Report, other: Report) -> list[str]:
+    return sorted({name for name, _ in one.project.untracked.items() ^ other.project.untracked.items()})
+
+
 def _refuse_strangers(reports: Mapping[str, Report]) -> None:
     (first_file, first), *_ = reports.items()
     owners: dict[str, str] = {}
@@ -37,6 +41,12 @@ def _refuse_strangers(reports: Mapping[str, Report]) -> None:
                 f"{file} is about another state of the project than {first_file}",
                 "Give the reports of one commit, with the same uncommitted edits.",
             )
+        for other in reports:
+            if read := set(_untracked_apart(report, reports[other])) & set(report.project.read):
+                raise BadInput(
+                    f"{file} and {other} are about trees that differ in the untracked file {min(read)}",
+                    "Commit that file, or give the reports of one tree.",
+                )
         if _subject(report) != _subject(first):
             raise BadInput(f"{file} is about other pins than {first_file}", "Give the reports of one move.")
         for cell in report.cells:
@@ -78,6 +88,13 @@ def of_cells(reports: Mapping[str, Report], require: GateName | None = None) -> 
         if each.detail != _MISSING and (each.cell, each.target, each.gate) not in open_gates
     ]
     general = dict.fromkeys(finding for finding in given if not finding.cell)
+    apart = sorted({name for report in every for name in _untracked_apart(first, report)})
+    unread = f"the trees differed in untracked files, which no build or test read: {', '.join(apart[:10])}"
+
+    def files_read(name: str) -> tuple[str, ...]:
+        changes = (change for report in every for change in report.changes if change.name == name)
+        return tuple(sorted({file for change in changes for file in change.files_read}))
+
     merged = replace(
         first,
         applied=any(report.applied for report in every),
@@ -85,8 +102,13 @@ def of_cells(reports: Mapping[str, Report], require: GateName | None = None) -> 
         findings=(*general, *(finding for finding in given if finding.cell), *gaps),
         cells=tuple(cells.values()),
         not_covered={},
-        notes=tuple(dict.fromkeys(note for report in every for note in report.notes)),
-        project=replace(first.project, cells=needed),
+        changes=tuple(replace(each, files_read=files_read(each.name)) for each in first.changes),
+        notes=(*dict.fromkeys(note for report in every for note in report.notes), *[unread] * bool(apart)),
+        project=replace(
+            first.project,
+            cells=needed,
+            read=tuple(sorted({name for each in every for name in each.project.read})),
+        ),
     )
     return decide.conclude(merged, alone=not first.changes)
 

@@ -16,7 +16,7 @@ _SKIP_CI = re.compile(r"\[((?:skip|no)[ _-](?:ci|actions)|(?:ci|actions)[ _-]ski
 
 
 def render(report: Report) -> str:
-    verdict = ": ".join(filter(None, (report.verdict, console.one_line(report.reason))))
+    verdict = ": ".join(filter(None, (report.headline, console.one_line(report.reason))))
     head = [_inert(_subject(report)), "", _inert(f"Verdict: {verdict}")]
     if report.accepted is not None:
         head.append(f"Accepted: {' '.join(console.plain(report.accepted).split())}")

@@ -68,6 +68,7 @@ def verdict_tone(report: Report) -> Tone:
 def summary(report: Report) -> list[str]:
     """What follows the verdict: what was judged, and what was done about it."""
     lines = [", ".join(map(wording.move, report.changes))] if report.changes else []
+    lines += filter(None, [wording.reach(report)])
     if report.first_bad:
         lines.insert(0, f"First bad: {wording.exact(report.first_bad)}")
     if report.accepted is not None:

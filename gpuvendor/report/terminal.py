@@ -36,7 +36,7 @@ def show(report: Report) -> None:
 
 
 def _headline(report: Report) -> list[Line]:
-    verdict = ": ".join(filter(None, (report.verdict, console.one_line(report.reason))))
+    verdict = ": ".join(filter(None, (report.headline, console.one_line(report.reason))))
     lines: list[Line] = [(line, None) for line in outline.summary(report)]
     return [(verdict, _COLOURS[outline.verdict_tone(report)]), *lines]
 

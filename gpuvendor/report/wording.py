@@ -3,7 +3,16 @@
 import math
 import re
 
-from gpuvendor.verdict.model import Change, Finding, KernelChange, Measure, State
+from gpuvendor.verdict.model import (
+    EVIDENCE,
+    THROUGHPUTS,
+    Change,
+    Finding,
+    KernelChange,
+    Measure,
+    Report,
+    State,
+)
 
 _TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 _SIZE_UNITS = ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B"))
@@ -28,6 +37,8 @@ def size(octets: float) -> str:
 
 
 def amount(measure: Measure, value: float) -> str:
+    if measure.metric in THROUGHPUTS:
+        return f"{1 / value:.3g}/s"
     return size(value) if measure.metric == "workspace" else duration(value)
 
 
@@ -75,6 +86,22 @@ def exact(pin: State) -> str:
 def move(change: Change) -> str:
     same = change.old == change.new
     return f"{change.name} {change.old.label}" + ("" if same else f" -> {change.new.label}")
+
+
+def reach(report: Report) -> str:
+    """Such as `Passed: 251 smoke cases, on NVIDIA H100. Read: 12 of the 40 files that cutlass changed.`"""
+    cases = {
+        (each.gate, each.cell, each.target, each.case) for each in report.findings if each.status in EVIDENCE
+    }
+    numbers = ((gate, sum(case[0] == gate for case in cases)) for gate in ("smoke", "perf"))
+    passed = " and ".join(count(number, f"{gate} case") for gate, number in numbers if number)
+    gpus = ", ".join(dict.fromkeys(cell.gpu for cell in report.cells if cell.gpu)) or "no GPU"
+    read = ", ".join(
+        f"{len(each.files_read)} of the {count(each.files_changed, 'file')} that {each.name} changed"
+        for each in report.changes
+        if each.files_changed and report.cells
+    )
+    return " ".join(filter(None, (passed and f"Passed: {passed}, on {gpus}.", read and f"Read: {read}.")))
 
 
 def web_link(change: Change) -> str:

@@ -12,6 +12,7 @@ from gpuvendor.checks.sampling import Runner, Selection
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.errors import EnvironmentFault, Unreadable
+from gpuvendor.provenance.steps import Steps
 from gpuvendor.system import cache, console, process, trees
 from gpuvendor.toolchains import Gpu, Toolchain, cuda
 from gpuvendor.verdict.results import Artifacts, BuildResult, Result
@@ -48,6 +49,7 @@ class Build(NamedTuple):
     environment: RunEnvironment | None = None  # None if it failed
     cached: bool = False
     wheel: Path | None = None
+    steps: Steps = Steps()
 
 
 Builder = Callable[[int], Build]  # given how many compilers it may run at once
@@ -59,6 +61,7 @@ class Kind(Protocol):
     target: Target
     machine: tuple[str, ...] = ()  # what a machine that runs it from a bundle must have alike
     makes_wheel: bool = False
+    has_copy: bool = False  # it is built in a copy of the project, where it can reach every dependency
 
     def __init__(self, target: Target) -> None:
         self.target = target

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gpuvendor.environments.run import RunEnvironment
-from gpuvendor.provenance import downloads, ninja
+from gpuvendor.provenance import downloads
 from gpuvendor.system import process, tools
 from gpuvendor.targets import base
 from gpuvendor.targets.own import Own
@@ -29,7 +29,6 @@ class CMake(Own):
         return replace(plain, env=plain.env | {"GPUVENDOR_BUILD_DIR": str(_build_dir(scratch))})
 
     def examine(self, scratch: Scratch, record: Record) -> None:
-        record.use = ninja.trace(_build_dir(scratch), scratch.placed(record))
         record.artifacts = replace(record.artifacts, seconds=base.work_seconds(_build_dir(scratch)))
 
     def is_spent(self, name: str) -> bool:
@@ -66,6 +65,8 @@ class CMake(Own):
         where: list[str | Path] = ["-S", self.source_dir(scratch), "-B", folder, "-G", "Ninja"]
         settings = (f"-D{name}={value}" for name, value in defines.items())
         yield [tools.CMAKE, *where, *preset, "--no-warn-unused-cli", *settings]
+        if is_inherited:
+            yield [tools.NINJA, "-C", folder, "-t", "cleandead"]
         # Ninja settles what is stale before it starts, so it misses a header that a custom target rewrites.
         for _ in range(2 if is_inherited else 1):
             yield [tools.CMAKE, "--build", folder]

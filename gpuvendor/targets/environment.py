@@ -88,20 +88,21 @@ def constraints(request: BuildRequest) -> dict[str, str]:
 def _ccache(request: BuildRequest, base: Path, tracks_headers: bool) -> dict[str, str]:
     """In its default mode ccache misses edits that only one GPU architecture sees.
 
-    Depend mode sees them, but needs -MD, and no mode sees a new header that shadows an old one. So hits
-    are shared only among pins with the same file names or, without -MD, with the same files.
+    Depend mode sees them, but needs -MD, and no mode sees a new header that shadows an old one. So hits are
+    shared only among pins with the same files or, where `ccache.sh` finds -MD, with the same file names.
     """
-    shared_by = [
-        sorted(each.tree.files) if tracks_headers else each.tree.name for each in request.used.values()
-    ]
+    trees, identity = [each.tree for each in request.used.values()], request.toolchain.identity
     settings = {
         "CCACHE_DEPEND": "1",
         "CCACHE_BASEDIR": str(base),
         "CCACHE_SLOPPINESS": "",
-        "CCACHE_NAMESPACE": files.key(request.toolchain.identity, shared_by),
+        "CCACHE_NOINODECACHE": "1",  # so that a hit, too, reads the headers
+        "CCACHE_NAMESPACE": files.key(identity, [tree.name for tree in trees]),
+        "GPUVENDOR_CCACHE_SHARED": files.key(identity, [sorted(tree.files) for tree in trees]),
     }
     if tracks_headers and (ccache := shutil.which("ccache")):
+        launcher = f"/bin/sh;{Path(__file__).with_name('ccache.sh')};{ccache}"
         settings |= {
-            f"CMAKE_{language}_COMPILER_LAUNCHER": ccache for language in ("C", "CXX", "CUDA", "HIP")
+            f"CMAKE_{language}_COMPILER_LAUNCHER": launcher for language in ("C", "CXX", "CUDA", "HIP")
         }
     return settings

@@ -15,6 +15,7 @@ from gpuvendor.toolchains import Gpu
 
 
 class Own(Kind):
+    has_copy = True
     is_ninja = False  # Ninja tracks every header, and CMake can configure again and keep the objects
     may_download = True  # else it is given every pin, even one that the project's own build would download
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuvendor.checks.commands import shell
+from gpuvendor.checks import endings
 from gpuvendor.provenance import installs
 from gpuvendor.system import process
 from gpuvendor.targets.own import Own
@@ -13,7 +13,7 @@ from gpuvendor.targets.slots import Record
 class Run(Own):
     def commands(self, scratch: Scratch) -> Iterator[process.Argv]:
         if self.target.build and self.target.build.run:
-            yield shell(self.target.build.run)
+            yield process.shell(endings.script(self.target.build.run))
 
     def examine(self, scratch: Scratch, record: Record) -> None:
         if self.target.build and any(name.endswith(("setup.py", "pyproject.toml")) for name in scratch.index):

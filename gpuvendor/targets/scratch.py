@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from gpuvendor.analysis import diagnostics
 from gpuvendor.config import values
 from gpuvendor.environments.run import COPY, PinFiles, RunEnvironment
-from gpuvendor.provenance import downloads, rewrites
-from gpuvendor.system import console, files, process, trees
+from gpuvendor.provenance import downloads, steps, use
+from gpuvendor.system import console, files, process, tracing, trees
 from gpuvendor.targets import base, environment, reuse, slots
 from gpuvendor.targets.base import Build, BuildRequest, Layout
 from gpuvendor.targets.reuse import Keep
-from gpuvendor.verdict.results import BuildResult, Result
+from gpuvendor.verdict.results import BuildResult, ProvenanceIssue, Result
 
 if TYPE_CHECKING:
     from gpuvendor.targets.own import Own
@@ -102,34 +103,73 @@ class Scratch:
         folders = [toolkit / "lib64", toolkit / "lib"] if toolkit else []
         runtime = tuple(map(str, filter(Path.is_dir, folders)))
         plain = RunEnvironment(str(self.root), env, {}, str(self.slot.work), tuple(pins), runtime)
-        return self.kind.environment(self, replace(plain, original=str(self.layout.original)))
+        names, homes = (
+            {name.rpartition("/")[2] for pin in pins for name in pin.files},
+            tuple(f"{pin.root}/" for pin in pins),
+        )
+        own = (
+            name
+            for name in self.index
+            if name.rpartition("/")[2] in names and not f"{self.top}/{name}".startswith(homes)
+        )
+        plain = replace(plain, namesakes={f"{COPY}/{name}": self.index[name].sha256 for name in own})
+        return self.kind.environment(
+            self, replace(plain, original=str(self.layout.original), key=self.key.inputs)
+        )
 
     def build(self, jobs: int) -> Build:
-        record, side = self.slot.record, self.environment
+        if not self.is_built and (failed := self._build(jobs)):
+            return failed
+        record = self.slot.record
         assert record
-        if not self.is_built:
-            stamps = rewrites.stamps(side.pins)
-            run = self._run(side, jobs)
-            record.issues = tuple(rewrites.edited(side.pins))
-            if run.code:
-                failed = base.failure(self.request, run)
-                record.state = "building" if run.timed_out else "failed"
-                self.slot.save(record)
-                return Build(self.request, BuildResult(failed, issues=record.issues))
-            record.issues += tuple(rewrites.rewritten(stamps, rewrites.stamps(side.pins)))
-            self._examine(record, run)
         self.slot.save(record)  # which also marks it as used
         libraries = (path for path in self._products(record) if _SHARED.search(path.name))
-        side = replace(side, made=tuple(os.path.relpath(path, self.slot.work) for path in libraries))
-        result = BuildResult(Result("passed"), record.artifacts, record.issues, record.use.unread)
-        return Build(self.request, result, side, self.is_built)
-
-    def placed(self, record: slots.Record) -> list[PinFiles]:
-        """Each pin where the build had it, which for one that it downloads is its own copy."""
-        roots = downloads.download_roots(
-            self.request.used, self.slot.work, [*map(os.fsdecode, record.outputs)]
+        side = replace(
+            self.environment, made=tuple(os.path.relpath(path, self.slot.work) for path in libraries)
         )
-        return [replace(each, root=str(roots.get(each.name, each.root))) for each in self.environment.pins]
+        result = BuildResult(
+            Result("passed"), record.artifacts, record.issues, read=use.in_copy(record.steps.readers(), side)
+        )
+        return Build(self.request, result, side, self.is_built, steps=record.steps)
+
+    def _build(self, jobs: int, *, may_retry: bool = True) -> Build | None:
+        """None if it succeeds. It starts over if kept outputs or the network may have had a say."""
+        record, side, work = self.slot.record, self.environment, self.slot.work
+        assert record
+        before = self.before if self.keep is not Keep.NOTHING else None
+        traces = tracing.folder(name for pin in side.pins for name in pin.files)
+        run, trace = self._run(side, jobs, traces), tracing.whole(traces)
+        record.steps, record.roots = (
+            steps.observed(trace, work, side.pins, side.original),
+            tuple(pin.root for pin in side.pins),
+        )
+        record.issues = tuple(ProvenanceIssue(*each) for each in use.edited(side.pins))
+        why = ""
+        if run.code and not run.timed_out and not record.issues:
+            if trace.is_connected:
+                why = "it failed, and had used the network"
+            elif before and not diagnostics.has_compile_error(run.out):
+                why = "it failed, and had kept earlier outputs"
+        elif before and not run.code:
+            dropped = set(before.roots) - set(record.roots)
+            if stale := next(steps.stale(before.steps, record.steps, list(dropped)), ""):
+                why = f"it kept an output that was made from an earlier {os.path.relpath(stale, self.top)}"
+        if why and may_retry:
+            console.note(f"Building {self.request.title} again from nothing, as {why}")
+            self.keep, self.before = Keep.NOTHING, None
+            self._stage(set(self.index), self.index)
+            return self._build(jobs, may_retry=False)
+        record.steps = steps.merged(before.steps, record.steps) if before else record.steps
+        if run.code:
+            failed = base.failure(self.request, run)
+            record.state = "building" if run.timed_out else "failed"
+            self.slot.save(record)
+            return Build(
+                self.request,
+                BuildResult(failed, issues=record.issues, read=use.in_copy(record.steps.readers(), side)),
+            )
+        self._examine(record, run)
+        return None
 
     def _examine(self, record: slots.Record, run: process.Finished) -> None:
         """Complete the record of a build that has succeeded."""
@@ -137,7 +177,15 @@ class Scratch:
         outputs = [os.fsdecode(name) for name in record.outputs]
         if self.kind.may_download:
             record.issues += tuple(downloads.issues(self.request.used, self.slot.work, outputs))
-        roots = {each.name: Path(each.root) for each in self.placed(record)}
+        side = self.environment
+        for name, found in use.of(record.steps.readers(), side, (), is_build=True).items():
+            if found.altered:
+                record.issues += (ProvenanceIssue(name, "the build rewrote files of", found.altered),)
+        pinned = tuple(os.path.realpath(pin.root) + "/" for pin in side.pins)
+        handed = (file.path for reader in record.steps.readers(compilers=False) for file in reader.read)
+        record.is_handed_on = any(path.startswith(pinned) for path in handed)
+        roots = {pin.name: Path(pin.root) for pin in side.pins}
+        roots |= downloads.download_roots(self.request.used, self.slot.work, outputs)
         record.artifacts = base.examine(self.request, run, self._products(record), roots)
         self.kind.examine(self, record)
         if self.before and self.before.key.pins == self.key.pins:
@@ -145,7 +193,7 @@ class Scratch:
             warnings = tuple(sorted({*self.before.artifacts.warnings, *record.artifacts.warnings}))
             record.artifacts = replace(record.artifacts, warnings=warnings)
 
-    def _run(self, side: RunEnvironment, jobs: int) -> process.Finished:
+    def _run(self, side: RunEnvironment, jobs: int, traces: Path) -> process.Finished:
         build, logs, started = self.request.target.build, [], time.monotonic()
         run = process.Finished(0, "")
         if not build:
@@ -157,7 +205,9 @@ class Scratch:
         with console.step(f"Building {self.request.title}") as step:
             for argv in self.kind.commands(self):
                 left = max(1.0, values.seconds(build.timeout) - (time.monotonic() - started))
-                run = process.execute(argv, cwd=self.root, env=env, timeout=left, step=step)
+                run = process.execute(
+                    tracing.watched(argv, traces), cwd=self.root, env=env, timeout=left, step=step
+                )
                 logs.append(run.out)
                 if run.code:
                     break

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gpuvendor.provenance.ninja import Use
+from gpuvendor.provenance.steps import Steps
 from gpuvendor.system import cache, files, trees
 from gpuvendor.verdict.results import Artifacts, ProvenanceIssue
 
@@ -32,12 +32,14 @@ class Record(Struct):
     folders: tuple[bytes, ...] = ()  # all that there were after the build, since a test may need an empty one
     artifacts: Artifacts = Artifacts()
     issues: tuple[ProvenanceIssue, ...] = ()
-    use: Use = Use()
+    steps: Steps = Steps()
+    roots: tuple[str, ...] = ()  # where the pins were
+    is_handed_on: bool = False  # something but a compiler read a pin, and what it made would outlast that pin
 
     @property
     def is_tracked(self) -> bool:
         """Whether the build tool will redo all that came of the pins. Only a finished build shows that."""
-        return self.state == "built" and not self.issues and not self.use.untracked
+        return self.state == "built" and not self.issues and not self.is_handed_on and not self.steps.blind
 
 
 class Slot:
@@ -58,7 +60,12 @@ class Slot:
         return {name: (status.st_size, status.st_mtime_ns) for name, status in found}
 
     def is_intact(self) -> bool:
-        return self.record is not None and self.record.outputs.items() <= self.outputs().items()
+        record = self.record
+        return (
+            record is not None
+            and not record.steps.is_outdated
+            and record.outputs.items() <= self.outputs().items()
+        )
 
     def folders(self) -> tuple[bytes, ...]:
         found: list[bytes] = []

@@ -18,12 +18,12 @@ from gpuvendor.config.settings import Cell, Target
 from gpuvendor.environments.run import PinFiles, RunEnvironment
 from gpuvendor.errors import BadInput
 from gpuvendor.kernels import needs
-from gpuvendor.provenance import rewrites
-from gpuvendor.system import cache, console, files, process, tools, trees
+from gpuvendor.provenance import steps, use
+from gpuvendor.system import cache, console, files, process, tools, tracing, trees
 from gpuvendor.targets import base, environment, slots
 from gpuvendor.targets.base import Build, Builder, BuildRequest, Kind
 from gpuvendor.toolchains import Gpu
-from gpuvendor.verdict.results import Artifacts, BuildResult, Result
+from gpuvendor.verdict.results import Artifacts, BuildResult, ProvenanceIssue, Result
 from gpuvendor.worktree.materials import Material
 
 SOURCE = Path(gpuvendor.kernels.__file__).parent / "native"
@@ -86,12 +86,12 @@ def build(request: BuildRequest, jobs: int) -> Build:
     inputs = files.key(setup, trees.scan(SOURCE), defines, _pins(consumed))
     with files.locked(cache.lock_file(f"suite-{inputs}"), "the same build"):
         record = cache.claim("builds", inputs)
-        known = cache.load(record, tuple[str, Artifacts])
-        if known and (tree := trees.find(known[0])):
-            return _built(request, tree, known[1], consumed)._replace(cached=True)
+        known = cache.load(record, tuple[str, Artifacts, steps.Steps])
+        if known and not known[2].is_outdated and (tree := trees.find(known[0])):
+            return _built(request, tree, known[1], consumed)._replace(cached=True, steps=known[2])
         made = cache.temporary()
         key = slots.BuildKey(inputs, files.key(defines), files.key(setup, SOURCE))
-        run = _compile(request, defines, _pins(consumed), key, made, jobs)
+        run, seen = _compile(request, defines, consumed, key, made, jobs)
         if run.code:
             return Build(request, BuildResult(base.failure(request, run)))
         with zipfile.ZipFile(next(made.glob("*.whl"))) as wheel:
@@ -99,24 +99,30 @@ def build(request: BuildRequest, jobs: int) -> Build:
         tree = trees.adopt(made)
         roots = {name: material.tree.root for name, material in consumed.items()}
         artifacts = base.examine(request, run, [tree.root / name for name in tree.files], roots)
-        built = _built(request, tree, artifacts, consumed)
+        built = _built(request, tree, artifacts, consumed)._replace(steps=seen)
         assert built.environment
-        if issues := tuple(rewrites.edited(built.environment.pins)):
+        if issues := tuple(ProvenanceIssue(*each) for each in use.edited(built.environment.pins)):
             return built._replace(result=BuildResult(Result("passed"), artifacts, issues))
         if not artifacts.unread:  # else a later run may have the means to read them
-            cache.store(record, (tree.name, artifacts))
+            cache.store(record, (tree.name, artifacts, seen))
         return built
 
 
 def _compile(
-    request: BuildRequest, defines: dict[str, str], pins: str, key: slots.BuildKey, out: Path, jobs: int
-) -> process.Finished:
+    request: BuildRequest,
+    defines: dict[str, str],
+    consumed: Mapping[str, Material],
+    key: slots.BuildKey,
+    out: Path,
+    jobs: int,
+) -> tuple[process.Finished, steps.Steps]:
     with ExitStack() as stack, console.step(f"Building {request.title}") as step:
         [slot] = slots.take(stack, f"suite-{key.setup}", [key], portable=True)
-        if not slot.record or not slot.is_intact():
+        if not slot.record or slot.record.state != "built" or not slot.is_intact():
             files.remove(slot.work)
+        before = slot.record.steps if slot.record and slot.work.exists() else steps.Steps()
         slot.save(slots.Record(key, "building"))
-        (slot.work / "pins.json").write_text(pins)
+        (slot.work / "pins.json").write_text(_pins(consumed))
         # By content, since a new install of the tool may bring other sources with older times.
         trees.mirror(SOURCE, trees.scan(SOURCE), slot.work / "source", trees.scan(slot.work / "source"))
         defines = defines | {"GV_PINS_FILE": str(slot.work / "pins.json"), "CMAKE_MAKE_PROGRAM": tools.NINJA}
@@ -125,9 +131,18 @@ def _compile(
         env = environment.for_build(request, slot.work, jobs, tracks_headers=True)
         env |= {"CMAKE_GENERATOR": "Ninja", "CMAKE_EXECUTABLE": tools.CMAKE}
         argv = [sys.executable, "-P", "-c", _BUILD_WHEEL, str(out), json.dumps(settings)]
-        run = process.execute(argv, cwd=slot.work / "source", env=env, timeout=TIMEOUT, step=step)
-        slot.save(slots.Record(key, "built", outputs=slot.outputs()))
-        return run if run.code else run._replace(seconds=base.work_seconds(slot.work / "build"))
+        pins = _files(consumed)
+        traces = tracing.folder(name for pin in pins for name in pin.files)
+        run = process.execute(
+            tracing.watched(argv, traces), cwd=slot.work / "source", env=env, timeout=TIMEOUT, step=step
+        )
+        seen = steps.merged(before, steps.observed(tracing.whole(traces), slot.work, pins))
+        slot.save(slots.Record(key, "built", outputs=slot.outputs(), steps=seen))
+        return run if run.code else run._replace(seconds=base.work_seconds(slot.work / "build")), seen
+
+
+def _files(consumed: Mapping[str, Material]) -> tuple[PinFiles, ...]:
+    return tuple(PinFiles(name, str(each.tree.root), each.tree.files) for name, each in consumed.items())
 
 
 def _built(
@@ -141,7 +156,7 @@ def _built(
         env={"CUDNN_LIB_CONFIG": "GRAPH_JIT_ONLY"} if jit_only else {},
         paths={"PYTHONPATH": (str(tree.root / "site"),)},
         folder=str(tree.root),
-        pins=tuple(PinFiles(name, str(each.tree.root), each.tree.files) for name, each in consumed.items()),
+        pins=_files(consumed),
         cudnn_for=request.toolchain.versions["cuda"].partition(".")[0] if has_cudnn else "",
     )
     return Build(request, BuildResult(Result("passed"), artifacts), side, wheel=next(tree.root.glob("*.whl")))

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 
+from msgspec.structs import replace
+
 from gpuvendor import targets
-from gpuvendor.config.project import Project
+from gpuvendor.config.settings import Settings
+from gpuvendor.provenance import strays, use
 from gpuvendor.system import console, process, trees
 from gpuvendor.targets.base import Build, Builder, BuildRequest
 from gpuvendor.toolchains import Toolchain
 from gpuvendor.trials.layout import Layout
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Trial
-from gpuvendor.verdict.results import TargetResult, UsedPin
+from gpuvendor.verdict.results import BuildResult, ProvenanceIssue, TargetResult, UsedPin
 
 GIB_PER_JOB = 2  # a compiler at work on cuDNN frontend or CUTLASS takes 1 to 2
 JOBS_FOR_BOTH_SIDES = 8  # with fewer, the new side gains more by reusing the old side's objects
@@ -26,13 +29,13 @@ def jobs(scope: Scope) -> int:
 
 def stage(
     stack: ExitStack,
-    project: Project,
+    settings: Settings,
     trials: Sequence[Trial],
     cell_name: str,
     toolchain: Toolchain,
     target_name: str,
 ) -> list[Builder]:
-    cell, target = project.settings.cells[cell_name], project.settings.targets[target_name]
+    cell, target = settings.cells[cell_name], settings.targets[target_name]
     requests = [
         BuildRequest(
             f"{target_name} in {cell_name}" + (f" with {trial.label}" if trial.moved else ""),
@@ -60,7 +63,7 @@ def build(staged: Sequence[Sequence[Builder]], limit: int) -> list[list[Build]]:
     return process.in_parallel(both, staged, lanes)
 
 
-def results(sides: Sequence[Build]) -> list[TargetResult]:
+def results(sides: Sequence[Build], edited: tuple[str, ...]) -> list[TargetResult]:
     old, new = sides[0].request.used, sides[-1].request.used
     moved = {name: (old[name].tree.files, new[name].tree.files) for name in new if old[name] is not new[name]}
     changed = {name: tuple(trees.differences(*pair)) for name, pair in moved.items()}
@@ -71,4 +74,16 @@ def results(sides: Sequence[Build]) -> list[TargetResult]:
             for name, each in built.request.used.items()
         }
 
-    return [TargetResult(built.result, pins(built)) for built in sides]
+    def build(built: Build, other: Build) -> BuildResult:
+        if not (side := built.environment):
+            return built.result
+        seen = built.steps.readers()
+        uses = use.of(seen, side, other.environment.pins if other.environment else (), is_build=True)
+        issues = (
+            *built.result.issues,
+            *(ProvenanceIssue("", each) for each in strays.from_working_tree(seen, side)),
+        )
+        return replace(built.result, issues=issues, uses=uses, blind=built.steps.blind)
+
+    pairs = zip(sides, reversed(sides), strict=True)
+    return [TargetResult(build(built, other), pins(built), edited=edited) for built, other in pairs]

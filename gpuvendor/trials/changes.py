@@ -24,6 +24,7 @@ def describe(project: Project, old: Material, new: Material) -> Change:
     )
     if reason := choice.Choice(upstream).skipped(after):
         notes.append(f"{after.label} is listed under {reason}")
+    changed = trees.differences(old.tree.files, new.tree.files)
     return Change(
         new.dependency.name,
         state(before),
@@ -31,7 +32,8 @@ def describe(project: Project, old: Material, new: Material) -> Change:
         changelog.link,
         changelog.log,
         changelog.commits,
-        tuple(filter(selection.is_licence, trees.differences(old.tree.files, new.tree.files))),
+        tuple(filter(selection.is_licence, changed)),
         tuple(patch for patch in new.taken if patch not in old.taken),
         (*notes, *changelog.notes),
+        len(changed),
     )

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -29,14 +30,53 @@ class Checkout:
         return self.project.repository.head() if self.project.repository else None
 
     @functools.cached_property
-    def files(self) -> Files:
-        """Without the dependencies' folders, which each trial fills from its pins."""
+    def _left_out(self) -> set[str]:
+        """The dependencies' folders, which each trial fills from its pins."""
         project = self.project
         managed = [each.manifest.path for each in (*project.dependencies.values(), *self.stated.values())]
-        left_out = {project.from_top(path) for path in managed if path} | {
+        return {project.from_top(path) for path in managed if path} | {
             os.path.relpath(cache.root(), project.top)
         }
-        return {name: found for name, found in self._read(left_out).items() if not _is_below(name, left_out)}
+
+    @functools.cached_property
+    def files(self) -> Files:
+        found = self._brought_in() | self._read(self._left_out)
+        return {name: each for name, each in found.items() if not _is_below(name, self._left_out)}
+
+    @functools.cached_property
+    def edited(self) -> list[str]:
+        """The tracked files in which the working tree differs from the commit."""
+        if not self.commit:
+            return []
+        plain = "-z", "--name-only", "--no-renames", "--ignore-submodules=dirty"
+        names = git.names("diff", *plain, self.commit, "--", cwd=self.project.top)
+        return [name for name in names if not _is_below(name, self._left_out)]
+
+    @functools.cached_property
+    def untracked(self) -> dict[str, str]:
+        """A short digest of each file that git neither tracks nor ignores."""
+        top = self.project.top
+        names = git.names("ls-files", "-zo", "--exclude-standard", cwd=top) if self.commit else []
+        return {name: self.digest(name)[:16] for name in names if name in self.files}
+
+    def digest(self, name: str) -> str:
+        return self.files[name][1].sha256 if name in self.files else ""
+
+    def _brought_in(self) -> Files:
+        """The ignored files that `include_ignored` names. Both sides get the same."""
+        project = self.project
+        if not project.repository or not project.settings.include_ignored:
+            return {}
+        globs = (
+            f":(glob){glob.strip('/')}{below}"
+            for glob in project.settings.include_ignored
+            for below in ("", "/**")
+        )
+        listing = "ls-files", "-zoi", "--exclude-standard", "--full-name", "--", *globs
+        names = git.run(*listing, cwd=project.root, env={"GIT_LITERAL_PATHSPECS": "0"}).split("\0")[:-1]
+        return {
+            name: _rooted(project.top, name, file) for name, file in trees.scan(project.top, names).items()
+        }
 
     def _read(self, left_out: set[str]) -> Files:
         top, repository = self.project.top, self.project.repository
@@ -67,11 +107,11 @@ def _is_compiled(path: Path) -> bool:
         return file.read(4) in _COMPILED
 
 
-def _rooted(top: Path, name: str, file: trees.File) -> tuple[Path, trees.File]:
+def _rooted(top: Path, name: str, file: trees.File, folder: Path | None = None) -> tuple[Path, trees.File]:
     """A link to an absolute path in the project would lead a trial back to the files of the current pin."""
-    target = (top / name).readlink() if file.kind == "link" else Path()
+    target = ((folder or top) / name).readlink() if file.kind == "link" else Path()
     if not target.is_relative_to(top):
-        return top, file
+        return folder or top, file
     link = cache.temporary() / name
     link.parent.mkdir(parents=True, exist_ok=True)
     link.symlink_to(os.path.relpath(target, (top / name).parent))
@@ -94,9 +134,31 @@ class Committed(Checkout):
         borrowed = {
             name: found for name, found in super()._read(left_out).items() if _is_below(name, self.gitlinks)
         }
+        names = [name for name in trees.walk(folder) if not _is_below(name, left_out)]
+        self._filter(folder, names)
+        found = ((name, trees.identify(folder / name)) for name in names)
         return borrowed | {
-            name: (folder, file) for name in trees.walk(folder) if (file := trees.identify(folder / name))
+            name: _rooted(self.project.top, name, file, folder) for name, file in found if file
         }
+
+    def _filter(self, folder: Path, names: list[str]) -> None:
+        """Give files the form that Git LFS or `eol` gives them in a checkout, as the other side has them."""
+        top, edited = self.project.top, set(self.edited)
+        feed = "".join(f"{name}\0" for name in names if not (folder / name).is_symlink())
+        fields = git.run("check-attr", "-z", "--stdin", "filter", "eol", "ident", cwd=top, feed=feed).split(
+            "\0"
+        )
+        for name in {
+            name
+            for name, value in zip(fields[::3], fields[2::3], strict=False)
+            if value not in ("unspecified", "unset")
+        }:
+            if name not in edited and (top / name).is_file():
+                shutil.copyfile(top / name, folder / name)
+            else:
+                (folder / name).write_bytes(
+                    os.fsencode(git.run("cat-file", "--filters", f"{self.commit}:{name}", cwd=top))
+                )
 
 
 def ignored_in(project: Project, errors: str) -> list[str]:
@@ -108,9 +170,9 @@ def ignored_in(project: Project, errors: str) -> list[str]:
     return [name for name in ignored if name.rpartition("/")[2] in words]
 
 
-def origin(project: Project, cells: tuple[str, ...] = ()) -> Origin:
+def origin(project: Project) -> Origin:
     if not project.repository or not (commit := project.repository.head()):
-        return Origin(cells=cells)
+        return Origin()
     exact = "--no-ext-diff", "--no-textconv", "--full-index", "--ignore-submodules=dirty"
     edits = git.run("diff", *exact, "HEAD", "--", cwd=project.top)
-    return Origin(commit, files.key(edits) if edits else None, cells)
+    return Origin(commit, files.key(edits) if edits else None)

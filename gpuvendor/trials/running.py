@@ -12,12 +12,12 @@ from gpuvendor.config.project import Project
 from gpuvendor.config.settings import GATES, Gate, Settings
 from gpuvendor.executors.job import Executor, Job, Task
 from gpuvendor.targets.base import Build
-from gpuvendor.trials import building, changes, checkout
+from gpuvendor.trials import building, changes, checkout, reach
 from gpuvendor.trials import scope as scopes
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Question, Trial
 from gpuvendor.verdict import builds, judge
-from gpuvendor.verdict.model import CellReport, Metric, Report
+from gpuvendor.verdict.model import THROUGHPUTS, CellReport, Metric, Report
 from gpuvendor.verdict.plan import Obstacle, Plan, Rules
 from gpuvendor.verdict.results import TrialResult
 from gpuvendor.worktree import survey
@@ -32,15 +32,19 @@ class Prepared(NamedTuple):
 
 
 def rules(gate: Gate) -> Rules:
-    allowed: dict[Metric, str] = {"time": gate.slowdown, "workspace": gate.memory}
-    allowed |= {"host": gate.host_slowdown, "plan": gate.host_slowdown}
+    allowed: dict[Metric, str] = dict.fromkeys(("time", *THROUGHPUTS), gate.slowdown)
+    allowed |= {"workspace": gate.memory, "host": gate.host_slowdown, "plan": gate.host_slowdown}
     limits = {metric: 1 + values.fraction(percent) for metric, percent in allowed.items()}
-    return Rules(limits, values.seconds(gate.time_budget), gate.ignore, gate.block)
+    return Rules(
+        limits, values.seconds(gate.time_budget), values.seconds(gate.repeat_budget), gate.ignore, gate.block
+    )
 
 
 def prepare(stack: ExitStack, project: Project, question: Question, scope: Scope) -> Prepared:
     """Build. The builds stay as they are until the stack is closed."""
-    settings, trials, new = project.settings, question.trials, question.new
+    trials, new = question.trials, question.new
+    settings, reached = reach.widened(project.settings, new)
+    origin, uncommitted = checkout.origin(project), (*new.checkout.edited, *new.checkout.untracked)
     chosen, rule = scopes.choose(settings, scope, new), rules(settings.gate)
     described = tuple(changes.describe(project, trials[0].moved[name], new.moved[name]) for name in new.moved)
     cells = [_cell(settings, scope, name, targets) for name, targets in chosen.cells.items()]
@@ -59,23 +63,25 @@ def prepare(stack: ExitStack, project: Project, question: Question, scope: Scope
         except toolchains.Missing as missing:
             jobs[cell.name] = replace(job, built=job.not_run(f"{missing.cause}. {missing.remedy}"))
             continue
-        staged += [building.stage(stack, project, trials, cell.name, toolchain, target) for target in busy]
+        staged += [building.stage(stack, settings, trials, cell.name, toolchain, target) for target in busy]
     built = building.build(staged, building.jobs(scope))
+    differ = trials[0].checkout is not new.checkout
+    edited = tuple(name.rpartition("/")[2] for name in trials[0].checkout.edited if differ)
     for sides in built:
         name = sides[0].request.cell_name
-        jobs[name] = _with_build(jobs[name], sides, scope)
+        jobs[name] = _with_build(jobs[name], sides, scope, edited)
     report = Report(
         verdict="inconclusive",
         changes=described,
         cells=tuple(cells),
         not_covered=chosen.left_out,
-        notes=(*question.notes, *_edit_notes(project, new, built), *_ignored_notes(project, built)),
+        notes=(*question.notes, *reached, *_edit_notes(project, new, built), *_ignored_notes(project, built)),
         partial=bool(scope.targets or scope.cases or new.pins.swapped),
-        project=checkout.origin(project, chosen.relevant),
+        project=replace(origin, cells=chosen.relevant, untracked=new.checkout.untracked),
     )
     obstacles = (*question.obstacles, *_unconfigured(scope, settings, cells))
     gates = {name: tuple(map(str, target.gates)) for name, target in settings.targets.items()}
-    plan = Plan(report, rule, gates, chosen.cells, obstacles, question.command, len(trials) == 1)
+    plan = Plan(report, rule, gates, chosen.cells, obstacles, question.command, uncommitted, len(trials) == 1)
     return Prepared(plan, list(jobs.values()), built)
 
 
@@ -98,8 +104,8 @@ def _workloads(project: Project) -> dict[str, dict[str, int]]:
     return {name: workload.load(project.root, each.cases, each.suite) for name, each in targets.items()}
 
 
-def _with_build(job: Job, sides: Sequence[Build], scope: Scope) -> Job:
-    request, results = sides[-1].request, building.results(sides)
+def _with_build(job: Job, sides: Sequence[Build], scope: Scope, edited: tuple[str, ...]) -> Job:
+    request, results = sides[-1].request, building.results(sides, edited)
     name, toolchain, required = request.target_name, request.toolchain, scope.gates(job.cell, request.target)
     gates = tuple(gate for gate in required if gate != "build")
     task = Task(name, request.target, gates, tuple(each.environment for each in sides if each.environment))
@@ -136,7 +142,7 @@ def _edit_notes(project: Project, trial: Trial, built: Sequence[Sequence[Build]]
 def _ignored_notes(project: Project, built: Sequence[Sequence[Build]]) -> Iterator[str]:
     broken = (sides[-1] for sides in built if not any(each.environment for each in sides))
     for name in checkout.ignored_in(project, " ".join(each.result.result.detail for each in broken)):
-        yield f"git ignores {name}, so no trial has it; add it to git, or have the build make it"
+        yield f"git ignores {name}, so no trial has it; name it under `include_ignored` in gpuvendor.yaml"
 
 
 def finish(plan: Plan, jobs: Sequence[Job], executor: Executor | None = None) -> Report:

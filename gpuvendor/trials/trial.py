@@ -92,6 +92,7 @@ class Question(NamedTuple):
     command: tuple[str, ...]
     notes: tuple[str, ...] = ()
     obstacles: tuple[Obstacle, ...] = ()
+    other_old: Trial | None = None  # another state of the project at the old pins, in case `old` leaves doubt
 
     @property
     def trials(self) -> list[Trial]:

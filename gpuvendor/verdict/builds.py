@@ -1,52 +1,96 @@
-"""What the builds of one target show, and whether its checks are worth running."""
+"""What the builds of one target show, and whether the target is shown to have used the pins on trial."""
 
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from gpuvendor.verdict import cases, static
+from gpuvendor.verdict import cases, failures, static
 from gpuvendor.verdict.cases import Judged
 from gpuvendor.verdict.model import BuildChange
 from gpuvendor.verdict.plan import Rules
-from gpuvendor.verdict.results import ProvenanceIssue, TargetResult
+from gpuvendor.verdict.results import PinUse, TargetResult
 
 _UNREAD = "no compiler read a file of"
+
+
+def use(side: TargetResult, name: str) -> PinUse:
+    """By its build and all of its checks."""
+    uses = [each.uses[name] for each in side.traced if name in each.uses]
+    read, others = (
+        {file for each in uses for file in each.read},
+        {path for each in uses for path in each.others},
+    )
+    return PinUse(tuple(sorted(read)), tuple(sorted(others)))
+
+
+def _few(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
 
 
 class Builds:
     def __init__(self, sides: Sequence[TargetResult], required: Sequence[str]) -> None:
         self.sides, self.required, self.pins = sides, required, sides[-1].pins
+        self.failures = [side.build.result for side in sides if side.build.result.outcome != "passed"]
+        self.issues = list(dict.fromkeys(filter(None, self._issues())))
+        self.is_sound = not self.failures and not self.issues
+        on_trial = [name for name, pin in self.pins.items() if pin.moved or pin.swapped]
+        # What the checks would read is not known until they have run.
+        is_whole = self.is_sound and all(gate in sides[-1].checks for gate in required if gate != "build")
+        self.on_trial = on_trial if is_whole else []
+        parts = (part for side in sides for part in side.traced)
+        self.blind = next((part.blind for part in parts if part.blind), "") if self.on_trial else ""
         # Perhaps this cell has no use for it, and another is built against it.
         self.bypassed = [
             name
-            for name, pin in self.pins.items()
-            if pin.moved and not pin.swapped and all(name in side.build.unread for side in sides)
+            for name in self.on_trial
+            if not (self.blind or self.pins[name].swapped or any(use(side, name).read for side in sides))
         ]
-        self.issues = list(dict.fromkeys(filter(None, self._issues())))
-        self.failures = [side.build.result for side in sides if side.build.result.outcome != "passed"]
-        self.is_sound = not self.failures and not self.issues
 
     def _issues(self) -> Iterator[str]:
         """Empty for one that does not bear on this run."""
         for side in self.sides:
-            unread = (name for name in side.build.unread if name not in self.bypassed)
-            for issue in (*side.build.issues, *(ProvenanceIssue(name, _UNREAD, (), True) for name in unread)):
-                if not (pin := side.pins.get(issue.name)):
-                    yield issue.cause if list(self.required) != ["build"] else ""
-                elif pin.moved or pin.swapped or not issue.unused:
-                    text = f"{issue.cause} {issue.name} {'as --with gives it' if pin.swapped else pin.label}"
-                    telling = ", ".join(sorted(set(issue.files) & set(pin.changed))[:5])
-                    yield telling and f"{text}: {telling}" if issue.files else text
+            for name, cause, files in side.build.issues:
+                if not (pin := side.pins.get(name)):
+                    yield cause if list(self.required) != ["build"] else ""
+                else:
+                    text = f"{cause} {name} {pin.shown}"
+                    telling = sorted(set(files) & set(pin.changed))
+                    yield (f"{text}: {_few(telling)}" if telling else "") if files else text
+
+    def _unproved(self) -> Iterator[str]:
+        if self.blind:
+            yield f"gpuvendor cannot see which files were read, as {self.blind}; run it outside this sandbox"
+            return
+        if any(check.issues for side in self.sides for check in side.checks.values()):
+            return  # those say more
+        for name in (name for name in self.on_trial if name not in self.bypassed):
+            for side in self.sides:
+                (read, others, _), pin = use(side, name), side.pins[name]
+                instead = f"; another copy was read: {_few(others)}" if others else ""
+                if not read and (others or side is self.sides[-1]):
+                    yield f"{_UNREAD} {name} {pin.shown}, and no test did{instead}"
+                elif others:
+                    yield f"another copy was read in place of {name} {pin.shown}: {_few(others)}"
 
     def judged(self) -> Iterator[Judged]:
-        for issue in self.issues:
-            yield Judged("", "undecided", f"the pin was not what was built: {issue}")
+        doubts = [*self.issues, *self._unproved()]
+        for doubt in doubts:
+            yield Judged("", "undecided", doubt if self.blind else f"the pin was not what was built: {doubt}")
         for name in self.bypassed:
-            detail = f"{_UNREAD} {name} at either pin, so this target is no evidence; check its include paths"
-            yield Judged(name, "warning", detail)
-        if "build" in self.required and not self.issues:
+            others = use(self.sides[-1], name).others
+            remedy = f"it read another copy: {_few(others)}" if others else "check its include paths"
+            detail = f"{_UNREAD} {name} at either pin, and no test did, so this target is no evidence"
+            yield Judged(name, "warning", f"{detail}; {remedy}")
+        if "build" in self.required and not doubts:
             old, new = self.sides[0].build.result, self.sides[-1].build.result
             judged = cases.judge("", old, new) if len(self.sides) > 1 else cases.judge_alone("", new)
+            if judged.status == "known" and failures.difference(
+                [replace(old, output="")], [replace(new, output="")]
+            ):
+                judged = judged._replace(
+                    status="undecided",
+                    detail=f"it does not build at either pin: {new.detail}\nat the old: {old.detail}",
+                )
             yield judged._replace(log=new.log or old.log)
 
     @property

@@ -20,9 +20,9 @@ TABLE: tuple[tuple[str, str, Status, str], ...] = (
     ("flaky", "failed", "undecided", "flaky at the old pin, and always fails at the new: {new}"),
     (ANY, "flaky", "undecided", "flaky at the new pin only, which may be a race: {new}"),
     (ANY, "passed", "fixed", "was: {old}"),
-    ("failed", "failed", "known", "{new}"),
-    ("failed", "unsupported", "known", "unsupported: {new}"),
-    ("unsupported", "failed", "known", "unsupported at the old pin, and fails at the new: {new}"),
+    ("failed", "failed", "known", "{new}"),  # if it is the same failure, which `failures` tells
+    ("failed", "unsupported", "undecided", "failed at the old pin, and is refused at the new: {new}"),
+    ("unsupported", "failed", "undecided", "refused at the old pin, and fails at the new: {new}"),
     ("skipped", "failed", "undecided", "did not run at the old pin, and fails at the new: {new}"),
     ("skipped unsupported", "skipped unsupported", "skipped", "{outcome}: {new}"),
 )

@@ -26,7 +26,25 @@ def judge(plan: Plan, results: Mapping[str, Sequence[TrialResult]]) -> Report:
     ]
     findings += [_with_commands(plan, each) for cell in cells for each in cell.findings]
     report = replace(plan.report, findings=tuple(findings), cells=tuple(cell.report for cell in cells))
-    return decide.conclude(report, alone=plan.alone)
+    return decide.conclude(_with_reach(report, plan, results.values()), alone=plan.alone)
+
+
+def _with_reach(report: Report, plan: Plan, results: Iterable[Sequence[TrialResult]]) -> Report:
+    """With how many of upstream's changed files were read, and which of the project's uncommitted ones."""
+    sides = [side for trials in results for trial in trials for side in trial.targets.values()]
+    changes = []
+    for change in report.changes:
+        users = [(side, pin) for side in sides if (pin := side.pins.get(change.name)) and pin.moved]
+        read = {
+            name for side, pin in users for name in set(builds.use(side, change.name).read) & set(pin.changed)
+        }
+        changes.append(replace(change, files_read=tuple(sorted(read))))
+    read = {name for side in sides for part in side.traced for name in part.read}
+    read |= {
+        name[:at] for name in read if plan.uncommitted for at, letter in enumerate(name) if letter == "/"
+    }
+    origin = replace(report.project, read=tuple(name for name in plan.uncommitted if name in read))
+    return replace(report, changes=tuple(changes), project=origin)
 
 
 class _Cell:

@@ -34,7 +34,8 @@ BLOCKING: tuple[Status, ...] = ("regressed", "failed")
 OPEN: tuple[Status, ...] = ("undecided", "not-run")
 EVIDENCE: tuple[Status, ...] = ("passed", "fixed", "improved")
 
-Metric = Literal["time", "host", "plan", "workspace"]
+Metric = Literal["time", "host", "plan", "workspace", "items", "bytes", "rate"]
+THROUGHPUTS: tuple[Metric, ...] = ("items", "bytes", "rate")  # as seconds for one, so that more is worse
 
 
 class Measure(Struct, frozen=True):
@@ -98,6 +99,8 @@ class Change(Struct, frozen=True):
     licences: tuple[str, ...] = ()  # licence files that were added, changed or removed
     dropped_patches: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    files_changed: int | None = None  # between the two pins
+    files_read: tuple[str, ...] = ()  # those of them that a build or a check read
 
 
 class Usage(Struct, frozen=True):
@@ -148,6 +151,8 @@ class Origin(Struct, frozen=True):
     commit: str | None = None
     edits: str | None = None  # a digest of uncommitted edits to tracked files
     cells: tuple[str, ...] = ()  # every cell that a whole verdict needs
+    untracked: dict[str, str] = {}  # a digest of each file that is in the trials and not in git
+    read: tuple[str, ...] = ()  # the files that differ from the commit's, and that a build or a check read
 
 
 class Tried(Struct, frozen=True):
@@ -174,6 +179,14 @@ class Report(Struct, frozen=True, kw_only=True):
     project: Origin = Origin()
     tried: tuple[Tried, ...] = ()
     first_bad: State | None = None
+
+    @property
+    def headline(self) -> str:
+        """The verdict, and how little it means if no smoke test ran."""
+        ran = {finding.gate for finding in self.findings if finding.status in EVIDENCE}
+        if self.verdict != "safe" or "smoke" in ran or not ran:
+            return self.verdict
+        return f"safe ({' and '.join(sorted(ran))} only)"
 
     @property
     def regressions(self) -> list[Finding]:

@@ -10,13 +10,17 @@ from msgspec.structs import replace
 
 from gpuvendor.verdict import cases, statistics
 from gpuvendor.verdict.cases import Judged
-from gpuvendor.verdict.model import Measure, Metric, Status
+from gpuvendor.verdict.model import THROUGHPUTS, Measure, Metric, Status
 from gpuvendor.verdict.plan import Rules
 from gpuvendor.verdict.results import COMMAND, Result, Results, Run
 
 BATCH = 6  # pairs of processes between two looks at the data
 # Below these, a ratio says more about the clock and the allocator than about the pin.
-FLOORS: dict[Metric, float] = {"time": 1e-15, "host": 1e-15, "plan": 1e-3, "workspace": 4096}
+FLOORS: dict[Metric, float] = {"plan": 1e-3, "workspace": 4096}
+THOROUGH = 24  # pairs in which a slowdown of one process in six hides once in 80
+SLOW = 1.25  # a process that takes this many times its pin's median is in the slow tail
+SLOW_RATES = 0.02, 1 / 6  # of such processes: on a quiet machine, and added by a fault
+TAIL_ODDS = 20  # at which the sequential test accepts the first
 
 
 @dataclass
@@ -27,9 +31,10 @@ class _Series:
     new: list[float] = field(default_factory=list)
     suspected_at: int | None = None  # the pairs after this many are the confirmation
     status: Status = "undecided"
+    is_tail: bool = False  # most processes are within the gate, and a few are far slower
 
     def interval(self, count: int, start: int = 0) -> statistics.Interval:
-        floor = FLOORS[self.metric]
+        floor = FLOORS.get(self.metric, 1e-30)
         pairs = zip(self.old[start:], self.new[start:], strict=True)
         return statistics.interval([math.log(max(new, floor) / max(old, floor)) for old, new in pairs], count)
 
@@ -37,7 +42,12 @@ class _Series:
         if len(self.old) < BATCH:
             return
         whole = self.interval(count)
-        if whole.high <= self.limit * (1 + 1e-12):
+        self.is_tail = self._has_tail() and whole.low <= self.limit
+        if self.is_tail:
+            old, new = self.slow
+            chance = statistics.chance_of_excess(new, len(self.new), old, len(self.old))
+            self.status = "regressed" if chance < statistics.FALSE_ALARM / count / 10 else "undecided"
+        elif whole.high <= self.limit * (1 + 1e-12):
             self.status = "improved" if whole.high < 1 / self.limit else "passed"
         elif self.suspected_at is None:
             self.suspected_at = len(self.old) if whole.low > self.limit else None
@@ -46,8 +56,25 @@ class _Series:
             self.status = "regressed" if min(whole.low, fresh.low) > self.limit else "undecided"
 
     @property
+    def slow(self) -> tuple[int, int]:
+        """How many processes of each pin were far slower than their partner makes likely."""
+        ratios = [max(new, 1e-30) / max(old, 1e-30) for old, new in zip(self.old, self.new, strict=True)]
+        usual = plain.median(ratios)
+        return sum(each * SLOW < usual for each in ratios), sum(each > usual * SLOW for each in ratios)
+
+    def _has_tail(self) -> bool:
+        """Whether what a trimmed mean leaves out takes the mean past the gate, and may be no accident."""
+        if self.metric not in ("time", *THROUGHPUTS) or sum(self.new) <= self.limit * sum(self.old):
+            return False
+        (old, new), runs = self.slow, len(self.new)
+        usual = min(0.5, max(SLOW_RATES[0], old / runs))
+        faulty = usual + SLOW_RATES[1]
+        odds = new * math.log(usual / faulty) + (runs - new) * math.log((1 - usual) / (1 - faulty))
+        return new > old and odds < math.log(TAIL_ODDS)
+
+    @property
     def looks_slow(self) -> bool:
-        return self.interval(1).ratio > self.limit
+        return self.is_tail or self.interval(1).ratio > self.limit
 
     def judged(self, case: str, count: int, stopped: str) -> Judged:
         ratio, low, high = self.interval(count)
@@ -58,6 +85,18 @@ class _Series:
             "undecided": f"{noise} after {len(self.old)} pairs; {stopped}",
             "regressed": f"{self.metric} is {ratio - 1:+.1%}, confirmed in fresh processes",
         }
+        if self.is_tail:
+            ratio = sum(self.new) / sum(self.old)
+            measure = Measure(
+                self.metric, plain.fmean(self.old), plain.fmean(self.new), ratio, limit=self.limit
+            )
+            measure = replace(measure, pairs=len(self.old))
+            tail = f"{self.slow[1]} of {len(self.new)} processes were far slower at the new pin"
+            tail += f", and {self.slow[0]} at the old"
+            details = {
+                "undecided": f"{tail}; {stopped}",
+                "regressed": f"{tail}, so the mean is {ratio - 1:+.1%}",
+            }
         return Judged(case, self.status, details.get(self.status, ""), measure=measure)
 
 
@@ -75,7 +114,8 @@ class Samples:
             after = new[case].metrics if case in new else {}
             for metric in filter(after.__contains__, before.metrics):
                 series = self.series.setdefault((case, metric), _Series(metric, self.rules.limits[metric]))
-                if series.status == "undecided":
+                if series.status == "undecided" or (series.status != "regressed" and self.wanted is None):
+                    series.status = "undecided"
                     series.old.append(before.metrics[metric])
                     series.new.append(after[metric])
                     self.grown.add((case, metric))
@@ -109,6 +149,7 @@ def judge(sides: Sequence[Sequence[Run]], rules: Rules, is_unsafe: bool = False)
     samples = Samples(rules, is_unsafe)
     for _, batch in itertools.groupby(zip(*sides, strict=True), lambda pair: pair[0].batch):
         for old, new in batch:
+            samples.wanted = old.wanted
             samples.add(old.cases, new.cases)
         samples.look()
     stopped = "use a quieter machine, or raise gate.time_budget"

@@ -15,6 +15,7 @@ def matches(case: str, glob: str) -> bool:
 class Rules(Struct, frozen=True):
     limits: dict[Metric, float]  # the largest ratio of new to old
     seconds: float  # for which one gate may go on sampling
+    repeat_seconds: float = 0  # for which it may repeat what has shown no fault
     ignore: dict[str, str] = {}
     block: tuple[str, ...] = ()
 
@@ -39,4 +40,5 @@ class Plan(Struct, frozen=True):
     moved: dict[str, dict[str, tuple[str, ...]]] = {}  # by cell and target, the moved pins that it uses
     obstacles: tuple[Obstacle, ...] = ()
     command: tuple[str, ...] = ()  # what would run it again, without its options
+    uncommitted: tuple[str, ...] = ()  # the project's files that differ from its last commit
     alone: bool = False  # there is one trial, with nothing to compare it to

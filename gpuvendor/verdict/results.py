@@ -1,6 +1,6 @@
 """What a trial observed. It is plain data, and holds no status: `judge` gives those."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -10,15 +10,15 @@ Outcome = Literal["passed", "failed", "unsupported", "skipped", "flaky"]
 
 
 class Result(Struct, frozen=True):
-    """A crash and a hang are failures; the detail says which."""
+    """How one case went in one run."""
 
     outcome: Outcome
     detail: str = ""
     log: str = ""
     output: str = ""  # all that a failure printed
+    kind: str = ""  # of a failure: crash, hang, sanitizer, refusal, wrong value, or as its runner says
     metrics: dict[Metric, float] = {}  # of a perf case that passed
     # The rest is the built-in suite's.
-    kind: str = ""  # of a failure: crash, hang, refusal or wrong value
     engine: str = ""
     parameters: str = ""  # of the case, as `family/word-word/name=value,name=value`
     is_query: bool = False  # the library was only asked whether it supports the case
@@ -36,6 +36,8 @@ class Run(Struct, frozen=True):
     cases: Results
     wanted: tuple[str, ...] | None = None  # the cases that were asked for; None for all
     batch: int = 0  # the perf gate looks at its data only between batches
+    stopped: str = ""  # why it may have left cases unrun, if it may
+    exits: tuple[str, ...] = ()  # how each of its programs ended that ended badly
 
 
 class Kernel(Struct, frozen=True):
@@ -59,25 +61,38 @@ class Artifacts(Struct, frozen=True):
     unread: str = ""  # why the kernels could not be read, if they could not
 
 
-class ProvenanceIssue(Struct, frozen=True):
+class ProvenanceIssue(NamedTuple):
     """A sign that a dependency was not used as it was staged."""
 
     name: str  # empty if it is about what the checks would run, whichever the dependency
     cause: str
     files: tuple[str, ...] = ()  # if given, it counts only when the pins differ in one of these
-    unused: bool = False  # no trace of it was found, which counts only if it is the one on trial
 
 
-class BuildResult(Struct, frozen=True):
+class PinUse(NamedTuple):
+    read: tuple[str, ...] = ()  # the pin's files that were read or loaded, themselves or as copies
+    others: tuple[str, ...] = ()  # other versions of them that were, such as a toolkit's
+    altered: tuple[str, ...] = ()  # those that did not have the pin's content when they were read
+
+
+class Traced(Struct, frozen=True, kw_only=True):
+    """What a build or a check was seen to read."""
+
+    uses: dict[str, PinUse] = {}  # by dependency
+    read: tuple[str, ...] = ()  # of the scratch copy's files, from the top of the repository
+    blind: str = ""  # why it could not be seen, if it could not
+
+
+class BuildResult(Traced, frozen=True):
     result: Result
     artifacts: Artifacts = Artifacts()
     issues: tuple[ProvenanceIssue, ...] = ()
-    unread: tuple[str, ...] = ()  # the dependencies of which it is known to have read no file
 
 
-class CheckResult(Struct, frozen=True):
+class CheckResult(Traced, frozen=True):
     runs: tuple[Run, ...] = ()
     issues: tuple[str, ...] = ()  # what ran in place of the trial's own files
+    lacking: tuple[str, ...] = ()  # files of the working tree that it wanted, and the trial did not have
 
 
 class UsedPin(Struct, frozen=True):
@@ -86,12 +101,21 @@ class UsedPin(Struct, frozen=True):
     moved: bool = False
     changed: tuple[str, ...] = ()  # the files that differ in the other trial
 
+    @property
+    def shown(self) -> str:
+        return "as --with gives it" if self.swapped else self.label
+
 
 class TargetResult(Struct, frozen=True):
     build: BuildResult
     pins: dict[str, UsedPin] = {}
     checks: dict[str, CheckResult] = {}  # by gate
     built_in: tuple[str, ...] = ()  # the folders of another machine, if it was built there
+    edited: tuple[str, ...] = ()  # the last names of the project's files that differ in the other trial
+
+    @property
+    def traced(self) -> list[Traced]:
+        return [self.build, *self.checks.values()]
 
 
 class TrialResult(Struct, frozen=True):

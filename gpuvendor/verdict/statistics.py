@@ -43,3 +43,10 @@ def interval(log_ratios: Sequence[float], cases: int) -> Interval:
     error = math.sqrt(np.clip(ordered, kept[0], kept[-1]).var() * count / (len(kept) * (len(kept) - 1)))
     low, high = stdtrit(len(kept) - 1, [FALSE_ALARM / cases, 1 - FALSE_PASS]) * error + centre
     return Interval(*(math.exp(min(bound, 700.0)) for bound in (centre, low, high)))
+
+
+def chance_of_excess(events: int, runs: int, other_events: int, other_runs: int) -> float:
+    """The chance that one side has at least so many of the events, if both have the same rate."""
+    from scipy.special import bdtrc
+
+    return float(bdtrc(events - 1, events + other_events, runs / (runs + other_runs))) if events else 1.0

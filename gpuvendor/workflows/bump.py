@@ -8,12 +8,13 @@ from msgspec.structs import replace
 from gpuvendor import sources
 from gpuvendor.config import project as projects
 from gpuvendor.config.manifest import Pin
-from gpuvendor.config.project import Project
+from gpuvendor.config.project import SETTINGS_FILES, Project
 from gpuvendor.errors import BadInput, Failure
 from gpuvendor.report import merge, message
 from gpuvendor.sources.choice import Choice
 from gpuvendor.system import console
 from gpuvendor.trials import changes, checkout, trial
+from gpuvendor.trials.checkout import Checkout
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Question
 from gpuvendor.verdict import decide
@@ -75,6 +76,8 @@ def _attempt(
     project, question = compared.project, compared.question(wanted)
     if isinstance(question, Question) and not request.dry_run:
         _plan(project, question)  # to refuse now what would be refused after the trials
+        if request.commit:
+            _refuse_uncommitted_pins(project, question)
     report = comparison.answer(project, question, scope)
     report = replace(report, notes=(*notes, *report.notes))
     is_wanted = not request.dry_run and (report.verdict == "safe" or request.accept is not None)
@@ -83,9 +86,36 @@ def _attempt(
     now = projects.load(project.root)
     if now.dependencies != project.dependencies or now.settings != project.settings:
         raise BadInput("a manifest or gpuvendor.yaml was edited while the trials ran", "Run it again.")
+    tree, judged = Checkout(now), question.new.checkout
+    if tree.commit != judged.commit:
+        raise BadInput("another commit was checked out while the trials ran", "Run it again.")
+    edits = _edits(now, judged, report) if request.commit else []
+    for name in report.project.read:
+        if tree.digest(name) != judged.digest(name):
+            raise BadInput(f"{name} was edited while the trials ran", "Run it again.")
     report = replace(report, applied=True, accepted=None if report.verdict == "safe" else request.accept)
-    journal.apply(now, _plan(now, question), message.render(report) if request.commit else None)
+    journal.apply(now, _plan(now, question), message.render(report) if request.commit else None, edits)
     return report
+
+
+def _edits(project: Project, judged: Checkout, report: Report) -> list[str]:
+    """The uncommitted changes that the verdict rests on, which a commit that claims it must hold."""
+    settings = set(map(project.from_top, SETTINGS_FILES)) & {*judged.edited, *judged.untracked}
+    return sorted({*report.project.read, *settings})
+
+
+def _refuse_uncommitted_pins(project: Project, question: Question) -> None:
+    tree, moved = question.new.checkout, question.new.moved
+    users = (target for target in project.settings.targets.values() if moved.keys() & set(target.uses))
+    for held in map(
+        project.dependency, sorted({name for target in users for name in target.uses} - moved.keys())
+    ):
+        files = set(map(project.from_top, (held.file, *held.manifest.patches)))
+        if file := min(files & {*tree.edited, *tree.untracked}, default=""):
+            raise BadInput(
+                f"--commit: {file} is not committed, so the commit would not be what is judged",
+                f"Commit it first, or bump {held.name} together with this.",
+            )
 
 
 def _plan(project: Project, question: Question) -> list[moves.Move]:

@@ -16,15 +16,18 @@ class _Journal(msgspec.Struct):
     moves: tuple[Move, ...]
     message: str | None
     head: str | None
+    edits: tuple[str, ...] = ()  # the user's changes that belong in the commit
 
 
 def _head(project: Project) -> str | None:
     return project.repository.head() if project.repository else None
 
 
-def apply(project: Project, planned: Sequence[Move], message: str | None = None) -> None:
+def apply(
+    project: Project, planned: Sequence[Move], message: str | None = None, edits: Sequence[str] = ()
+) -> None:
     """Carry the moves out, stage those that change a pin, and with a message commit them."""
-    journal = _Journal(tuple(planned), message, _head(project))
+    journal = _Journal(tuple(planned), message, _head(project), tuple(edits))
     files.write(project.journal, json.dumps(msgspec.to_builtins(journal)).encode())
     try:
         _carry_out(project, journal)
@@ -82,7 +85,7 @@ def _carry_out(project: Project, journal: _Journal) -> None:
         staging.stage(project, moved)
         if journal.message and moved and _head(project) == journal.head:
             try:
-                staging.commit(project, moved, journal.message, journal.head)
+                staging.commit(project, moved, journal.message, journal.head, journal.edits)
             except staging.NotCommitted:
                 project.journal.unlink()
                 raise

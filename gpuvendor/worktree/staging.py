@@ -1,4 +1,4 @@
-"""Telling git of a move: .gitmodules, the index and a commit. The user's other changes stay out."""
+"""Telling git of a move: .gitmodules, the index and a commit. Changes that were not judged stay out."""
 
 import functools
 import os
@@ -128,10 +128,14 @@ def refuse_to_commit(project: Project) -> None:
         )
 
 
-def commit(project: Project, planned: Sequence[Move], message: str, parent: str | None) -> None:
+def commit(
+    project: Project, planned: Sequence[Move], message: str, parent: str | None, edits: Sequence[str]
+) -> None:
+    _Index(project, {}).take(edits)
     index = _Index(project, {"GIT_INDEX_FILE": str(cache.temporary() / "index")})
     index.git("read-tree", parent or "--empty")
     index.record(planned)
+    index.take(edits)
     for_hooks = {**index.env, "GIT_LITERAL_PATHSPECS": "0", workspace.COMMITTING: str(project.state_dir)}
     options = ("--quiet", "--cleanup=whitespace", "--file=-")
     result = git.attempt("commit", *options, cwd=project.top, env=for_hooks, feed=message, hooks=True)

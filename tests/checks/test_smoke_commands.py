@@ -77,12 +77,14 @@ def test_flaky_at_both_pins(compare):
 
 
 def test_flaky_at_the_new_pin_alone_may_be_a_race(compare):
-    assert compare(junit(a="pass", b="pass"), flaky(b="pass"), 3)["a"] == "undecided"
+    assert compare(junit(a="pass", b="pass"), flaky(b="pass"), 3, time_budget="1s")["a"] == "undecided"
 
 
 def test_a_crash_now_and_then_at_the_new_pin(compare):
     assert (
-        compare(junit(a="pass"), f"mkdir once && kill -SEGV $$; {junit(a='pass')}", 3)["(command)"]
+        compare(junit(a="pass"), f"mkdir once && kill -SEGV $$; {junit(a='pass')}", 3, time_budget="1s")[
+            "(command)"
+        ]
         == "undecided"
     )
 
@@ -109,7 +111,10 @@ def test_a_run_that_no_longer_crashes(compare):
 @pytest.mark.parametrize("later", [junit(a="fail", b="fail"), "kill -SEGV $$"])
 def test_a_failure_that_shows_only_in_a_rerun(compare, later):
     steady = junit(a="pass", b="fail")
-    assert "undecided" in compare(steady, f"if mkdir once; then {steady}; else {later}; fi", 3).values()
+    assert (
+        "undecided"
+        in compare(steady, f"if mkdir once; then {steady}; else {later}; fi", 3, time_budget="5s").values()
+    )
 
 
 def test_ctest_shows_the_assertion_that_googletest_failed(tmp_path):

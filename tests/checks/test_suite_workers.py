@@ -22,6 +22,7 @@ from gpuvendor.verdict import groups, perf, smoke
 from gpuvendor.verdict.model import Finding
 from gpuvendor.verdict.results import CheckResult
 
+RULES = rules(Gate(repeat_budget="0s"))
 STAND_IN = (Path(__file__).parents[1] / "kernels/kernel_stand_in.py").read_text()
 CASES = [name for name in registry.SMOKE if name.startswith("indexing/gather-fp32-i64-")][:2]
 TIMED = "indexing/gather-fp32-i64-uniform/r1000n512d64"
@@ -68,7 +69,7 @@ def gather(*tensors):
         {fault}
     _gather(*tensors)
 """
-    judged = list(smoke.judge(sampling.run_smoke(suite(CASES, "", planted), 2)))
+    judged = list(smoke.judge(sampling.run_smoke(suite(CASES, "", planted), 2, RULES)))
     assert [each.status for each in judged] == ["regressed", "passed"]
     assert detail in judged[0].detail
 
@@ -86,7 +87,7 @@ GATHERS = ["indexing/gather-fp32-[dprz]*"]  # the drawn ones that the stand-in c
 
 def test_a_fault_that_no_fixed_case_names_is_found_grouped_and_shrunk(suite, monkeypatch):
     monkeypatch.setattr(shrinking, "SECONDS", 600)
-    runs = sampling.run_smoke(suite(GATHERS, "", WIDE_ROWS_ARE_WRONG, seed=1), 2)
+    runs = sampling.run_smoke(suite(GATHERS, "", WIDE_ROWS_ARE_WRONG, seed=1), 2, RULES)
     findings = [Finding("", "", "smoke", *each[:3]) for each in smoke.judge(runs)]
     explained = list(groups.explain(findings, [CheckResult(tuple(side)) for side in runs]))
     regressed = [each for each in explained if each.status == "regressed"]
@@ -103,12 +104,12 @@ def test_a_sweep_goes_on_to_further_batches(suite, monkeypatch):
     monkeypatch.setattr("gpuvendor.checks.suite.time", SimpleNamespace(monotonic=lambda: next(clock)))
     [results] = suite(GATHERS, "", sweep=1.5).smoke([None])
     batches = (registry.drawn(["indexing"], 0, batch) for batch in (0, 1))
-    assert results.keys() == {name for batch in batches for name in batch if fnmatch(name, GATHERS[0])}
+    assert results.cases.keys() == {name for batch in batches for name in batch if fnmatch(name, GATHERS[0])}
 
 
 def test_any_case_runs_by_its_id_and_a_wrong_id_is_refused(suite):
     name = "indexing/gather-fp32/rows=11,count=13,width=17"
-    assert [each.outcome for each in suite([name], "").smoke([None])[0].values()] == ["passed"]
+    assert [each.outcome for each in suite([name], "").smoke([None])[0].cases.values()] == ["passed"]
     with pytest.raises(BadInput, match="there is no field `height`"):
         suite([name.replace("width", "height")], "").smoke([None])
 
@@ -116,33 +117,34 @@ def test_any_case_runs_by_its_id_and_a_wrong_id_is_refused(suite):
 def test_the_users_own_cases_join_both_gates(suite):
     name = "indexing/gather-fp32/rows=11,count=13,width=17"
     runner = suite(["*width=17"], "", workload={name: 3})
-    assert runner.smoke([None])[0][name].outcome == "passed"
+    assert runner.smoke([None])[0].cases[name].outcome == "passed"
     [[timed]] = runner.sample(None, 1)
-    assert timed[name].metrics["time"] == 1
+    assert timed.cases[name].metrics["time"] == 1
 
 
 def test_a_case_too_large_for_the_gpu_is_skipped(suite):
     [results] = suite(["indexing/gather-fp32/rows=1000,count=1000,width=1000,repeat=100000"], "").smoke(
         [None]
     )
-    assert [(each.outcome, each.detail) for each in results.values()] == [
+    assert [(each.outcome, each.detail) for each in results.cases.values()] == [
         ("skipped", "it needs a GPU with 1491 GiB")
     ]
 
 
 def test_cases_left_out_after_many_crashes_at_both_pins_are_not_agreement(suite, monkeypatch):
     monkeypatch.setitem(MOST_DEATHS, "crash", 1)
-    monkeypatch.setattr(smoke, "RERUNS", 0)
+    monkeypatch.setattr(smoke, "FEWEST", 1)
     crash = "def gather(*tensors): os.abort()"
     judged = {
-        each.case: each.status for each in smoke.judge(sampling.run_smoke(suite(CASES, crash, crash), 2))
+        each.case: each.status
+        for each in smoke.judge(sampling.run_smoke(suite(CASES, crash, crash), 2, RULES))
     }
     assert judged[REST] == "undecided"
 
 
 def test_kernels_that_no_longer_load(suite):
     [judged] = smoke.judge(
-        sampling.run_smoke(suite(CASES[:1], "", "raise ImportError('undefined symbol')"), 2)
+        sampling.run_smoke(suite(CASES[:1], "", "raise ImportError('undefined symbol')"), 2, RULES)
     )
     assert (judged.status, judged.detail) == ("regressed", "undefined symbol")
 
@@ -151,17 +153,17 @@ def test_every_metric_is_measured_on_both_sides(suite):
     slower = "def stop_timer(): return 1.1\n"
     slower += "def newest_plan(): return dict(engine='slow', seconds=0.5, workspace=1 << 20)\n"
     [(old, new)] = suite([TIMED], "", slower).sample(None, 1)
-    assert (old[TIMED].engine, new[TIMED].engine) == ("plain", "slow")
-    old, new = ({case: each.metrics for case, each in side.items()} for side in (old, new))
+    assert (old.cases[TIMED].engine, new.cases[TIMED].engine) == ("plain", "slow")
+    old, new = ({case: each.metrics for case, each in side.cases.items()} for side in (old, new))
     assert old[TIMED].pop("host") > 0 and new[TIMED].pop("host") > 0
     assert old == {TIMED: {"time": 1.0, "plan": 0.25, "workspace": 192}}
     assert new == {TIMED: {"time": 1.1, "plan": 0.5, "workspace": 1 << 20}}
 
 
 def test_a_perf_case_that_is_no_longer_supported(suite, monkeypatch):
-    monkeypatch.setattr(perf, "BATCH", 2)
-    runs = sampling.run_perf(suite([TIMED], "", "FAULT = 'unsupported'"), 2, rules(Gate()))
-    judged = perf.judge(runs, rules(Gate()))
+    monkeypatch.setattr(perf, "BATCH", 2, RULES)
+    runs = sampling.run_perf(suite([TIMED], "", "FAULT = 'unsupported'"), 2, RULES)
+    judged = perf.judge(runs, RULES)
     assert [(each.case, each.status) for each in judged] == [(TIMED, "regressed")]
 
 

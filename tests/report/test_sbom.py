@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from gpuvendor.cli.sbom import command
+from gpuvendor.cli import gpuvendor
 from gpuvendor.config import project as projects
 from gpuvendor.errors import BadInput
 from gpuvendor.report import licences, sbom
@@ -100,8 +100,8 @@ def test_a_missing_patch_is_named(root):
 
 def test_the_command(root, monkeypatch):
     monkeypatch.chdir(root)
-    printed = CliRunner().invoke(command, catch_exceptions=False)
+    printed = CliRunner().invoke(gpuvendor, ["sbom"], catch_exceptions=False)
     assert json.loads(printed.stdout) == json.loads(render(root))
     assert "wheel is listed without licences" in printed.stderr
-    CliRunner().invoke(command, ["-o", "bom.json"], catch_exceptions=False)
+    CliRunner().invoke(gpuvendor, ["sbom", "-o", "bom.json"], catch_exceptions=False)
     assert (root / "bom.json").read_text() == printed.stdout

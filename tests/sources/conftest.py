@@ -21,7 +21,14 @@ class InProcess(Project):
     def __init__(self, root, capfd):
         super().__init__(root)
         self.capfd = capfd
-        self.settings({"app": {"uses": ["lib"], "smoke": {"run": "true"}}})
+        self.settings(
+            {
+                "app": {
+                    "uses": ["lib"],
+                    "smoke": {"run": "find -L $GPUVENDOR_DEP_LIB -type f -exec cat {} + || :"},
+                }
+            }
+        )
 
     def run(self, *args, code=0, env=None):
         with pytest.MonkeyPatch.context() as patch:

@@ -21,7 +21,7 @@ def furnish(project, upstream):
     project.manifest("headers", {"git": headers.url}, headers.pin("v1"), "copy")
     project.with_library(
         upstream,
-        target={"uses": ["lib", "headers"]},
+        target={"uses": ["lib", "headers"], "smoke": {"run": "./app && cat third_party/headers/a.h"}},
         patches=["patches/taken.patch"],
         also_pinned_in=[{"file": "deps.cmake", "match": r"LIB (?P<version>\S+)\)"}],
     )

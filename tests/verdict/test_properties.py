@@ -55,7 +55,7 @@ def test_the_table_of_one_case():
     ]
     assert table == [
         ["passed", "regressed", "regressed", "undecided", "undecided", "undecided"],
-        ["fixed", "known", "known", "undecided", "flaky", "undecided"],
+        ["fixed", "known", "undecided", "undecided", "flaky", "undecided"],
     ]
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.stats import mstats
 
-from benchmarks.calibration import compare, simulated
+from benchmarks.calibration import compare, flaky, simulated
 from gpuvendor.config.settings import Gate
 from gpuvendor.verdict import perf, statistics
 from gpuvendor.verdict.results import Result
@@ -97,3 +97,14 @@ def test_a_case_that_sometimes_gives_no_time(gap):
 )
 def test_each_metric_has_its_gate(metric, old, ratio, status):
     assert statuses(itertools.repeat(ratio), metric=metric, old=old) == {status}
+
+
+def test_a_slow_tail_that_a_trimmed_mean_would_hide():
+    assert statuses(itertools.cycle([1.0] * 5 + [5.0])) == {"regressed"}
+    assert statuses([5.0] + [1.0] * 200) == {"passed"}
+
+
+def test_flaky_cases_are_told_from_one_that_now_fails_half_the_time():
+    for seed in range(10):
+        assert {status for _, status in flaky(seed, False)} <= {"passed", "flaky"}
+        assert dict(flaky(seed, True, others=seed % 2 * 10))["0"] in ("undecided", "regressed")

@@ -8,6 +8,7 @@ from gpuvendor.verdict.plan import Plan
 from gpuvendor.verdict.results import (
     BuildResult,
     CheckResult,
+    PinUse,
     Result,
     Run,
     TargetResult,
@@ -28,7 +29,13 @@ def trial(*runs):
     """One that built against lib, and whose smoke command gave these results in turn."""
     checks = {"smoke": CheckResult(tuple(map(Run, runs)))}
     return TrialResult(
-        {"app": TargetResult(BuildResult(Result("passed")), {"lib": UsedPin("1", moved=True)}, checks)}
+        {
+            "app": TargetResult(
+                BuildResult(Result("passed"), uses={"lib": PinUse(("lib.h",))}),
+                {"lib": UsedPin("1", moved=True)},
+                checks,
+            )
+        }
     )
 
 

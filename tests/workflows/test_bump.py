@@ -108,7 +108,7 @@ def pair(project, tmp_path):
         upstream.release("v2", {"abi": "2"})
         project.manifest(name, {"git": upstream.url}, upstream.pin("v1"), "copy")
     project.settings(
-        {"app": {"uses": list("abc"), "smoke": {"run": "cmp third_party/a/abi third_party/b/abi"}}}
+        {"app": {"uses": list("abc"), "smoke": {"run": "cat third_party/c/abi && cmp third_party/[ab]/abi"}}}
     )
     project.run("sync")
     project.commit()

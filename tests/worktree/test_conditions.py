@@ -65,7 +65,7 @@ def test_a_shallow_detached_checkout(app, tmp_path):
 
 def test_a_folder_that_is_no_repository(tmp_path, upstream):
     project = Project(tmp_path / "plain", init=False)
-    project.settings({"app": {"uses": ["lib"], "smoke": {"run": "true"}}})
+    project.settings({"app": {"uses": ["lib"], "smoke": {"run": "cat third_party/lib/lib.h"}}})
     project.manifest("lib", {"git": upstream.url}, upstream.pin("v1.0"))
     assert "git init" in project.run("sync", code=2).err
     project.manifest("lib", {"git": upstream.url}, upstream.pin("v1.0"), "copy")

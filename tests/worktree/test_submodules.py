@@ -53,7 +53,7 @@ def test_a_whole_clone_stays_whole_and_keeps_its_branches(app):
 
 def test_a_submodule_that_was_never_committed_is_committed_whole(project, upstream):
     project.write({"main.c": MAIN})
-    project.settings({"app": {"uses": ["lib"], "smoke": {"run": "true"}}})
+    project.settings({"app": {"uses": ["lib"], "smoke": {"run": "cat third_party/lib/lib.h"}}})
     project.commit()
     for name in ("lib", "other"):
         project.manifest(name, {"git": upstream.url}, upstream.pin("v1.0"))

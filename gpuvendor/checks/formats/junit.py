@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, ParseError
 
@@ -17,9 +18,18 @@ _FAULTS = ("failure", "error")
 # CTest counts these as failures, but writes them as skips.
 _COULD_NOT_START = ("Unable to find executable", "Required Files Missing", "Fixture dependency failed")
 
+# Runners copy a test's output into the file as it is, with colour codes and bytes that XML forbids.
+_ILLEGAL = re.compile(
+    r"(?:\x1b|&#(?:x0*1[bB]|0*27);)\[[\d;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#(?:x0*1?[0-9a-fA-F]|0*[12]?\d|0*3[01]);"
+)
+_CRASH = re.compile(r"SEGFAULT|SIG[A-Z]+|(?i:subprocess (aborted|killed)|illegal|bus error|crashed)")
+
 
 def read(data: bytes) -> list[tuple[str, Result]]:
-    root = _parse(data)
+    try:
+        root = _parse(data)
+    except Unreadable:
+        root = _parse(_ILLEGAL.sub(" ", data.decode(errors="replace")).encode())
     if root.tag not in _SUITES:
         raise Unreadable(f"the result file is not JUnit XML: its root is <{console.one_line(root.tag, 60)}>")
     return list(_suite(root))
@@ -79,9 +89,16 @@ def _result(case: Element) -> Result:
     faults = [child for child in case if child.tag in _FAULTS]
     if faults or status in ("fail", "failed", "failure", "error"):
         message = _message(faults[0]) if faults else ""
+        said = [f"{each.get('message') or ''}\n{each.text or ''}" for each in faults]
+        kind = " ".join(filter(None, (faults[0].tag, faults[0].get("type")))) if faults else "failure"
         if status == "fail":  # CTest, whose message is only the kind of ending
-            message = ": ".join(filter(None, (message, _gist(case.findtext("system-out") or ""))))
-        return Result("failed", message or "failed")
+            said.append(case.findtext("system-out") or "")
+            kind = "hang" if message == "Timeout" else "crash" if _CRASH.search(message) else kind
+            message = ": ".join(filter(None, (message, _gist(said[-1]))))
+        output = console.plain("\n".join(said))
+        return Result(
+            "failed", message or "failed", "", output, "sanitizer" if "Sanitizer: " in output else kind
+        )
     if (skip := case.find("skipped")) is not None:
         return Result("failed" if _message(skip) in _COULD_NOT_START else "skipped", _message(skip))
     if status in ("notrun", "disabled", "skipped") or case.get("result") in ("skipped", "suppressed"):

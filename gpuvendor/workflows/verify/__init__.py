@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from gpuvendor.config import revision
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.system import git
-from gpuvendor.trials import checkout, scope
+from gpuvendor.trials import checkout, reach, scope
 from gpuvendor.trials.trial import Question
 from gpuvendor.verdict import decide
 from gpuvendor.verdict.model import Report
 from gpuvendor.verdict.plan import Obstacle
 from gpuvendor.workflows import comparison
-from gpuvendor.workflows.verify import base, difference, sides, stated
+from gpuvendor.workflows.verify import base, difference, loosened, sides, stated
 from gpuvendor.workflows.verify.difference import Difference
 from gpuvendor.workflows.verify.stated import Stated
 from gpuvendor.worktree import materials, patches, survey
@@ -32,6 +32,7 @@ def cells(project: Project, label: str) -> list[str]:
     first = list(settings.cells)[:1]
     if isinstance(asked, Report):
         return [] if asked.verdict == "up-to-date" else first
+    settings, _ = reach.widened(settings, asked.new)
     return [name for name in settings.cells if scope.covered(settings, name, asked.new)] or first
 
 
@@ -153,6 +154,7 @@ class _Review:
             plan = sides.plan(project, self.differences, base.cell_pins(self.settings, project, self.names))
         except patches.Conflict as conflict:
             return self._conflict(conflict)
+        self.notes += [f"this change {text}" for text in loosened.between(self.settings, project.settings)]
         self.notes += plan.notes
         for name in plan.unjudged:
             self._cannot_judge(

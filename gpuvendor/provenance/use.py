@@ -1,0 +1,172 @@
+"""Which of a pin's files a trial read, and which other copies of them."""
+
+import functools
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from gpuvendor.environments.run import PinFiles, RunEnvironment
+from gpuvendor.system import trees
+from gpuvendor.system.tracing import File, Process
+from gpuvendor.verdict.results import PinUse
+
+# These carry files about, or only look at them. What counts is who reads their copies.
+_CARRIERS = re.compile(
+    r"cp|mv|install|rsync|(bsd)?tar|g?zip|git(-.*)?|ninja|cmake|(sha\d+|md5)sum|ranlib|ldd"
+)
+_NOT_CODE = re.compile(
+    r"(?i)(^|/)((licen[cs]e|copying|notice|readme|changelog)[^/]*|cmakelists\.txt|(gnu)?makefile|\.[^/]+)$"
+    r"|\.(cmake|mk|md|rst)$|\.dist-info/"
+)
+_HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tcc)$|(^|/)include/(.*/)?[^./]+$")
+_ASIDE = re.compile(
+    r"(^|/)(third_?party|3rdparty|extern(al)?|_?vendor|deps|tests?|examples?|samples?|docs?)/"
+)
+# CCCL ships these too, but cuda_fp16.h reads the toolkit's in every source that has no use for CCCL.
+_TOOLKITS_OWN = re.compile(r"/include/nv/(target|detail/\w+)$")
+_ROOTS = ("", "include", "inc", "src", "source", "python", "lib")
+_COMMENT = re.compile(r"(?s)/\*.*?\*/|//[^\n]*")
+_KEYWORDS = frozenset(re.findall(r"\w+", "pragma once define ifndef ifdef endif include if else import from"))
+_LINKER = re.compile(r"(^|-)(ld(\.\w+)?|lld|mold|nvlink)$")
+LIBRARY = re.compile(r"(lib[^/.]+)\.(so(\.\d+)*|a)")
+
+
+class Reader(NamedTuple):
+    """A program, and the files that it read."""
+
+    name: str
+    read: Sequence[File]
+
+
+def readers(processes: Iterable[Process]) -> list[Reader]:
+    return [Reader(each.name, each.read) for each in processes if each.read]
+
+
+def in_copy(seen: Sequence[Reader], side: RunEnvironment) -> tuple[str, ...]:
+    """The files of the scratch copy that were read, by any program but git."""
+    top = os.path.realpath(side.copy) + "/"
+    paths = {file.path for reader in seen if reader.name != "git" for file in reader.read}
+    return tuple(sorted(path.removeprefix(top) for path in paths if path.startswith(top)))
+
+
+def edited(pins: Sequence[PinFiles]) -> Iterator[tuple[str, str]]:
+    """Each dependency whose files are no longer the pin's, and the start of a sentence that says so."""
+    for each in pins:
+        if names := trees.differences(trees.scan(Path(each.root), each.files), each.files):
+            yield each.name, f"the trial changed {names[0]} of"
+
+
+def of(
+    seen: Sequence[Reader], side: RunEnvironment, other: Sequence[PinFiles], *, is_build: bool
+) -> dict[str, PinUse]:
+    """By dependency. `other` has the same dependencies as the other trial has them."""
+    rivals = {each.name: each.files for each in other}
+    return {pin.name: _Pin(pin, rivals.get(pin.name, {}), side, is_build).use(seen) for pin in side.pins}
+
+
+class _Pin:
+    def __init__(self, pin: PinFiles, rival: trees.Index, side: RunEnvironment, is_build: bool) -> None:
+        self.pin, self.side, self.is_build = pin, side, is_build
+        self.root, self.folder = (os.path.realpath(each) + "/" for each in (pin.root, side.folder))
+        self.namesakes: dict[str, list[str]] = {}
+        for name in pin.files:
+            self.namesakes.setdefault(name.rpartition("/")[2], []).append(name)
+        self.is_all_scripts = all(map(_NOT_CODE.search, pin.files))
+        self.superseded = {
+            (name.rpartition("/")[2], file.sha256)
+            for name, file in rival.items()
+            if pin.files.get(name) != file and not _NOT_CODE.search(name)
+        }
+        self.own = functools.cache(self._own)
+        self.stands_for = functools.cache(self._stands_for)
+
+    def use(self, seen: Sequence[Reader]) -> PinUse:
+        read: set[str] = set()
+        others: set[str] = set()
+        altered: set[str] = set()
+        for reader in seen:
+            if _CARRIERS.fullmatch(reader.name) and not (self.is_all_scripts and reader.name == "cmake"):
+                continue
+            own = {name for file in reader.read for name in self.own(file)}
+            read |= {name for name in own if self.is_all_scripts or not _NOT_CODE.search(name)}
+            for file in reader.read:
+                if file.path.startswith(self.root):
+                    pinned = self.pin.files.get(name := file.path.removeprefix(self.root))
+                    altered |= {name} if pinned and file.sha256 not in ("", pinned.sha256) else set()
+                # A wrapper may have the name of the header that it includes.
+                elif (name := self.stands_for(file)) and name not in own:
+                    is_tools = self.is_build and LIBRARY.fullmatch(Path(name).name)
+                    others |= set() if is_tools and not _LINKER.search(reader.name) else {file.path}
+        return PinUse(tuple(sorted(read)), tuple(sorted(others)), tuple(sorted(altered)))
+
+    def _same(self, file: File) -> list[str]:
+        if not (names := self.namesakes.get(file.path.rpartition("/")[2], [])):
+            return []
+        sha256 = file.sha256 or content(file.path)
+        return [name for name in names if self.pin.files[name].sha256 == sha256]
+
+    def _own(self, file: File) -> list[str]:
+        """The pin's files that this is, or is a copy of. One that was there before does not count."""
+        if file.path.startswith(self.root):
+            return [name] if (name := file.path.removeprefix(self.root)) in self.pin.files else []
+        names = self._same(file)
+        if names and Path(file.path).exists():
+            is_staged = self.side.namesakes.get(file.path.removeprefix(self.folder)) == file.sha256
+            is_made = file.path.startswith(self.folder) and not is_staged
+            return names if is_made and Path(file.path).stat().st_size else []
+        return names
+
+    def _stands_for(self, file: File) -> str:
+        """The pin's file of which this is another version, if any."""
+        path = PurePosixPath(file.path)
+        if self.side.original and path.is_relative_to(self.side.original):
+            staged = os.path.realpath(self.side.copy / path.relative_to(self.side.original))
+            if staged.startswith(self.root):
+                return staged.removeprefix(self.root)
+        if self._same(file) or _TOOLKITS_OWN.search(file.path):
+            return ""
+        if (path.name, file.sha256) in self.superseded and _words(file.path) != frozenset():
+            return next(iter(self.namesakes.get(path.name, ())), path.name)
+        names = (name for name in self.namesakes.get(path.name, ()) if not _ASIDE.search(name))
+        return next((name for name in names if self._is_version(path, name)), "")
+
+    def _is_version(self, path: PurePosixPath, name: str) -> bool:
+        """Whether a namesake is included or imported by the same name, and is much alike."""
+        folder = name.rpartition("/")[0]
+        if LIBRARY.fullmatch(path.name):
+            return "stubs" not in path.parts
+        if name.endswith(".py"):
+            module = re.sub(r"^(src|python|lib)/", "", name)
+            home = str(path).removesuffix(f"/{module}")
+            is_top = home != str(path) and not Path(home, "__init__.py").exists()
+            if not is_top or module in ("setup.py", "conftest.py", "__init__.py"):
+                return False
+            if home.endswith("-packages"):
+                return _words(str(path)) != frozenset()
+        elif not _HEADER.search(name):
+            return False
+        elif folder not in _ROOTS and (Path(folder).name != path.parent.name or path.parent.name in _ROOTS):
+            return Path(folder).name == "include" and _are_alike(str(path), self.root + name, 0.6)
+        return _are_alike(str(path), self.root + name, 0.3)
+
+
+def content(path: str) -> str:
+    real = Path(os.path.realpath(path))
+    file = trees.scan(real.parent, [real.name]).get(real.name)
+    return file.sha256 if file else ""
+
+
+def _words(path: str) -> frozenset[str] | None:
+    try:
+        code = _COMMENT.sub("", Path(path).read_text(errors="replace"))
+    except OSError:
+        return None
+    return frozenset(re.findall(r"\w+" if len(code) < 16 else r"[A-Za-z_]\w*", code)) - _KEYWORDS
+
+
+def _are_alike(one: str, other: str, share: float) -> bool:
+    """By the names that they use. One that is gone cannot be shown to be a stranger."""
+    first, second = _words(one), _words(other)
+    return first is None or second is None or len(first & second) > share * len(first | second)

@@ -1,0 +1,85 @@
+"""Seeing what a command really opens and runs. `supervisor` does the watching, in a process of its own."""
+
+import marshal
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuvendor.system import cache, process
+
+# Imported and not run as a script, so that its bytecode is kept.
+_START = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import supervisor; supervisor.main()"
+
+
+class File(NamedTuple):
+    path: str  # with no link in it
+    sha256: str = ""  # when it was opened, if it has one of the names that were asked for and is not huge
+
+
+class Process(NamedTuple):
+    parent: "Process | None"
+    program: str
+    argv: list[str]
+    folder: str
+    code: int | None  # None if a signal ended it
+    is_new: bool  # False for a fork that ran no program of its own
+    read: list[File]
+    written: set[str]
+
+    @property
+    def name(self) -> str:
+        return self.program.rpartition("/")[2]
+
+
+class Trace(NamedTuple):
+    processes: list[Process]  # in the order in which they began
+    missing: set[str]  # what was looked for and not found
+    is_connected: bool  # to some address on a network
+    blind: str  # why not all could be seen, if so
+
+
+def folder(names: Iterable[str]) -> Path:
+    """A new place for traces, in which files with these last names get a digest."""
+    made = cache.temporary()
+    (made / "names").write_bytes(b"\0".join({os.fsencode(name.rpartition("/")[2]) for name in names}))
+    return made
+
+
+def watched(argv: process.Argv, traces: Path, *, probes: bool = False) -> process.Argv:
+    """The same command, traced. With `probes`, a test for a file counts as looking for it."""
+    return [sys.executable, "-IS", "-c", _START, traces, "probes" * probes, *argv]
+
+
+def _loaded(path: Path) -> Trace:
+    rows, opened, missing, is_connected, blind = marshal.loads(path.read_bytes())
+    files = [File(os.fsdecode(name), sha256) for name, sha256 in opened]
+    processes: list[Process] = []
+    for row in rows:
+        program, argv, cwd = (os.fsdecode(row[key]) for key in ("program", "argv", "folder"))
+        read = [files[number] for number in row["read"]] + [File(program)] * row["is_new"]
+        written = {os.path.normpath(os.fsdecode(name)) for name in row["written"]}
+        parent = processes[row["parent"]] if row["parent"] >= 0 else None
+        words = argv.removesuffix("\0").split("\0")
+        processes.append(Process(parent, program, words, cwd, row["code"], row["is_new"], read, written))
+    return Trace(processes, {os.path.normpath(os.fsdecode(name)) for name in missing}, is_connected, blind)
+
+
+def _paths(traces: Path) -> Iterator[Path]:
+    return traces.glob("*.trace")
+
+
+def latest(traces: Path) -> Trace:
+    return _loaded(path) if (path := max(_paths(traces), default=None)) else Trace([], set(), False, "")
+
+
+def whole(traces: Path) -> Trace:
+    """Those of all the commands, as one."""
+    every = list(map(_loaded, sorted(_paths(traces))))
+    return Trace(
+        [each for trace in every for each in trace.processes],
+        {name for trace in every for name in trace.missing},
+        any(trace.is_connected for trace in every),
+        next((trace.blind for trace in every if trace.blind), ""),
+    )

@@ -1,0 +1,54 @@
+"""What a change to gpuvendor.yaml asks less of. A pull request is judged by its own settings."""
+
+from collections.abc import Iterator
+
+from gpuvendor.config import values
+from gpuvendor.config.settings import GATES, Cell, Gate, Settings, Target
+
+
+def between(old: Settings, new: Settings) -> Iterator[str]:
+    for name, target in old.targets.items():
+        if name not in new.targets:
+            yield f"drops the target {name}"
+            continue
+        yield from (f"{text} of the target {name}" for text in _target(target, new.targets[name]))
+        for cell in (cell for cell in old.cells if cell in new.cells):
+            if name in old.targets_in(cell) and name not in new.targets_in(cell):
+                yield f"takes the target {name} out of the cell {cell}"
+    for name, before in old.cells.items():
+        if name not in new.cells:
+            yield f"drops the cell {name}"
+        else:
+            yield from (f"{text} in the cell {name}" for text in _cell(before, new.cells[name]))
+    yield from _gate(old.gate, new.gate)
+
+
+def _target(old: Target, new: Target) -> Iterator[str]:
+    for gate in old.gates:
+        if gate not in new.gates:
+            yield f"drops the {gate} gate"
+        elif getattr(old, gate) != getattr(new, gate):
+            yield f"changes the {gate} gate"
+    yield from (f"drops {name} from the `uses`" for name in old.uses if name not in new.uses)
+    yield from (f"drops {name} from the `suite`" for name in old.suite if name not in new.suite)
+
+
+def _cell(old: Cell, new: Cell) -> Iterator[str]:
+    if GATES.index(new.require or GATES[-1]) < GATES.index(old.require or GATES[-1]):
+        yield f"runs no gate after {new.require}"
+    if new.optional and not old.optional:
+        yield "sets `optional`"
+    if new.backend != old.backend:
+        yield f"goes from {old.backend} to {new.backend}"
+    yield from (f"drops {each}" for each in (*old.arch, *old.flags) if each not in (*new.arch, *new.flags))
+    yield from (f"holds {name} at {ref}" for name, ref in new.pins.items() if name not in old.pins)
+
+
+def _gate(old: Gate, new: Gate) -> Iterator[str]:
+    for key in ("slowdown", "host_slowdown", "memory"):
+        if values.fraction(after := getattr(new, key)) > values.fraction(before := getattr(old, key)):
+            yield f"raises gate.{key} from {before} to {after}"
+    if values.seconds(new.repeat_budget) < values.seconds(old.repeat_budget):
+        yield f"lowers gate.repeat_budget from {old.repeat_budget} to {new.repeat_budget}"
+    yield from (f"adds {glob} to gate.ignore" for glob in new.ignore if glob not in old.ignore)
+    yield from (f"drops {each} from gate.block" for each in old.block if each not in new.block)

@@ -1,0 +1,58 @@
+"""A verdict blames only upstream, and says how far it reaches."""
+
+import http.server
+import sys
+
+import pytest
+
+from tests.support import APP, serving
+
+CC = APP["build"]["run"]
+
+
+@pytest.mark.parametrize(("failures", "quiet", "code"), [(1, False, 0), (1, True, 0), (9, False, 4)])
+def test_a_server_that_fails_while_the_build_downloads(project, upstream, tmp_path, failures, quiet, code):
+    answers = iter([200, *[503] * failures])
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(next(answers, 200))
+            self.end_headers()
+
+    with serving(tmp_path, Handler) as url:
+        fetch = f"{sys.executable} -c 'import urllib.request as r; r.urlopen(\"{url}\")'" + " 2> log" * quiet
+        project.with_library(upstream, target={"build": {"run": f"{fetch} && {CC}"}})
+        project.run("bump", "lib", "--to", "v1.1", code=code, env={"no_proxy": "127.0.0.1"})
+
+
+def test_verify_says_what_a_pull_request_asks_less_of(pull):
+    cells = {"a": {"backend": "host", "flags": ["-Wall"]}, "b": {"backend": "host"}}
+    pull.base().settings({"app": APP, "more": APP}, matrix=cells, gate={"block": ["licence"]})
+    pull.propose()
+    gate = {"slowdown": "50%", "ignore": {"x*": "slow"}}
+    pull.settings(
+        {"app": APP | {"smoke": None}}, matrix={"a": {"backend": "host", "require": "build"}}, gate=gate
+    )
+    pull.propose()
+    assert [note.removeprefix("this change ") for note in pull.verify(0).json["notes"]] == [
+        "drops the smoke gate of the target app",
+        "drops the target more",
+        "runs no gate after build in the cell a",
+        "drops -Wall in the cell a",
+        "drops the cell b",
+        "raises gate.slowdown from 3% to 50%",
+        "adds x* to gate.ignore",
+        "drops licence from gate.block",
+    ]
+
+
+@pytest.mark.parametrize(("file", "code"), [("local.h", 2), ("notes.txt", 0)])
+def test_reports_from_trees_that_differ_in_an_untracked_file(app, tmp_path, file, code):
+    build = {"run": f"{CC} $(test ! -e local.h || echo -include local.h)"}
+    app.settings({"app": APP | {"build": build}}, matrix={name: {"backend": "host"} for name in "ab"})
+    app.commit()
+    for cell in "ab":
+        app.run("compare", "lib", "v1.0", "v1.1", "--cell", cell, "--report", tmp_path / f"{cell}.json")
+        app.write({file: "\n"})
+    run = app.run("report", tmp_path / "a.json", tmp_path / "b.json", code=code)
+    assert file in run.out + run.err
