@@ -80,12 +80,13 @@ def timed(project: Path, *args: str) -> tuple[str, str]:
         ["timeout", str(LIMIT_SECONDS), sys.executable, "-m", "gpuvendor", *args],
         time.monotonic(),
     )
+    spent = sum(os.times()[2:4])
     done = subprocess.run(argv, cwd=project, env=env, stdout=subprocess.PIPE, text=True)
     print(done.stdout, file=sys.stderr)
     first = (
         "stopped" if done.returncode == 124 else done.stdout.partition("\n")[0] or f"exit {done.returncode}"
     )
-    return f"{time.monotonic() - started:.0f} s", first
+    return f"{time.monotonic() - started:.0f} s ({sum(os.times()[2:4]) - spent:.0f} s of CPU)", first
 
 
 def main(kept: Path, names: list[str]) -> None:
