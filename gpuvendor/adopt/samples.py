@@ -129,7 +129,8 @@ class Sampler:
 
         def gain(name: str) -> tuple[int, int, int]:
             new = reach[name] - covered if sample.candidates else set()
-            return sum(file.startswith(start) for file in new), len(new), -len(reach[name])
+            pinned = sum(file.startswith(start) for file in new)
+            return pinned, 0 if pinned else len(new), -len(reach[name])
 
         while reach and len(sample.candidates) < TRIED:
             sample.candidates.append(best := max(reach, key=gain))
