@@ -75,7 +75,7 @@ def repository(kept: Path, name: str, work: Path) -> Path:
 
 def timed(project: Path, *args: str) -> tuple[str, str]:
     """The time that a command took, and the first line of its answer."""
-    env = os.environ | {"GPUVENDOR_CACHE_DIR": str(project.with_name("cache"))}
+    env = os.environ | {name: str(project.with_name(name)) for name in ("GPUVENDOR_CACHE_DIR", "CCACHE_DIR")}
     argv, started = (
         ["timeout", str(LIMIT_SECONDS), sys.executable, "-m", "gpuvendor", *args],
         time.monotonic(),

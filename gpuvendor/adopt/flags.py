@@ -81,6 +81,10 @@ class ProjectFlags:
         )
         codes = [re.sub(r"#.*", "", text.content) for text in texts]
         standards = [f"-std=c++{min(years)}" for years in map(_STANDARD.findall, codes) if years]
+        if any(source.endswith(".cu") for source in sources):  # CMake often keeps nvcc's options in a module
+            codes += [
+                re.sub(r"#.*", "", text.content) for text in self.texts.matching(r"[^/]*\.cmake", _FOR_NVCC)
+            ]
         return [*standards[:1], *dict.fromkeys(re.findall(rf"{_FOR_NVCC}|-U__CUDA_NO_\w+", "\n".join(codes)))]
 
 
