@@ -28,9 +28,11 @@ from gpuvendor.trials.trial import Pins, Trial
 
 # For all the tries together. A bump compiles what they kept twice, so both commands fit in ten minutes.
 SECONDS = 180.0
-FIRST_SECONDS = 600.0  # for the cheapest source: without it, a bump would need the full build
+FIRST_SECONDS = 600.0  # for the cheapest source, and for the one that reaches most of the pin
 KEPT = 8
 TRIED = 24
+_TOO_SLOW = "still compiling when init's time was up"
+_SYNTAX_ONLY = "--fdevice-syntax-only"
 _WEIGHED = 200  # sources whose headers are followed, to choose among them
 _FROM_PYTHON = re.compile(r"Python\.h|(torch|ATen|c10|pybind11|nanobind|numpy|tvm/ffi|xla/ffi)/.*")
 
@@ -187,28 +189,39 @@ class Sampler:
         commands = _commands(work, compile.project_text(groups, toolchain), toolchain)
         deadline = time.monotonic() + SECONDS
 
-        def attempt(turn: tuple[int, str]) -> None:
-            sample, source = samples[turn[0]], turn[1]
-            left = deadline - time.monotonic()
-            left = max(left, FIRST_SECONDS) if source == sample.candidates[0] and left > 0 else left
+        def attempt(number: int, source: str, seconds: float, *more: str) -> None:
+            step.detail, listing = source, cache.temporary() / "read"
+            argv = [*commands[number, str(root / source)], *more, "-MD", "-MF", str(listing)]
+            env = toolchain.env | {"LANGUAGE": "en"}
+            run = process.execute(argv, cwd=work / "build", env=env, timeout=seconds)
+            self._record(samples[number], source, run, listing)
+
+        def take_turn(turn: tuple[int, str]) -> None:
+            sample, left = samples[turn[0]], deadline - time.monotonic()
             if len(sample.sources) < KEPT and left > 0:
-                step.detail, listing = source, cache.temporary() / "read"
-                argv = [*commands[turn[0], str(root / source)], "-MD", "-MF", str(listing)]
-                run = process.execute(
-                    argv, cwd=work / "build", env=toolchain.env | {"LANGUAGE": "en"}, timeout=left
-                )
-                self._record(sample, source, run, listing)
+                attempt(*turn, FIRST_SECONDS if turn[1] == sample.candidates[0] else left)
+
+        def insist(number: int) -> None:
+            """Alone, the cheapest source may use so little of the pin that any bump looks safe."""
+            sample = samples[number]
+            for widest in set(sample.candidates[1:2]) - set(sample.sources) if sample.sources else ():
+                if sample.left_out.get(widest, _TOO_SLOW) == _TOO_SLOW:
+                    sample.left_out.pop(widest, None)
+                    quicker = [_SYNTAX_ONLY] * _can_skip_code(widest, toolchain)
+                    attempt(number, widest, FIRST_SECONDS, *quicker)
+                    sample.flags += quicker * (widest in sample.sources)
 
         turns = itertools.zip_longest(
             *([(n, name) for name in each.candidates] for n, each in enumerate(samples))
         )
-        process.in_parallel(attempt, filter(None, itertools.chain(*turns)), building.jobs(Scope()))
+        process.in_parallel(take_turn, filter(None, itertools.chain(*turns)), building.jobs(Scope()))
+        process.in_parallel(insist, range(len(samples)), building.jobs(Scope()))
         for each in samples:
             self._trim(each)
 
     def _record(self, sample: Sample, source: str, run: process.Finished, listing: Path) -> None:
         if run.timed_out:
-            sample.left_out[source] = "still compiling when init's time was up"
+            sample.left_out[source] = _TOO_SLOW
         elif run.code:
             error = diagnostics.first_error(run.out) or run.ending
             sample.left_out[source] = re.sub(r"^\S+:\d+(:\d+)?: |^\S+\(\d+\): ", "", error.partition("\n")[0])
@@ -237,6 +250,12 @@ class Sampler:
             if not folder.startswith("$")
             and any(file.startswith(f"{folder}/".lstrip("/")) for file in sample.read)
         ]
+
+
+def _can_skip_code(source: str, toolchain: toolchains.Toolchain) -> bool:
+    """Whether nvcc can instantiate this source's kernels without making code of them."""
+    nvcc = toolchain.env.get("CUDACXX") if source.endswith(".cu") else None
+    return nvcc is not None and _SYNTAX_ONLY in process.capture([nvcc, "--help"], timeout=60).out
 
 
 def _commands(work: Path, text: str, toolchain: toolchains.Toolchain) -> dict[tuple[int, str], list[str]]:

@@ -58,7 +58,9 @@ def _flags(flags: Sequence[str], language: str) -> Iterator[str]:
         if flag.startswith("-std="):
             if ("++" in flag) == (language != "C"):
                 yield flag.replace("gnu++", "c++") if language == "CUDA" else flag
-        elif language == "CUDA" or not re.match(r"--(expt|extended|use_fast|ptxas|diag)|-Xptxas", flag):
+        elif language == "CUDA" or not re.match(
+            r"--(fdevice|expt|extended|use_fast|ptxas|diag)|-Xptxas", flag
+        ):
             yield flag
 
 

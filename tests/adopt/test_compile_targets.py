@@ -1,11 +1,13 @@
 """The `compile` targets that `init` writes, for projects whose full build would take too long."""
 
 import json
+import shutil
 
 import pytest
 
 from gpuvendor.adopt import init, samples
 from gpuvendor.config import project as projects
+from gpuvendor.system import process
 from tests.support import Upstream
 
 HEADER = "#include <tiles/core.h>\n"
@@ -103,4 +105,23 @@ def test_of_two_submodules_that_are_not_checked_out_only_the_included_one_is_fet
         project.git("update-index", "--add", "--cacheinfo", f"160000,{tiles.pin('v1.0')['commit']},{path}")
     project.run("init")
     assert target(project).build.include == ("ext/tiles/include",)
+    project.run("bump", "tiles", "--require", "build")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
+def test_the_source_that_uses_most_is_kept_though_it_missed_its_turn(project, tiles, monkeypatch):
+    tiles.release("v3.0", {"include/tiles/mma.h": "template <int n> __device__ int mma() { return n; }\n"})
+    tiles.release("v3.1", {"include/tiles/mma.h": "template <class T> __device__ int mma() { return 0; }\n"})
+    kernel = "#include <tiles/mma.h>\n__global__ void k(int* x) { *x = mma<rows>(); }\n"
+    declare = f"FetchContent_Declare(tiles GIT_REPOSITORY {tiles.url} GIT_TAG v3.0)\n"
+    project.write({"deps.cmake": declare, "api.cpp": HEADER, "kernel.cu": HEADER + kernel})
+    monkeypatch.chdir(project.root)
+    monkeypatch.setattr(samples, "KEPT", 1)  # with one job, the second source then misses its turn
+    monkeypatch.setattr(process, "cores", lambda: 1)
+    init.run()
+    build = target(project).build
+    assert (build.compile, build.flags) == (("api.cpp", "kernel.cu"), ("--fdevice-syntax-only",))
+    project.run("bump", "tiles", "--require", "build", code=1)
+    tiles.release("v3.2", {"include/tiles/mma.h": "template <int n> __device__ int mma() { return +n; }\n"})
     project.run("bump", "tiles", "--require", "build")
