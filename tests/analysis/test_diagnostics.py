@@ -98,7 +98,7 @@ def test_a_killed_compiler(tmp_path, run):
 
 def test_the_network_is_blamed_only_if_nothing_else_failed():
     fetch = "fatal: unable to access 'https://example.org/x/': Could not resolve host: example.org\n"
-    assert environment_fault(fetch).startswith("the network is unreachable")
+    assert environment_fault(fetch).startswith("a download failed")
     assert environment_fault(fetch + "a.h:1:1: error: no member named x\n") is None
 
 
