@@ -39,7 +39,7 @@ def _main(args, cwd, env, outputs):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
-    sys.argv[1:] = args
+    sys.argv[1:], sys.dont_write_bytecode = args, False  # or each run compiles the tool again
     runpy.run_module("gpuvendor", run_name="__main__")
 
 

@@ -38,6 +38,7 @@ class RunEnvironment(Struct, frozen=True):
     original: str = ""  # the top of the working tree, if the folder has a copy of it
     made: tuple[str, ...] = ()  # in the folder: the shared libraries that the build made
     namesakes: dict[str, str] = {}  # the digests of the project's own files that are named like a pin's
+    escaped: tuple[str, ...] = ()  # the programs and libraries that the build left outside the folder
     key: str = ""  # of all that the build depends on
 
     @property

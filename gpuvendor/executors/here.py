@@ -87,12 +87,22 @@ def _gate(job: Job, task: Task, gate: str, gpus: list[Gpu], is_unsafe: bool) -> 
     if all(keys):
         is_repeated = len(sides[-1]) >= (smoke.STEADY if gate == "smoke" else perf.THOROUGH)
         cache.store(steady, gates.is_steady(gate, sides, rules) and (is_repeated or not rules.repeat_seconds))
-    given = zip(task.sides, reversed(task.sides), sides, runner.traces, strict=True)
-    return [_checked(side, other, runs, tracing.whole(traces)) for side, other, runs, traces in given]
+    traces = list(map(tracing.whole, runner.traces))
+    # What a check left outside its folder is still there in the next run, which would not see it made.
+    escapes = cache.note("escaped", task.name, task.sides[-1].original)
+    left = {
+        path
+        for side, trace in zip(task.sides, traces, strict=True)
+        for path in strays.escaped(trace, side.folder)
+    }
+    cache.store(escapes, left := left | (cache.load(escapes, set[str]) or set()))
+    left |= {path for side in task.sides for path in side.escaped}
+    given = zip(task.sides, reversed(task.sides), sides, traces, strict=True)
+    return [_checked(*each, left if len(sides) > 1 else set()) for each in given]
 
 
 def _checked(
-    side: RunEnvironment, other: RunEnvironment, runs: list[Run], trace: tracing.Trace
+    side: RunEnvironment, other: RunEnvironment, runs: list[Run], trace: tracing.Trace, left: set[str]
 ) -> CheckResult:
     seen = use.readers(trace.processes)
     uses = use.of(seen, side, other.pins, is_build=False)
@@ -100,6 +110,6 @@ def _checked(
     issues += [
         f"the trial changed {each.altered[0]} of {name}" for name, each in uses.items() if each.altered
     ]
-    issues += [*strays.loaded(seen, side), *strays.from_working_tree(seen, side)]
+    issues += [*strays.loaded(seen, side), *strays.from_working_tree(seen, side), *strays.shared(trace, left)]
     lacking, read = tuple(strays.lacking(trace, side)), use.in_copy(seen, side)
     return CheckResult(tuple(runs), tuple(issues), lacking, uses=uses, read=read, blind=trace.blind)

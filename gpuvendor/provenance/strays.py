@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from gpuvendor.environments.run import RunEnvironment
@@ -50,6 +50,31 @@ def from_working_tree(seen: Sequence[use.Reader], side: RunEnvironment) -> Itera
         if trees.identify(Path(path)) != trees.identify(copy):
             yield f"{path} was read, not the trial's copy; name it by a path from the project's root"
             return
+
+
+def escaped(trace: Trace, folder: str | Path) -> list[str]:
+    """The programs, libraries and kernels that a trial left outside its own folder."""
+    home = os.path.realpath(folder) + "/"
+    written = {os.path.realpath(path) for each in trace.processes for path in each.written}
+    return sorted(path for path in written if not path.startswith(home) and _is_code(Path(path)))
+
+
+def _is_code(path: Path) -> bool:
+    if path.is_relative_to("/dev") or not path.is_file() or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return path.suffix in (".ptx", ".py") or file.read(4) in (b"\x7fELF", b"!<ar")
+
+
+def shared(trace: Trace, left: Collection[str]) -> Iterator[str]:
+    """Code that some trial left outside its folder, and that a check used without having made it."""
+    made: set[str] = set()
+    for each in trace.processes if left else ():
+        made |= set(map(os.path.realpath, each.written))
+        for path in sorted(
+            {file.path for file in each.read if each.name != "ccache"}.intersection(left) - made
+        ):
+            yield f"{path} is shared by both pins, so one may run the other's code; keep it in the project"
 
 
 def lacking(trace: Trace, side: RunEnvironment) -> Iterator[str]:

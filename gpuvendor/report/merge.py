@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from gpuvendor.config.settings import GATES, GateName
 from gpuvendor.errors import BadInput
 from gpuvendor.verdict import decide
-from gpuvendor.verdict.model import CellReport, Finding, Report, State, Tried, Verdict
+from gpuvendor.verdict.model import CellReport, Change, Finding, Report, State, Tried, Verdict
 
 _GRAVEST_FIRST: tuple[Verdict, ...] = ("unsafe", "inconclusive", "safe", "up-to-date")
 _MISSING = "no report was given for this cell"
@@ -91,9 +91,11 @@ def of_cells(reports: Mapping[str, Report], require: GateName | None = None) -> 
     apart = sorted({name for report in every for name in _untracked_apart(first, report)})
     unread = f"the trees differed in untracked files, which no build or test read: {', '.join(apart[:10])}"
 
-    def files_read(name: str) -> tuple[str, ...]:
-        changes = (change for report in every for change in report.changes if change.name == name)
-        return tuple(sorted({file for change in changes for file in change.files_read}))
+    def joined(change: Change) -> Change:
+        same = [each for report in every for each in report.changes if each.name == change.name]
+        read = sorted({file for each in same for file in each.files_read})
+        said = dict.fromkeys(text for each in same for text in each.new_messages)
+        return replace(change, files_read=tuple(read), new_messages=tuple(said))
 
     merged = replace(
         first,
@@ -102,7 +104,7 @@ def of_cells(reports: Mapping[str, Report], require: GateName | None = None) -> 
         findings=(*general, *(finding for finding in given if finding.cell), *gaps),
         cells=tuple(cells.values()),
         not_covered={},
-        changes=tuple(replace(each, files_read=files_read(each.name)) for each in first.changes),
+        changes=tuple(map(joined, first.changes)),
         notes=(*dict.fromkeys(note for report in every for note in report.notes), *[unread] * bool(apart)),
         project=replace(
             first.project,

@@ -174,9 +174,11 @@ def changes(report: Report) -> list[Section]:
     kernels = [
         (at, kernel) for at, build in builds(report) for kernel in build.kernels if not kernel.identical
     ]
+    messages = [entry(text) for change in report.changes for text in change.new_messages]
     kernels.sort(key=lambda pair: kernel_rank(pair[1]))
     sections = [
         Section("Upstream", "plain", [_upstream(change) for change in report.changes]),
+        Section("New refusals and errors in the headers that were read", "plain", messages),
         Section("Builds", "plain", [_build(at, build) for at, build in builds(report)]),
         Section("Changed kernels", "plain", [_kernel(at, kernel) for at, kernel in kernels]),
         Section("New compiler warnings", "plain", [entry(warning) for warning in warnings]),

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from gpuvendor.analysis import diagnostics
 from gpuvendor.config import values
 from gpuvendor.environments.run import COPY, PinFiles, RunEnvironment
-from gpuvendor.provenance import downloads, steps, use
+from gpuvendor.provenance import downloads, steps, strays, use
 from gpuvendor.system import console, files, process, tracing, trees
 from gpuvendor.targets import base, environment, reuse, slots
 from gpuvendor.targets.base import Build, BuildRequest, Layout
@@ -127,6 +127,7 @@ class Scratch:
         side = replace(
             self.environment, made=tuple(os.path.relpath(path, self.slot.work) for path in libraries)
         )
+        side = replace(side, escaped=record.escaped)
         result = BuildResult(
             Result("passed"), record.artifacts, record.issues, read=use.in_copy(record.steps.readers(), side)
         )
@@ -144,6 +145,7 @@ class Scratch:
             tuple(pin.root for pin in side.pins),
         )
         record.issues = tuple(ProvenanceIssue(*each) for each in use.edited(side.pins))
+        record.escaped = tuple({*strays.escaped(trace, work), *(before.escaped if before else ())})
         why = ""
         if run.code and not run.timed_out and not record.issues:
             if trace.is_connected:

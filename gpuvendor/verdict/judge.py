@@ -38,7 +38,11 @@ def _with_reach(report: Report, plan: Plan, results: Iterable[Sequence[TrialResu
         read = {
             name for side, pin in users for name in set(builds.use(side, change.name).read) & set(pin.changed)
         }
-        changes.append(replace(change, files_read=tuple(sorted(read))))
+        said = plan.messages.get(change.name, {})
+        messages = (
+            f"{file.rpartition('/')[2]}: {text}" for file in said if file in read for text in said[file]
+        )
+        changes.append(replace(change, files_read=tuple(sorted(read)), new_messages=tuple(messages)))
     read = {name for side in sides for part in side.traced for name in part.read}
     read |= {
         name[:at] for name in read if plan.uncommitted for at, letter in enumerate(name) if letter == "/"

@@ -101,6 +101,7 @@ class Change(Struct, frozen=True):
     notes: tuple[str, ...] = ()
     files_changed: int | None = None  # between the two pins
     files_read: tuple[str, ...] = ()  # those of them that a build or a check read
+    new_messages: tuple[str, ...] = ()  # "FILE: text" for each refusal or error that is new in those
 
 
 class Usage(Struct, frozen=True):

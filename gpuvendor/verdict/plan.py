@@ -42,3 +42,4 @@ class Plan(Struct, frozen=True):
     command: tuple[str, ...] = ()  # what would run it again, without its options
     uncommitted: tuple[str, ...] = ()  # the project's files that differ from its last commit
     alone: bool = False  # there is one trial, with nothing to compare it to
+    messages: dict[str, dict[str, tuple[str, ...]]] = {}  # upstream's new errors, by dependency and file

@@ -7,6 +7,7 @@ import venv
 import pytest
 
 from tests import launch
+from tests.checks.test_smoke_commands import junit
 from tests.support import APP, MAIN, Folder, Upstream, wheel
 from tests.system.test_tracing import DENYING, LISTENING
 
@@ -143,3 +144,18 @@ def test_a_daemon_of_the_old_side_does_not_answer_the_new(project, upstream, tmp
 def test_in_a_sandbox(app, monkeypatch, sandbox, code):
     monkeypatch.setattr(launch, "WRAPPER", [sys.executable, "-c", sandbox])
     assert ("cannot see which files were read" in bump(app, code, to="v1.1").json["reason"]) == bool(code)
+
+
+def test_a_program_that_both_builds_install_in_one_place(project, upstream, tmp_path):
+    smoke = f"if {tmp_path}/app; then {junit(a='pass', b='pass')}; else {junit(a='pass', b='fail')}; fi"
+    project.with_library(
+        upstream, target={"build": {"run": f"{CC} && cp app {tmp_path}"}, "smoke": {"run": smoke}}
+    )
+    assert f"{tmp_path}/app is shared by both pins" in bump(project, 3).json["reason"]
+
+
+def test_a_jit_cache_that_both_pins_share(project, upstream, tmp_path):
+    jit = f"test -e {tmp_path}/kernel || cc -Ithird_party/lib main.c -o {tmp_path}/kernel; {tmp_path}/kernel"
+    project.with_library(upstream, target={"smoke": {"run": jit}})
+    for _ in ("made by the old side", "left by the last run"):
+        assert f"{tmp_path}/kernel is shared by both pins" in bump(project, 3).json["reason"]
