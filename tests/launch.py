@@ -1,7 +1,7 @@
-"""Running the tool in a process of its own, forked from one that has imported its libraries already.
+"""Running the tool in a process of its own, forked from one that has imported most of it already.
 
-Those imports are a quarter of a small run. None of gpuvendor is loaded before the fork, and a run that
-changes what Python reads at its start gets a new interpreter.
+Those imports are half of a small run. A run that changes what Python reads at its start gets a new
+interpreter.
 """
 
 import multiprocessing
@@ -12,15 +12,18 @@ import sys
 import tempfile
 from pathlib import Path
 
+from gpuvendor.system import process
+
 TOOL = [sys.executable, "-m", "gpuvendor"]
 WRAPPER = []  # a command that a test wants the tool run under
 
 _server = multiprocessing.get_context("forkserver")
 _server.set_forkserver_preload(
     [
-        *("__main__", __name__, "click", "concurrent.futures.thread", "difflib", "filelock", "hashlib"),
-        *("importlib.metadata", "json", "msgspec", "packaging.specifiers", "packaging.utils", "pathspec"),
-        *("platformdirs", "regex", "statistics", "tarfile", "yaml", "zipfile"),
+        *("__main__", __name__, "concurrent.futures.thread", "gpuvendor.cli", "gpuvendor.adopt.init"),
+        *(f"gpuvendor.workflows.{name}" for name in ("bump", "bisect", "verify", "local")),
+        *(f"gpuvendor.report.{name}" for name in ("document", "files", "terminal")),
+        *(f"gpuvendor.worktree.{name}" for name in ("sync", "workspace")),
     ]
 )
 
@@ -40,6 +43,7 @@ def _main(args, cwd, env, outputs):
     os.environ.clear()
     os.environ.update(env)
     sys.argv[1:], sys.dont_write_bytecode = args, False  # or each run compiles the tool again
+    process._mark = os.urandom(12).hex()  # the one thing that a run sets as it is imported
     runpy.run_module("gpuvendor", run_name="__main__")
 
 

@@ -18,6 +18,8 @@ def ours(own_machine, tmp_path, tmp_path_factory, monkeypatch):
     shutil.copytree(ROOT / "manifests", project.root / "manifests")
     for name in ("gpuvendor.yaml", ".gitmodules", ".gitignore"):
         shutil.copy(ROOT / name, project.root)
+    # These take as long to compile as the rest together, so only the tests that are about them have them.
+    project.write({"gpuvendor.yaml": project.read("gpuvendor.yaml").replace(", primitives]", "]")})
     legacy = "third_party/cudnn-frontend-v0"
     (project.root / legacy).mkdir(parents=True)
     project.git(

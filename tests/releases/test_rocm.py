@@ -28,7 +28,7 @@ def built(ours, folder, settings):
 @needs_rocm
 def test_the_primitives_build_on_rocprim(ours, tmp_path):
     """For one target, since each takes a minute."""
-    settings = ours.read("gpuvendor.yaml").replace("conv, sdpa, indexing, ", "")
+    settings = ours.read("gpuvendor.yaml").replace("conv, sdpa, indexing", "primitives")
     library = built(ours, tmp_path, settings.replace("gfx90a, gfx942, gfx1100", "gfx942"))
     kernels = read_kernels([library], "rocm", None)
     for part in (
@@ -47,7 +47,7 @@ def test_the_primitives_build_on_rocprim(ours, tmp_path):
 
 @needs_rocm
 def test_every_kernel_is_built_for_every_target_without_spills(ours, tmp_path):
-    library = built(ours, tmp_path, ours.read("gpuvendor.yaml").replace(", primitives", ""))
+    library = built(ours, tmp_path, ours.read("gpuvendor.yaml"))
     kernels = read_kernels([library], "rocm", None)
     names = {kernel.name for kernel in kernels}
     assert {(each.name, each.arch) for each in kernels} == {(n, a) for n in names for a in AMD_TARGETS}
