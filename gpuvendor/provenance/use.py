@@ -52,9 +52,13 @@ def in_copy(seen: Sequence[Reader], side: RunEnvironment) -> tuple[str, ...]:
 
 
 def edited(pins: Sequence[PinFiles]) -> Iterator[tuple[str, str]]:
-    """Each dependency whose files are no longer the pin's, and the start of a sentence that says so."""
+    """Each dependency whose files are no longer the pin's, and the start of a sentence that says so.
+
+    One that is gone cannot be read in the pin's place: zlib's configure step renames its own zconf.h.
+    """
     for each in pins:
-        if names := trees.differences(trees.scan(Path(each.root), each.files), each.files):
+        present = trees.scan(Path(each.root), each.files)
+        if names := [name for name in trees.differences(present, each.files) if name in present]:
             yield each.name, f"the trial changed {names[0]} of"
 
 

@@ -73,7 +73,7 @@ def _download(folder: Path, url: str, commit: str, env: process.Env) -> None:
         if not result.code and not _copy(folder, whole, commit):
             raise NotUpstream(
                 f"{url} has no commit {commit}",
-                "Check it. If a force-push orphaned it, put a checkout that has it at the dependency's path.",
+                "Check it. If a force-push orphaned the pin, move on with `bump --to NEW --accept REASON`.",
             )
         files.remove(whole)
     if result.code:

@@ -9,10 +9,10 @@ from gpuvendor import sources
 from gpuvendor.config import project as projects
 from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import SETTINGS_FILES, Project
-from gpuvendor.errors import BadInput, Failure
+from gpuvendor.errors import BadInput, Failure, NotUpstream
 from gpuvendor.report import merge, message
 from gpuvendor.sources.choice import Choice
-from gpuvendor.system import console
+from gpuvendor.system import console, git
 from gpuvendor.trials import changes, checkout, trial
 from gpuvendor.trials.checkout import Checkout
 from gpuvendor.trials.scope import Scope
@@ -73,7 +73,13 @@ def _attempt(
     scope: Scope,
     notes: Sequence[str],
 ) -> Report:
-    project, question = compared.project, compared.question(wanted)
+    project = compared.project
+    try:
+        question = compared.question(wanted)
+    except NotUpstream as error:
+        if request.accept is None or request.dry_run:
+            raise
+        return _move_unjudged(compared, wanted, request, error.cause)
     if isinstance(question, Question) and not request.dry_run:
         _plan(project, question)  # to refuse now what would be refused after the trials
         if request.commit:
@@ -95,6 +101,26 @@ def _attempt(
             raise BadInput(f"{name} was edited while the trials ran", "Run it again.")
     report = replace(report, applied=True, accepted=None if report.verdict == "safe" else request.accept)
     journal.apply(now, _plan(now, question), message.render(report) if request.commit else None, edits)
+    return report
+
+
+def _move_unjudged(
+    compared: Comparison, wanted: Mapping[str, tuple[Pin, Pin]], request: Request, why: str
+) -> Report:
+    """Leave a pin that upstream has force-pushed away. A new pin that is missing fails here again."""
+    project = compared.project
+    new = {name: compared.material(name, pins[1]) for name, pins in wanted.items()}
+    report = replace(
+        comparison.unanswerable(project, wanted, "fetch", why), applied=True, accepted=request.accept
+    )
+    for name, material in new.items():
+        # With the old files unknown, nothing tells a copy's edits; those that are committed are not lost.
+        dependency, path = project.dependencies[name], material.dependency.manifest.path or ""
+        is_copy = dependency.manifest.vendor == "copy"
+        if not is_copy or git.ask("status", "--porcelain", "--", path, cwd=project.root) != "":
+            moves.refuse_to_lose_work(project, dependency, [material.tree.files], deletions=False)
+    planned = [moves.plan(project, project.dependencies[name], material) for name, material in new.items()]
+    journal.apply(project, planned, message.render(report) if request.commit else None)
     return report
 
 
