@@ -11,11 +11,23 @@ pytest_plugins = ["tests.tools"]
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")
 
+# Whole folders and files whose tests compile GPU code, build wheels, or play a run many times over.
+SLOW = tuple(
+    f"tests/{name}"
+    for name in (
+        *("releases/", "github/test_workflows", "adopt/test_example_project", "adopt/test_adopted_builds"),
+        *("analysis/test_machine_code", "kernels/test_kernel_arguments", "executors/"),
+        *("system/test_kills", "system/test_full_disk", "system/test_damaged_cache", "system/test_crowds"),
+        *("targets/test_cmake", "targets/test_wheel", "targets/test_staleness", "targets/test_warm_and_cold"),
+        *("checks/test_real_runners",),
+    )
+)
+
 
 @pytest.hookimpl(tryfirst=True)  # before -m chooses
-def pytest_collection_modifyitems(config, items):
+def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.is_relative_to(config.rootpath / "tests/releases"):
+        if item.nodeid.startswith(SLOW):
             item.add_marker("slow")
 
 

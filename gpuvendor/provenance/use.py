@@ -74,6 +74,7 @@ class _Pin:
     def __init__(self, pin: PinFiles, rival: trees.Index, side: RunEnvironment, is_build: bool) -> None:
         self.pin, self.side, self.is_build = pin, side, is_build
         self.root, self.folder = (os.path.realpath(each) + "/" for each in (pin.root, side.folder))
+        self.neighbours = tuple(os.path.realpath(each.root) + "/" for each in side.pins if each is not pin)
         self.namesakes: dict[str, list[str]] = {}
         for name in pin.files:
             self.namesakes.setdefault(name.rpartition("/")[2], []).append(name)
@@ -115,7 +116,7 @@ class _Pin:
         """The pin's files that this is, or is a copy of. One that was there before does not count."""
         if file.path.startswith(self.root):
             return [name] if (name := file.path.removeprefix(self.root)) in self.pin.files else []
-        names = self._same(file)
+        names = [] if file.path.startswith(self.neighbours) else self._same(file)
         if names and Path(file.path).exists():
             is_staged = self.side.namesakes.get(file.path.removeprefix(self.folder)) == file.sha256
             is_made = file.path.startswith(self.folder) and not is_staged
@@ -131,7 +132,10 @@ class _Pin:
                 return staged.removeprefix(self.root)
         if self._same(file) or _TOOLKITS_OWN.search(file.path):
             return ""
-        if (path.name, file.sha256) in self.superseded and _words(file.path) != frozenset():
+        is_superseded = (path.name, file.sha256) in self.superseded and not file.path.startswith(
+            self.neighbours
+        )
+        if is_superseded and _words(file.path) != frozenset():
             return next(iter(self.namesakes.get(path.name, ())), path.name)
         names = (name for name in self.namesakes.get(path.name, ()) if not _ASIDE.search(name))
         return next((name for name in names if self._is_version(path, name)), "")

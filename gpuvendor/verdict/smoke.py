@@ -96,7 +96,8 @@ class _Case:
         if not old or not new.is_mixed or (old.failures and not old.is_mixed):
             is_open = old.is_mixed and bool(new.failures)  # it may be no more than a run of bad luck
             return is_open and len(old) < STEADY, is_open and len(new) < STEADY
-        if self.chance < WORSE or old.results[0].outcome in ("skipped", "unsupported"):
+        is_worse = len(new.failures) >= STEADY and self.chance < WORSE
+        if is_worse or old.results[0].outcome in ("skipped", "unsupported"):
             return False, False
         if self.is_no_worse and (new.is_rare or len(new) >= STEADY):
             return not self.is_shared, False

@@ -96,7 +96,8 @@ def test_git_lfs_that_has_fetched_nothing(project, upstream):
 
 
 def test_an_old_failure_that_never_says_the_same_twice(project, upstream):
-    noisy = "import random\ndef test_old(tmp_path): assert 0, (object(), random.random(), tmp_path)\n"
+    noisy = "import random, tempfile\n"
+    noisy += "def test_old(): assert 0, (object(), random.random(), tempfile.mktemp())\n"
     project.write({"test_all.py": noisy + ANSWER})
     project.with_library(upstream, target={"smoke": {"run": PYTEST}})
     assert project.run("bump", "lib", "--to", "v1.1", "--json").cases("known") == ["test_all.test_old"]

@@ -60,7 +60,6 @@ def test_ctest_with_colours_and_a_failure_that_changes_only_its_exit_code(projec
 
 
 @needs_gtest
-@pytest.mark.slow
 def test_googletest_with_a_second_failure_in_a_case_that_had_one(project, upstream):
     cases = "TEST(A, Good) {}\nTEST(A, Old) { EXPECT_EQ(1, 2); EXPECT_EQ(ANSWER, 42); }\n"
     build = {"run": "c++ -Ithird_party/lib t.cc -lgtest -lgtest_main -o t"}

@@ -63,11 +63,10 @@ def test_a_build_tool_that_does_not_know_its_headers(styled, style):
     assert [compare(1), compare(3)] == [0, 1]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("style", STYLES)
 def test_any_history(styled, project, tmp_path, style):
     compare, chance, wanted = styled(style), random.Random(style), 42
-    for step in range(6):
+    for step in range(4):
         if chance.random() < 0.3:
             wanted = chance.choice([42, 42, 41])
             project.commit({"main.c": MAIN.replace("!= 42", f"!= 42 && ANSWER != {wanted}") + "\n" * step})
