@@ -112,7 +112,9 @@ def observed(trace: Trace, work: Path, pins: Sequence[PinFiles], original: str =
                 or file.path.startswith(homes)
                 or file.path.rpartition("/")[2].partition(".")[0] in stems
             )
-            readers.append((each.name, [numbers.setdefault(file, len(numbers)) for file in kept]))
+            readers.append(
+                (ascii(each.name)[1:-1], [numbers.setdefault(file, len(numbers)) for file in kept])
+            )
         outputs = [
             os.fsencode(path) for path in sorted(written) if path.startswith(homes[0]) and _stamp(path)
         ]
@@ -134,12 +136,12 @@ def _left(before: Steps) -> dict[str, Step]:
     return {key: step for key, step in before.steps.items() if any(map(_stamp, step.outputs))}
 
 
-def stale(before: Steps, now: Steps, dropped: Sequence[str]) -> Iterator[str]:
+def stale(before: Steps, now: Steps, dropped: Sequence[bytes]) -> Iterator[str]:
     """The files that have changed since a step read them, which it has not read again.
 
     `dropped` are the folders of earlier pins, which still stand in the cache.
     """
-    roots = tuple(os.fsencode(os.path.realpath(root)) + b"/" for root in dropped)
+    roots = tuple(os.path.realpath(root) + b"/" for root in dropped)
     changed = {at for at, each in enumerate(before.inputs) if each.is_changed or each.path.startswith(roots)}
     for key, step in _left(before).items():
         if paths := {before.inputs[at].path for at in step.read & changed}:
@@ -150,10 +152,11 @@ def stale(before: Steps, now: Steps, dropped: Sequence[str]) -> Iterator[str]:
                 yield os.fsdecode(min(present - again or paths))
 
 
-def merged(before: Steps, now: Steps) -> Steps:
+def merged(before: Steps, now: Steps, *, is_finished: bool = True) -> Steps:
     """With the earlier steps whose outputs were kept, and with what a step that ran again did not redo."""
     numbers = {each: at for at, each in enumerate(now.inputs)}
-    current = [not each.is_changed for each in before.inputs]
+    # After a build that stopped short, what has changed must still be found stale by the next.
+    current = [not (is_finished and each.is_changed) for each in before.inputs]
     steps = dict(now.steps)
     for key, step in _left(before).items():
         again = steps.get(key, Step([], [], step.is_compile))

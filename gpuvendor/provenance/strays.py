@@ -56,7 +56,9 @@ def escaped(trace: Trace, folder: str | Path) -> list[str]:
     """The programs, libraries and kernels that a trial left outside its own folder."""
     home = os.path.realpath(folder) + "/"
     written = {os.path.realpath(path) for each in trace.processes for path in each.written}
-    return sorted(path for path in written if not path.startswith(home) and _is_code(Path(path)))
+    return sorted(
+        path for path in written if path.isprintable() and not path.startswith(home) and _is_code(Path(path))
+    )
 
 
 def _is_code(path: Path) -> bool:

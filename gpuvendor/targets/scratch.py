@@ -140,10 +140,8 @@ class Scratch:
         before = self.before if self.keep is not Keep.NOTHING else None
         traces = tracing.folder(name for pin in side.pins for name in pin.files)
         run, trace = self._run(side, jobs, traces), tracing.whole(traces)
-        record.steps, record.roots = (
-            steps.observed(trace, work, side.pins, side.original),
-            tuple(pin.root for pin in side.pins),
-        )
+        record.steps = steps.observed(trace, work, side.pins, side.original)
+        record.roots = tuple(os.fsencode(pin.root) for pin in side.pins)
         record.issues = tuple(ProvenanceIssue(*each) for each in use.edited(side.pins))
         record.escaped = tuple({*strays.escaped(trace, work), *(before.escaped if before else ())})
         why = ""
@@ -161,7 +159,8 @@ class Scratch:
             self.keep, self.before = Keep.NOTHING, None
             self._stage(set(self.index), self.index)
             return self._build(jobs, may_retry=False)
-        record.steps = steps.merged(before.steps, record.steps) if before else record.steps
+        if before:
+            record.steps = steps.merged(before.steps, record.steps, is_finished=not run.code)
         if run.code:
             failed = base.failure(self.request, run)
             record.state = "building" if run.timed_out else "failed"
@@ -181,8 +180,8 @@ class Scratch:
             record.issues += tuple(downloads.issues(self.request.used, self.slot.work, outputs))
         side = self.environment
         for name, found in use.of(record.steps.readers(), side, (), is_build=True).items():
-            if found.altered:
-                record.issues += (ProvenanceIssue(name, "the build rewrote files of", found.altered),)
+            if altered := tuple(filter(str.isprintable, found.altered)):
+                record.issues += (ProvenanceIssue(name, "the build rewrote files of", altered),)
         pinned = tuple(os.path.realpath(pin.root) + "/" for pin in side.pins)
         handed = (file.path for reader in record.steps.readers(compilers=False) for file in reader.read)
         record.is_handed_on = any(path.startswith(pinned) for path in handed)

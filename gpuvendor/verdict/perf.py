@@ -20,7 +20,7 @@ FLOORS: dict[Metric, float] = {"plan": 1e-3, "workspace": 4096}
 THOROUGH = 24  # pairs in which a slowdown of one process in six hides once in 80
 SLOW = 1.25  # a process that takes this many times its pin's median is in the slow tail
 SLOW_RATES = 0.02, 1 / 6  # of such processes: on a quiet machine, and added by a fault
-TAIL_ODDS = 20  # at which the sequential test accepts the first
+TAIL_ODDS = 200  # at which the sequential test accepts the first
 
 
 @dataclass
@@ -60,7 +60,8 @@ class _Series:
         """How many processes of each pin were far slower than their partner makes likely."""
         ratios = [max(new, 1e-30) / max(old, 1e-30) for old, new in zip(self.old, self.new, strict=True)]
         usual = plain.median(ratios)
-        return sum(each * SLOW < usual for each in ratios), sum(each > usual * SLOW for each in ratios)
+        far = max(SLOW, math.sqrt(max(ratios) / usual))  # so that a hiccup does not offset a fivefold time
+        return sum(each * far < usual for each in ratios), sum(each > usual * far for each in ratios)
 
     def _has_tail(self) -> bool:
         """Whether what a trimmed mean leaves out takes the mean past the gate, and may be no accident."""

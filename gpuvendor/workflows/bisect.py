@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from gpuvendor import sources
@@ -106,7 +107,7 @@ def bisect(
             except BadInput as error:
                 question = comparison.unanswerable(project, {name: (good, pin)}, "fetch", error.cause)
             known[ref] = comparison.answer(project, question, within)
-            cache.store(record, known)
+            cache.store(record, console.cleaned(msgspec.to_builtins(known)))  # a name may not be UTF-8
         console.note(f"{name} {pin.label}: {known[ref].verdict}: {known[ref].reason}")
         tried.append(Tried(name, changes.state(pin), known[ref].verdict, known[ref].reason))
         return known[ref]

@@ -84,3 +84,13 @@ def test_a_header_of_the_machine_that_has_changed(project, upstream, tmp_path):
     project.run("build")
     (tmp_path / "system.h").write_text("#error\n")
     project.run("build", code=1)
+
+
+def test_an_edit_that_make_overlooked_in_a_build_that_failed(project, upstream):
+    rules = "all: app other.o\napp:\n\tcc -Ithird_party/lib main.c -o app\n"
+    project.write({"Makefile": rules, "other.c": ""})
+    project.with_library(upstream, target={"build": {"run": "make"}}).run("test")
+    project.write({"main.c": "int main(void) { return 1; }\n", "other.c": "#error\n"})
+    project.run("build", code=1)
+    project.write({"other.c": "\n"})
+    project.run("test", code=1)

@@ -67,3 +67,8 @@ def test_it_resumes_after_an_interrupt(project, upstream, tmp_path):
     log.unlink()
     assert project.run("bisect", "lib", *ends, "--json", code=1).json["first_bad"]["version"] == "v2.2"
     assert not {"// 6", "// 3"} & set(log.read_text().splitlines())
+
+
+def test_an_untracked_file_whose_name_is_not_utf8(app):
+    app.write({"odd\udcff.txt": ""})
+    assert "is v1.2" in app.run("bisect", "lib", "--good", "v1.0", "--bad", "v1.2", code=1).out
