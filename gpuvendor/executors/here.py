@@ -13,7 +13,7 @@ from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.executors.job import Job, Setting, Task, Trials
 from gpuvendor.provenance import strays, use
 from gpuvendor.system import cache, console, files, tracing
-from gpuvendor.toolchains import Gpu, Missing, cuda, cuda_watch, rocm
+from gpuvendor.toolchains import Gpu, Missing, cuda, rocm
 from gpuvendor.verdict import gates, perf, smoke
 from gpuvendor.verdict.results import CheckResult, Run
 
@@ -44,6 +44,8 @@ def exclusive(gpus: list[Gpu]) -> Iterator[None]:
 def run(job: Job, setting: Setting) -> Trials:
     gpus = toolchains.gpus(job.cell.backend)
     nvidia = gpus[0] if job.cell.backend == "cuda" else None
+    if nvidia:
+        from gpuvendor.toolchains import cuda_watch  # NVML's binding is slow to import
     results, is_unsafe = [dict(trial.targets) for trial in job.built], False
     with setting, exclusive(gpus):
         notes = cuda_watch.busy(nvidia, "before the checks began") if nvidia else []
