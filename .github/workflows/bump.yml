@@ -18,9 +18,13 @@ on:
         description: The label of the runners that list and propose; not one that judges, as these can write
         type: string
         default: ubuntu-24.04
+      timeout-minutes:
+        description: How long a job that builds or checks may take; GitHub's own runners allow at most 360
+        type: number
+        default: 360
     secrets:
       token:
-        description: Pushes and opens pull requests in place of GITHUB_TOKEN, so that they start workflows
+        description: Pushes and opens pull requests in place of GITHUB_TOKEN, so that their checks need no approval
         required: false
 
 permissions:
@@ -43,7 +47,17 @@ jobs:
         uses: actions/checkout@v6
         with:
           persist-credentials: false
+      # setup-python has builds for few systems but GitHub's own, so elsewhere it is the second choice.
+      - &own-python
+        name: Look for a Python on the runner
+        id: python
+        if: runner.environment != 'github-hosted'
+        run: |
+          if python3 -c 'import pip, sys; sys.exit(sys.version_info < (3, 11))'; then
+            echo found=true >>"$GITHUB_OUTPUT"
+          fi
       - &python
+        if: steps.python.outputs.found != 'true'
         uses: actions/setup-python@v6
         with:
           python-version: "3.12"
@@ -70,8 +84,10 @@ jobs:
       matrix:
         name: ${{ fromJSON(needs.list.outputs.names) }}
     runs-on: ${{ inputs.runner }}
+    timeout-minutes: ${{ inputs.timeout-minutes }}
     steps:
       - *checkout
+      - *own-python
       - *python
       - *install
       - name: Commit the newest safe release

@@ -28,10 +28,10 @@ jobs:
       - run: .ci/run
 
   pins:
-    if: github.event_name == 'pull_request'
     uses: ./.github/workflows/verify.yml
     with:
       tool: .
+      warm: ${{ github.event_name == 'push' }}
       container: python:3.11-bookworm
       setup: .github/install-compilers
       cuda-runner: ${{ vars.CUDA_RUNNER }}

@@ -43,6 +43,14 @@ on:
         description: The last gate to run, if not all; build or smoke
         type: string
         default: ""
+      warm:
+        description: Judge nothing, and only build the current pins, for pull requests to find in the cache
+        type: boolean
+        default: false
+      timeout-minutes:
+        description: How long a job that builds or checks may take; GitHub's own runners allow at most 360
+        type: number
+        default: 360
 
 permissions:
   contents: read
@@ -67,14 +75,30 @@ jobs:
         with:
           fetch-depth: ${{ inputs.base == 'HEAD^' && '2' || '0' }}
           persist-credentials: false
+      # setup-python has builds for few systems but GitHub's own, so elsewhere it is the second choice.
+      - &own-python
+        name: Look for a Python on the runner
+        id: python
+        if: runner.environment != 'github-hosted' || job.container.id
+        run: |
+          if "python${CI_PYTHON:-3}" -c 'import pip, sys; sys.exit(sys.version_info < (3, 11))'; then
+            echo found=true >>"$GITHUB_OUTPUT"
+          fi
       - &python
+        if: steps.python.outputs.found != 'true'
         uses: actions/setup-python@v6
+        continue-on-error: true
         with:
-          python-version: "3.12"
+          python-version: ${{ env.CI_PYTHON || '3.12' }}
       - name: Get one wheel of gpuvendor for every job
         env:
           CI_TOOL: ${{ inputs.tool }}
-        run: python3 -m pip wheel --quiet --no-deps --wheel-dir "$RUNNER_TEMP/wheel" "$CI_TOOL"
+        run: |
+          if [ -z "$CI_TOOL" ]; then
+            echo "::error::The input 'tool' is empty. Write it out in the workflow: a fork's pull request gets no vars."
+            exit 2
+          fi
+          python3 -m pip wheel --quiet --no-deps --wheel-dir "$RUNNER_TEMP/wheel" "$CI_TOOL"
       - uses: actions/upload-artifact@v6
         with:
           name: gpuvendor-wheel
@@ -82,20 +106,35 @@ jobs:
           overwrite: true
       - &install
         name: Install gpuvendor, apart from the project's Python
+        id: install
         run: |
-          python3 -m venv --without-pip "$RUNNER_TEMP/tool"
-          python3 -m pip --python "$RUNNER_TEMP/tool" install --quiet "$RUNNER_TEMP"/wheel/*.whl
+          python="python${CI_PYTHON:-3}"
+          "$python" -c 'import pip' || python=python3
+          "$python" -c 'import sys; print("python=%d.%d" % sys.version_info[:2])' >>"$GITHUB_OUTPUT"
+          "$python" -m venv --without-pip "$RUNNER_TEMP/tool"
+          "$python" -m pip --python "$RUNNER_TEMP/tool" install --quiet "$RUNNER_TEMP"/wheel/*.whl
           mkdir "$RUNNER_TEMP/bin"
           ln -s "$RUNNER_TEMP/tool/bin/gpuvendor" "$RUNNER_TEMP/bin/"
           echo "$RUNNER_TEMP/bin" >>"$GITHUB_PATH"
+      - name: Refuse to let a change through unjudged
+        if: inputs.warm && (github.event.pull_request || github.event.merge_group)
+        run: |
+          echo "::error::The input 'warm' judges nothing. Set it only for pushes and schedules."
+          exit 2
       - name: List the cells, and choose a runner for the checks of each
         id: plan
         env:
           CI_BASE: ${{ inputs.base }}
           CI_CUDA: ${{ inputs.cuda-runner }}
           CI_ROCM: ${{ inputs.rocm-runner }}
+          CI_WARM: ${{ inputs.warm }}
           CI_TRUSTED: ${{ inputs.forks || !github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository }}
         run: |
+          if [ "$CI_WARM" = true ]; then
+            build=$(gpuvendor matrix | jq -c '.include | map(.runner = "")')
+            printf 'build=%s\nrun=[]\n' "$build" >>"$GITHUB_OUTPUT"
+            exit
+          fi
           base=$(git rev-parse --verify --end-of-options "$CI_BASE^{commit}")
           build=$(gpuvendor matrix --base "$base" | jq -c '.include | map(.runner = (
             if env.CI_TRUSTED != "true" or env.CI_REQUIRE == "build" or .require == "build" then ""
@@ -119,15 +158,16 @@ jobs:
         include: ${{ fromJSON(needs.plan.outputs.build) }}
     runs-on: ${{ inputs.cpu-runner }}
     container: ${{ inputs.container }}
+    timeout-minutes: ${{ inputs.timeout-minutes }}
+    outputs:
+      python: ${{ steps.install.outputs.python }}
     env:
       CI_BASE: ${{ needs.plan.outputs.base }}
       CI_CELL: ${{ matrix.cell }}
     steps:
       - *checkout
-      - if: inputs.container == ''
-        uses: actions/setup-python@v6
-        with:
-          python-version: "3.12"
+      - *own-python
+      - *python
       - name: Trust the checkout, which the container's user does not own
         if: inputs.container != ''
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
@@ -143,11 +183,16 @@ jobs:
           CI_SETUP: ${{ inputs.setup }}
           CI_BACKEND: ${{ matrix.backend }}
         run: bash "$CI_SETUP" "$CI_BACKEND"
-      - uses: actions/cache@v5
+      - uses: actions/cache/restore@v5
+        id: cache
         with:
           path: ~/.cache/gpuvendor
-          key: gpuvendor/${{ runner.arch }}/${{ matrix.cell }}/${{ github.sha }}
+          key: &key gpuvendor/${{ runner.arch }}/${{ matrix.cell }}/${{ github.sha }}
           restore-keys: gpuvendor/${{ runner.arch }}/${{ matrix.cell }}/
+      - name: Build the current pins
+        if: inputs.warm
+        # Exit code 3 is a cell that this runner has no compiler for.
+        run: gpuvendor build --cell "$CI_CELL" || [ $? = 3 ]
       - name: Build both sides, for the cell's runner
         if: matrix.runner != ''
         run: |
@@ -162,7 +207,7 @@ jobs:
           retention-days: 3
           overwrite: true
       - name: Judge a cell that has no runner of its own
-        if: matrix.runner == ''
+        if: matrix.runner == '' && !inputs.warm
         run: |
           gpuvendor verify --base "$CI_BASE" --cell "$CI_CELL" ${CI_REQUIRE:+"--require=$CI_REQUIRE"} \
             --report "$RUNNER_TEMP/cell-$CI_CELL.json"
@@ -174,8 +219,15 @@ jobs:
           path: ${{ runner.temp }}/cell-*.json
           if-no-files-found: ignore
           overwrite: true
+      # The push that answers an unsafe verdict needs the cache most, and actions/cache saves only on success.
       - name: Keep the cache small
+        if: &save ${{ !cancelled() && steps.cache.outcome == 'success' && steps.cache.outputs.cache-hit != 'true' }}
         run: gpuvendor cache prune --older-than 7d
+      - if: *save
+        uses: actions/cache/save@v5
+        with:
+          path: ~/.cache/gpuvendor
+          key: *key
 
   run:
     name: run (${{ matrix.cell }})
@@ -188,11 +240,15 @@ jobs:
       matrix:
         include: ${{ fromJSON(needs.plan.outputs.run) }}
     runs-on: ${{ matrix.runner }}
+    timeout-minutes: ${{ inputs.timeout-minutes }}
+    env:
+      CI_PYTHON: ${{ needs.build.outputs.python }} # a wheel target runs only on the Python that built it
     steps:
       - uses: actions/download-artifact@v7
         with:
           name: gpuvendor-bundle-${{ matrix.cell }}
           path: ${{ runner.temp }}
+      - *own-python
       - *python
       - *wheel
       - *install
@@ -204,11 +260,12 @@ jobs:
 
   verdict:
     needs: [plan, build, run]
-    # A required check that is skipped counts as passed, so this one is skipped only when no pin moved.
-    if: ${{ always() && (needs.plan.result != 'success' || needs.plan.outputs.build != '[]') }}
+    # A required check that is skipped counts as passed, so this one is skipped only when nothing is judged.
+    if: ${{ always() && (needs.plan.result != 'success' || (needs.plan.outputs.build != '[]' && !inputs.warm)) }}
     permissions: {}
     runs-on: ${{ inputs.cpu-runner }}
     steps:
+      - *own-python
       - *python
       - *wheel
       - *install

@@ -53,6 +53,8 @@ class Run:
     """One run of a reusable workflow, for the branch `main` of the repository `origin`."""
 
     def __init__(self, name, home, origin, inputs, event=None):
+        self.pythons = {}  # the version that each job asked setup-python for
+        self.scope = "pull" if event else "main"  # of its caches
         self.workflow, self.home, self.origin = load(name), home, origin
         declared = self.workflow["on"]["workflow_call"]["inputs"]
         assert {key for key in declared if declared[key].get("required")} <= inputs.keys() <= declared.keys()
@@ -90,8 +92,12 @@ class Run:
         for folder in (self.workspace, self.temp, self.home / "cache"):  # each job has a new machine
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
-        context = self.context | {"matrix": row, "steps": {}, "runner": {"temp": str(self.temp)}}
-        self.runners[expand(job.get("name", name), context)] = expand(job["runs-on"], context)
+        context = self.context | {"matrix": row, "steps": {}}
+        self.title, label = expand(job.get("name", name), context), expand(job["runs-on"], context)
+        self.runners[self.title], self.is_hosted = label, label.startswith("ubuntu")
+        kind = "github-hosted" if self.is_hosted else "self-hosted"
+        context["runner"] = {"temp": str(self.temp), "environment": kind, "arch": "X64"}
+        context["env"] = expand(self.workflow["env"] | job.get("env", {}), context)
         files = {key: self.home / key for key in ("GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STEP_SUMMARY")}
         for file in files.values():
             file.write_text("")
@@ -100,10 +106,12 @@ class Run:
             if not is_due(step, context, passed):
                 continue
             if "uses" in step:
-                action = step["uses"].removeprefix("actions/").partition("@")[0].replace("-", "_")
-                passed &= getattr(self, f"_{action}")(expand(step.get("with", {}), context))
+                action = re.sub("[-/]", "_", step["uses"].removeprefix("actions/").partition("@")[0])
+                done = getattr(self, f"_{action}")(expand(step.get("with", {}), context))
+                context["steps"][step.get("id")] = {"outcome": "success" if done else "failure"}
+                passed &= done or step.get("continue-on-error", False)
                 continue
-            env = expand(self.workflow["env"] | job.get("env", {}) | step.get("env", {}), context)
+            env = context["env"] | expand(step.get("env", {}), context)
             env = {key: json.dumps(value) if isinstance(value, bool) else value for key, value in env.items()}
             files["GITHUB_OUTPUT"].write_text("")
             passed &= self._script(
@@ -121,6 +129,7 @@ class Run:
             os.environ["PATH"],
         ]
         env |= {"RUNNER_TEMP": self.temp, "GITHUB_SHA": self.sha, "GITHUB_REF_NAME": "main"}
+        env |= {"INVOCATION_ID": os.urandom(8).hex()}  # the runner is a service of systemd's
         env |= {"PATH": os.pathsep.join(path), "GPUVENDOR_CACHE_DIR": self.home / "cache"}
         done = subprocess.run(
             ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", script],
@@ -148,13 +157,23 @@ class Run:
 
     def _download_artifact(self, given):
         names = fnmatch.filter(
-            (each.name for each in self.artifacts.iterdir()), given.get("name") or given["pattern"]
+            (each.name for each in self.artifacts.glob("*")), given.get("name") or given["pattern"]
         )
         for name in names:
             shutil.copytree(self.artifacts / name, given["path"], dirs_exist_ok=True)
         return bool(names) or "pattern" in given
 
     def _setup_python(self, given):
-        return True
+        self.pythons[self.title] = given["python-version"]
+        return self.is_hosted
 
-    _cache = _setup_python
+    def _cache_save(self, given):
+        archive = self.home / "saved" / self.scope / f"{given['key']}.tar"
+        archive.parent.mkdir(parents=True, exist_ok=True)
+        return not subprocess.call(["tar", "--posix", "-cf", archive, "-C", self.home, "cache"])
+
+    def _cache_restore(self, given):
+        for scope in (self.scope, "main"):
+            if found := list(self.home.glob(f"saved/{scope}/{given['restore-keys']}*.tar")):
+                return not subprocess.call(["tar", "-xf", max(found, key=os.path.getmtime), "-C", self.home])
+        return True

@@ -12,6 +12,7 @@ from tests.github import actions
 from tests.support import APP, Folder, wheel
 
 WORKFLOWS = sorted(path.name for path in (actions.GITHUB / "workflows").iterdir())
+OURS = {"pull_request": {"head": {"repo": {"full_name": "ours"}}}}
 # It records its calls, and has a pull request for each branch that one was created for, beside a fork's.
 GH = """#!/bin/bash
 jq -nc '$ARGS.positional' --args -- "$@" >>"$0.calls"
@@ -73,6 +74,8 @@ def test_a_pull_request_is_planned_built_run_elsewhere_and_merged(pull, start, t
     assert set(run.jobs().values()) == {"success"}
     assert "gpuvendor: safe" in run.summary and "bring it along" in run.summary
     assert [name for name, runner in run.runners.items() if runner == "lab"] == ["run (far)"]
+    assert "run (far)" not in run.pythons and run.pythons["build (far)"] == "3.12"
+    assert run.needs["build"]["outputs"]["python"] == "{}.{}".format(*sys.version_info)
     assert (tmp_path / "backends").read_text() == "host\nhost\n"
     report = json.loads((run.artifacts / "gpuvendor-report/report.json").read_text())
     assert sorted(cell["name"] for cell in report["cells"]) == ["far", "near"]
@@ -81,6 +84,10 @@ def test_a_pull_request_is_planned_built_run_elsewhere_and_merged(pull, start, t
     assert run.jobs("verdict") == {"verdict": "failure"}
     assert "no report was given" in run.summary
 
+    run.needs["build"]["outputs"]["python"] = "3.99"  # the runner lacks it, and setup-python has none for it
+    assert run.jobs("run") == {"run": "success"}
+    assert run.pythons["run (far)"] == "3.99"
+
 
 def test_a_bad_pin_fails_and_no_moved_pin_starts_no_job(pull, start):
     pull.base().link("v1.2")
@@ -88,10 +95,34 @@ def test_a_bad_pin_fails_and_no_moved_pin_starts_no_job(pull, start):
     run = start("verify.yml")
     assert run.jobs() == {"plan": "success", "build": "failure", "run": "skipped", "verdict": "failure"}
     assert "gpuvendor: unsafe" in run.summary
+    assert list(run.home.glob("saved/**/*.tar"))
     pull.propose()
     run = start("verify.yml")
     assert run.jobs() == {"plan": "success", "build": "skipped", "run": "skipped", "verdict": "skipped"}
     assert "up-to-date" in run.summary
+
+
+def test_a_new_pull_request_finds_its_old_side_in_the_main_branchs_cache(pull, start, tmp_path):
+    counted = APP | {"build": {"run": f"{APP['build']['run']} && echo >> {tmp_path}/builds"}}
+    pull.base().settings({"app": counted})
+    pull.propose()
+    jobs = start("verify.yml", warm=True).jobs()
+    assert jobs == {"plan": "success", "build": "success", "run": "skipped", "verdict": "skipped"}
+    assert (tmp_path / "builds").read_text() == "\n"
+    pull.link("v1.1")
+    pull.propose()
+    assert set(start("verify.yml", OURS).jobs("plan", "build").values()) == {"success"}
+    assert (tmp_path / "builds").read_text() == "\n\n"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "said"), [({"tool": ""}, "gets no vars"), ({"warm": True}, "judges nothing")]
+)
+def test_inputs_that_could_judge_nothing_fail_the_required_check(pull, start, inputs, said):
+    pull.base()
+    run = start("verify.yml", OURS, **inputs)
+    assert run.jobs() == {"plan": "failure", "build": "skipped", "run": "skipped", "verdict": "failure"}
+    assert said in run.log
 
 
 def test_a_forks_code_stays_off_the_gpu_runners(pull, start):
@@ -134,6 +165,7 @@ def test_each_safe_bump_has_one_pull_request_that_is_kept_up_to_date(
     assert writes() == [
         ["create", "--head", "gpuvendor/lib", "--base", "main", "--title", "Bump lib from v1.0 to v1.1"]
     ]
+    assert list(run.pythons) == ["list"]
     assert "gpuvendor: safe" in gh.read("gh.body") and "inconclusive" in run.log
     assert pull.git("branch", "--format=%(refname:short)").split() == ["gpuvendor/lib", "main"]
     assert pull.git("diff", "--name-only", "main", "gpuvendor/lib").split() == [
