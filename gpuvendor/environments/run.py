@@ -39,6 +39,7 @@ class RunEnvironment(Struct, frozen=True):
     made: tuple[str, ...] = ()  # in the folder: the shared libraries that the build made
     namesakes: dict[str, str] = {}  # the digests of the project's own files that are named like a pin's
     escaped: tuple[str, ...] = ()  # the programs and libraries that the build left outside the folder
+    patched: tuple[tuple[str, str], ...] = ()  # in the folder: each download that was edited, and its digest
     key: str = ""  # of all that the build depends on
 
     @property

@@ -14,7 +14,7 @@ from gpuvendor.verdict.results import PinUse
 
 # These carry files about, or only look at them. What counts is who reads their copies.
 _CARRIERS = re.compile(
-    r"cp|mv|install|rsync|(bsd)?tar|g?zip|git(-.*)?|ninja|cmake|(sha\d+|md5)sum|ranlib|ldd"
+    r"cp|mv|install|rsync|(bsd)?tar|g?zip|git(-.*)?|patch|ninja|cmake|(sha\d+|md5)sum|ranlib|ldd"
 )
 _NOT_CODE = re.compile(
     r"(?i)(^|/)((licen[cs]e|copying|notice|readme|changelog)[^/]*|cmakelists\.txt|(gnu)?makefile|\.[^/]+)$"
@@ -116,6 +116,10 @@ class _Pin:
         """The pin's files that this is, or is a copy of. One that was there before does not count."""
         if file.path.startswith(self.root):
             return [name] if (name := file.path.removeprefix(self.root)) in self.pin.files else []
+        base = file.path.rpartition("/")[2]
+        is_patched = (file.path.removeprefix(self.folder), file.sha256) in self.side.patched
+        if is_patched and (base, file.sha256) not in self.superseded:
+            return [name for name in self.namesakes.get(base, ()) if file.path.endswith(f"/{name}")]
         names = [] if file.path.startswith(self.neighbours) else self._same(file)
         if names and Path(file.path).exists():
             is_staged = self.side.namesakes.get(file.path.removeprefix(self.folder)) == file.sha256

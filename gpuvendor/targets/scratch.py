@@ -127,7 +127,7 @@ class Scratch:
         side = replace(
             self.environment, made=tuple(os.path.relpath(path, self.slot.work) for path in libraries)
         )
-        side = replace(side, escaped=record.escaped)
+        side = replace(side, escaped=record.escaped, patched=record.patched)
         result = BuildResult(
             Result("passed"), record.artifacts, record.issues, read=use.in_copy(record.steps.readers(), side)
         )
@@ -144,6 +144,8 @@ class Scratch:
         record.roots = tuple(os.fsencode(pin.root) for pin in side.pins)
         record.issues = tuple(ProvenanceIssue(*each) for each in use.edited(side.pins))
         record.escaped = tuple({*strays.escaped(trace, work), *(before.escaped if before else ())})
+        patched = downloads.patched(self.request.used, work, trace)
+        record.patched = tuple({*patched, *(before.patched if before else ())})
         why = ""
         if run.code and not run.timed_out and not record.issues:
             if trace.is_connected:
@@ -177,7 +179,10 @@ class Scratch:
         record.state, record.outputs, record.folders = "built", self.slot.outputs(), self.slot.folders()
         outputs = [os.fsdecode(name) for name in record.outputs]
         if self.kind.may_download:
-            record.issues += tuple(downloads.issues(self.request.used, self.slot.work, outputs))
+            edited = {
+                path for path, state in record.patched if use.content(f"{self.slot.work}/{path}") == state
+            }
+            record.issues += tuple(downloads.issues(self.request.used, self.slot.work, outputs, edited))
         side = self.environment
         for name, found in use.of(record.steps.readers(), side, (), is_build=True).items():
             if altered := tuple(filter(str.isprintable, found.altered)):

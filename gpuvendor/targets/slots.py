@@ -34,6 +34,7 @@ class Record(Struct):
     issues: tuple[ProvenanceIssue, ...] = ()
     steps: Steps = Steps()
     escaped: tuple[str, ...] = ()
+    patched: tuple[tuple[str, str], ...] = ()
     roots: tuple[bytes, ...] = ()  # where the pins were
     is_handed_on: bool = False  # something but a compiler read a pin, and what it made would outlast that pin
 

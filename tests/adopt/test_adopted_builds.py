@@ -2,7 +2,9 @@
 
 import hashlib
 
-from tests.support import MAIN
+import pytest
+
+from tests.support import MAIN, Upstream
 
 CMAKE = """\
 cmake_minimum_required(VERSION 3.24)
@@ -57,6 +59,49 @@ def test_the_branch_that_the_build_does_not_take_earns_no_verdict(project, upstr
     project.run("bump", "lib-2", "--to", "v1.1")
     assert project.read("CMakeLists.txt") == CMAKE.format(declaration.replace("v1.0)", "v1.1)"))
     project.run("status")
+
+
+@pytest.fixture
+def patched(tmp_path):
+    """Its header needs FIX. v1.1 changes it elsewhere, and v1.2 on the line that is patched."""
+    made, header = Upstream(tmp_path / "patched"), "#define ANSWER {}\n\n\n\n\n\n// {}\n".format
+    for tag, answer in (("v1.0", 41), ("v1.2", 40), ("v1.1", 41)):
+        made.release(tag, {"LICENSE": "MIT\n", "README": "A library\n", "lib.h": header(answer, tag)})
+    return made
+
+
+FIX = "--- a/lib.h\n+++ b/lib.h\n@@ -1,3 +1,3 @@\n-#define ANSWER 41\n+#define ANSWER 42\n \n \n"
+
+
+def test_a_patch_command_is_safe_while_it_applies(project, patched):
+    project.write({"fix.patch": FIX})
+    command = "PATCH_COMMAND patch -p1 -i ${CMAKE_SOURCE_DIR}/fix.patch UPDATE_DISCONNECTED 1"
+    adopt(project, f"FetchContent_Declare(lib GIT_REPOSITORY {patched.url} GIT_TAG v1.0 {command})")
+    assert project.run("bump", "lib", "--to", "v1.2", "--json", code=1).findings("regressed", "build")
+    good = project.run("bump", "lib", "--to", "v1.1", "--json")
+    assert (good.cases("passed", "smoke"), good.json["changes"][0]["files_read"]) == (["answer"], ["lib.h"])
+
+
+@pytest.mark.parametrize(("checkout", "code"), [("$$(cat pins/patched.txt)", 0), ("v1.0", 3)])
+def test_a_patch_does_not_pass_another_version_off_as_the_pin(project, patched, checkout, code):
+    steps = [f"git clone -q {patched.url} lib", f"git -C lib checkout -q {checkout}"]
+    steps += ["git -C lib apply ../fix.patch", "cc -Ilib main.c -o app"]
+    makefile = "app: pins/patched.txt\n" + "".join(f"\t{step}\n" for step in steps)
+    project.commit({"Makefile": makefile, "main.c": MAIN, "fix.patch": FIX, "pins/patched.txt": "v1.0\n"})
+    project.run("init")
+    project.settings({"app": {"uses": ["patched"], "build": {"run": "make"}, "smoke": {"run": "./app"}}})
+    project.run("bump", "patched", "--to", "v1.1", code=code)
+
+
+def test_a_pin_from_cmake_is_at_its_variable_in_a_run_target(project, upstream):
+    project.commit({"deps.cmake": f"FetchContent_Declare(lib GIT_REPOSITORY {upstream.url} GIT_TAG v1.0)"})
+    project.run("init")
+    build = {"run": 'cc -I"$GPUVENDOR_DEP_LIB" main.c -o app'}
+    project.settings({"app": {"uses": ["lib"], "build": build, "smoke": {"run": "./app"}}})
+    project.commit({"main.c": MAIN})
+    assert project.run("bump", "lib", "--json", code=1).findings("regressed", "smoke")
+    project.run("bump", "lib", "--to", "v1.1")
+    assert "GIT_TAG v1.1" in project.read("deps.cmake")
 
 
 def test_a_pin_file_takes_its_address_from_the_script_that_clones_it(project, upstream):
