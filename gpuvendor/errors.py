@@ -27,5 +27,9 @@ class EnvironmentFault(Failure):
     exit_code = 4
 
 
+class Unsolvable(Exception):
+    """No set of packages meets the pins and what they require. The message names the conflict."""
+
+
 class Unreadable(Exception):
     """A file that a build or a check wrote gives no evidence. The message says why."""

@@ -21,6 +21,8 @@ def command(output: Path | None) -> None:
     folders = {name: materials.locate(project, found) for name, found in project.dependencies.items()}
     document = sbom.render(project, folders)
     for name in (name for name, folder in folders.items() if folder is None):
+        if project.dependencies[name].manifest.source.image:
+            continue
         console.note(
             f"warning: {name} is listed without licences, as its files are not here; run `gpuvendor sync`."
         )

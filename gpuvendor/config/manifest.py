@@ -13,6 +13,14 @@ from gpuvendor.config.values import Commit, Digest, Duration, Invalid, Model, Na
 PIN_GROUP = re.compile(r"(version|commit|sha256|sha1)(?:_?\d+)?")
 
 Platform = Annotated[str, Meta(pattern=r"^linux-\w+$", title="a platform, such as linux-x86_64")]
+Image = Annotated[
+    str,
+    Meta(
+        pattern=r"^([A-Za-z0-9][A-Za-z0-9.-]*(:\d+)?/)?[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*$",
+        title="an image's name in lower case, such as nvidia/cuda, without the tag, which is pin.version",
+    ),
+]
+_SOURCES = ("git", "pypi", "url", "conda", "image")
 
 
 def this_platform() -> str:
@@ -25,19 +33,21 @@ class Source(Model, frozen=True):
     git: Word | None = None
     pypi: Name | None = None
     url: Word | None = None
+    conda: Name | None = None
+    image: Image | None = None
 
     def __post_init__(self) -> None:
-        self._one_of("git", "pypi", "url")
+        self._one_of(*_SOURCES)
         if self.url and not self.url.startswith(("https://", "http://", "file://")):
             raise Invalid("url", "is not an https, http or file URL", "Give the archive's whole address.")
 
     @property
     def kind(self) -> str:
-        return "git" if self.git else "pypi" if self.pypi else "url"
+        return next(kind for kind in _SOURCES if getattr(self, kind))
 
     @property
     def address(self) -> str:
-        return self.git or self.pypi or self.url or ""
+        return str(getattr(self, self.kind))
 
 
 class Pin(Model, frozen=True):
@@ -75,6 +85,7 @@ class Policy(Model, frozen=True):
     branch: Word | None = None
     min_age: Duration | None = None
     skip: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    group: Name | None = None
 
     def __post_init__(self) -> None:
         if self.tags and "version" not in patterns.groups("tags", self.tags):
@@ -110,7 +121,7 @@ class Manifest(Model, frozen=True, kw_only=True):
 
     format: Literal[1]
     source: Source
-    vendor: Literal["submodule", "copy", "cache"]
+    vendor: Literal["submodule", "copy", "cache", "environment"]
     path: Word | None = None
     pin: Pin
     policy: Policy = Policy()
@@ -130,7 +141,8 @@ class Manifest(Model, frozen=True, kw_only=True):
                 raise Invalid(
                     key, f"names a file in {self.path}, which a bump replaces", "Keep it elsewhere."
                 )
-        if self.vendor != "cache" and not self.path:
+        self._check_environment()
+        if self.vendor in ("submodule", "copy") and not self.path:
             raise Invalid("vendor", f"{self.vendor} needs a path", "Add `path: third_party/NAME`.")
         if self.vendor == "submodule" and not self.source.git:
             raise Invalid("vendor", "a submodule needs a git source", "Use `vendor: copy` or `cache`.")
@@ -142,3 +154,24 @@ class Manifest(Model, frozen=True, kw_only=True):
             raise Invalid("pin", "a git pin has a commit and no digest", "Give `commit:`, all 40 digits.")
         if not self.source.git and (not self.pin.version or self.pin.commit):
             raise Invalid("pin", f"a {self.source.kind} pin has a version and no commit", "Give `version:`.")
+
+    @property
+    def is_environment(self) -> bool:
+        return self.vendor == "environment"
+
+    def _check_environment(self) -> None:
+        source = self.source
+        if source.image and not self.is_environment:
+            raise Invalid("vendor", "an image is not vendored as files", "Use `vendor: environment`.")
+        if not self.is_environment:
+            return
+        if source.git or source.url:
+            cause = "an environment needs a pypi, conda or image source"
+            raise Invalid("vendor", cause, "Use `vendor: copy` or `cache`.")
+        for key in ("path", "include", "patches"):
+            if getattr(self, key):
+                raise Invalid(key, "does not apply to an environment, which is installed whole", "Remove it.")
+        if source.image and isinstance(self.pin.digest, dict):
+            raise Invalid("pin", "an image has one digest for all platforms", "Write `digest: sha256:...`.")
+        if source.image and any("(?P<sha1" in other.match for other in self.also_pinned_in):
+            raise Invalid("also_pinned_in", "an image has no sha1", "Name the group sha256.")

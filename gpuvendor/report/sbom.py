@@ -49,16 +49,19 @@ def _component(project: Project, dependency: Dependency, folder: Path | None) ->
         "path": manifest.path,
         "commit": pin.commit,
         **{f"digest:{platform}".rstrip(":"): digest for platform, digest in digests.items()},
-        "licences": None if folder else "not read: the files were not on this machine",
+        "licences": None
+        if folder or manifest.source.image
+        else "not read: the files were not on this machine",
     }
     pedigree = {
         "commits": [{"uid": pin.commit}] if pin.commit else [],
         "patches": [_patch(project, dependency, patch) for patch in manifest.patches],
     }
+    has_address = manifest.source.git or manifest.source.url
     kind = "vcs" if manifest.source.git else "distribution"
     return _present(
         {
-            "type": "library",
+            "type": "container" if manifest.source.image else "library",
             "bom-ref": f"pin:{dependency.name}",
             "name": dependency.name,
             "version": pin.version or pin.commit,
@@ -68,7 +71,7 @@ def _component(project: Project, dependency: Dependency, folder: Path | None) ->
                 for digest in dict.fromkeys(digests.values())
             ],
             "licenses": [{"license": _licence(found)} for found in licences.find(folder)] if folder else [],
-            "externalReferences": [] if manifest.source.pypi else [{"type": kind, "url": _address(manifest)}],
+            "externalReferences": [{"type": kind, "url": _address(manifest)}] if has_address else [],
             "pedigree": _present(pedigree),
             "properties": [
                 {"name": f"gpuvendor:{key}", "value": text} for key, text in _present(properties).items()
@@ -94,6 +97,12 @@ def _purl(dependency: Dependency) -> str:
     version = quote(pin.version or pin.commit or "", safe="")
     if source.pypi:
         return f"pkg:pypi/{quote(canonicalize_name(source.pypi))}@{version}"
+    if source.conda:
+        return f"pkg:conda/{quote(source.conda.lower())}@{version}"
+    if source.image:
+        digest = f"@{quote(pin.local_digest)}" if pin.local_digest else ""
+        place = quote(source.image, safe=":")
+        return f"pkg:oci/{source.image.rpartition('/')[2]}{digest}?repository_url={place}&tag={version}"
     address = _address(dependency.manifest)
     if source.git and (hub := re.fullmatch(r"\w+://github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?/?", address)):
         return f"pkg:github/{hub[1].lower()}@{pin.commit}"

@@ -8,7 +8,13 @@ from gpuvendor.config.project import Dependency, Project
 if TYPE_CHECKING:
     from gpuvendor.sources.base import Upstream
 
-_KINDS = {"git": "GitUpstream", "pypi": "PypiUpstream", "url": "UrlUpstream"}
+_KINDS = {
+    "git": "GitUpstream",
+    "pypi": "PypiUpstream",
+    "url": "UrlUpstream",
+    "conda": "CondaUpstream",
+    "image": "ImageUpstream",
+}
 
 
 def upstream(project: Project, dependency: Dependency) -> "Upstream":

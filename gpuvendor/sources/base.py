@@ -61,6 +61,13 @@ class Upstream(ABC):
             "Use a url source for a pin that has an archive's hash.",
         )
 
+    def ref(self, pin: Pin) -> str:
+        """What a user would type for the pin."""
+        return pin.version or pin.commit or ""
+
+    def is_same(self, one: Pin, other: Pin) -> bool:
+        return one.is_same(other)
+
     def moved_tag(self, pin: Pin) -> tuple[str, ...]:
         return ()
 
@@ -78,7 +85,7 @@ class Upstream(ABC):
                 "The version, `include` or upstream's content has changed. "
                 "Find out which before you write the new digest.",
             )
-        if not pin.local_digest and pin is self.manifest.pin:
+        if not pin.local_digest and pin is self.manifest.pin and self.with_digest(pin, tree).digest:
             console.note(
                 f"{self.dependency.file} has no digest for this platform; its files have {tree.digest}."
             )

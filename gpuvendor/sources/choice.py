@@ -36,16 +36,15 @@ class Choice:
 
     def candidates(self) -> Iterator[Pin]:
         """Newest first, and none older than the pin."""
-        if isinstance(self.upstream, GitUpstream):
-            self.notes += self.upstream.moved_tag(self.pin)
-            if self.policy.branch:
-                yield from self._branch_head(self.upstream, self.policy.branch)
-                return
+        self.notes += self.upstream.moved_tag(self.pin)
+        if isinstance(self.upstream, GitUpstream) and self.policy.branch:
+            yield from self._branch_head(self.upstream, self.policy.branch)
+            return
         releases = self.upstream.releases()
         scheme, floor, is_ahead = self._position(releases)
         ranked = [(rank, pin) for pin in releases if (rank := scheme.release(pin.label))]
         self._explain_no_release(scheme, releases, [rank for rank, _ in ranked], floor)
-        if not self.policy.tags and not self.upstream.manifest.source.pypi:
+        if not self.policy.tags and self.upstream.manifest.source.kind in ("git", "url"):
             newer = [pin.label for rank, pin in ranked if rank > floor]
             self._name_later_tag(scheme, releases, newer)
         for rank, pin in sorted(ranked, key=lambda pair: (pair[0], pair[1].label), reverse=True):

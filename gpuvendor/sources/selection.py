@@ -57,7 +57,7 @@ def adopt(dependency: Dependency, folder: Path, label: str) -> trees.Tree:
     for name in names - kept:
         trees.drop(folder, name)
     refuse_lfs(folder, kept, f"{dependency.name} {label}")
-    for name in sorted(kept) if dependency.manifest.vendor != "submodule" else ():
+    for name in sorted(kept) if dependency.manifest.vendor in ("copy", "cache") else ():
         if is_stray_link(folder, name):
             cause = f"{dependency.name} {label} holds the link {name}, which leads outside it"
             raise BadInput(cause, "Leave it out with `include`.")

@@ -74,6 +74,15 @@ def loose_rank(tag: str) -> tuple[tuple[int, ...], tuple[int, ...], str]:
     return parts, tuple(map(int, re.findall(r"\d+", rest))), rest
 
 
+def flavour(tag: str) -> str:
+    """What follows the number and is no part of it, as -devel-ubuntu24.04 does in an image's tag."""
+    found = re.fullmatch(r"\d+(?:\.\d+)*([-_][A-Za-z].*)", rest := split(tag)[1])
+    is_flavour = (
+        found and not parse(rest) and not re.match(r"(?i).(alpha|beta|rc|pre|dev)(?![a-z])", found[1])
+    )
+    return found[1] if found and is_flavour else ""
+
+
 def is_rebuild(text: str) -> bool:
     """As in NCCL's v2.30.7-1. Where the pin has no such suffix, it means a prerelease."""
     return re.search(r"\d-\d+$", _dotted(text)) is not None

@@ -22,7 +22,7 @@ from gpuvendor.errors import EnvironmentFault
 from gpuvendor.system import files
 
 T = TypeVar("T")
-KINDS = ("trees", "commits", "histories", "builds", "slots", "notes", "logs")
+KINDS = ("trees", "commits", "histories", "builds", "slots", "environments", "packages", "notes", "logs")
 RUNS = "runs"
 
 _leasing = threading.Lock()

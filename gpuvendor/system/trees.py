@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -199,6 +199,14 @@ def mirror(source: Path, wanted: Index, root: Path, present: Index) -> None:
     for name, file in wanted.items():
         if present.get(name) != file:
             put(source / name, root, name)
+
+
+def link(source: Path, places: Mapping[str, str], root: Path) -> None:
+    """Give files of the cache a second name below `root`, which takes no space."""
+    for name, place in places.items():
+        (path := root / place).parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        os.link(source / name, path, follow_symlinks=False)
 
 
 def copy_of(source: Path, names: Iterable[str]) -> Path:

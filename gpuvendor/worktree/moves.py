@@ -42,6 +42,7 @@ def plan(project: Project, old: Dependency, new: materials.Material) -> Move:
     move = Move(old, new.dependency, before, archive_hashes(project, new.dependency))
     if old.manifest.vendor == "submodule":
         place_of(project, new.dependency)
+    other_pins.refuse_other_flavour(old.pin, new.dependency.pin, survey.claims(project, old))
     for file, change in text_edits([move]).items():
         change(materials.read(project, file))
     return move

@@ -3,7 +3,7 @@
 import bisect
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from gpuvendor.config.manifest import PIN_GROUP, OtherPin, Pin
@@ -39,8 +39,10 @@ class Claim(NamedTuple):
             return True
         if self.is_commit:  # an archive's version may be a commit
             return not pin.commit and pin.label.lower().startswith(self.value.lower())
-        return (
-            len({versions.respelled(_number(text), ".") for text in (self.value, pin.version or "\0")}) == 1
+        whole = pin.version or "\0"
+        spellings = (whole, whole.removesuffix(versions.flavour(whole)))
+        return versions.respelled(_number(self.value), ".") in (
+            versions.respelled(_number(text), ".") for text in spellings
         )
 
 
@@ -102,6 +104,17 @@ def rewrite(dependency: Dependency, file: str, data: bytes, hashes: Mapping[str,
     return moved
 
 
+def refuse_other_flavour(old: Pin, new: Pin, claims: Iterable[Claim]) -> None:
+    """Where a file has only the tag's number, the rest of the tag would stay as it is."""
+    before, after = (versions.flavour(pin.version or "") for pin in (old, new))
+    for claim in claims if before != after and not new.commit else ():
+        if claim.kind == "version" and not versions.flavour(claim.value) and before:
+            raise BadInput(
+                f"{claim.place}: holds only the number of {old.label}, so it cannot move to {new.label}",
+                "Change that file and the manifest by hand, and judge the change with `gpuvendor verify`.",
+            )
+
+
 def _refuse_other_pythons(claim: Claim, onwards: str) -> None:
     if (limit := requirements.python_limit(onwards)) and not requirements.holds_here(limit):
         raise BadInput(
@@ -137,6 +150,8 @@ def _respell(claim: Claim, pin: Pin, hashes: Mapping[str, str], before: str) -> 
     prefix = claim.value.removesuffix(_number(claim.value))
     between = versions.separator(_number(claim.value))
     number = versions.respelled(_number(pin.label), between)
+    if not pin.commit and not versions.flavour(claim.value):  # as in an ARG, where FROM has the rest
+        number = number.removesuffix(versions.flavour(pin.label))
     # With another separator than the tag's, a value is a name that holds the version, and no git ref.
     is_ref = prefix and pin.commit and number == _number(pin.label)
     new = (

@@ -1,0 +1,82 @@
+"""Conda packages. Of the builds of a version, the pin takes the one with its digest, or else the newest."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gpuvendor.config.manifest import Pin, this_platform
+from gpuvendor.errors import BadInput, NotUpstream
+from gpuvendor.sources import channels, selection
+from gpuvendor.sources.base import Upstream
+from gpuvendor.system import cache, files, trees
+
+
+def _place(name: str) -> str | None:
+    """Of a package's metadata, only the licences are vendored."""
+    if name.startswith("info/"):
+        return name.removeprefix("info/") if name.startswith("info/licenses/") else None
+    return name
+
+
+class CondaUpstream(Upstream):
+    def _builds(self, version: str | None = None) -> list[channels.Record]:
+        package = self.manifest.source.address
+        found = [each for each in channels.builds(package) if version in (None, str(each.version))]
+        if not found:
+            raise NotUpstream(
+                f"no conda channel of yours has {package}{f' {version}' if version else ''} for this machine",
+                "Check the name and the version, and `channels` in your .condarc.",
+            )
+        return found
+
+    def releases(self) -> list[Pin]:
+        return [Pin(version=version) for version in {str(each.version) for each in self._builds()}]
+
+    def published_before(self, pin: Pin, moment: float) -> bool:
+        dates = [each.timestamp.timestamp() for each in self._builds(pin.label) if each.timestamp]
+        if not dates:
+            cause = (
+                f"{self.dependency.file}: policy.min_age: the channel does not date {self.name} {pin.label}"
+            )
+            raise BadInput(cause, "Remove it.")
+        return min(dates) <= moment
+
+    def resolve(self, ref: str) -> Pin:
+        return self.with_digest(pin := Pin(version=ref), self.fetch(pin))
+
+    def with_digest(self, pin: Pin, tree: trees.Tree) -> Pin:
+        """In an environment the solver chooses the build, so no digest could hold."""
+        return pin if self.manifest.is_environment else replace(pin, digest={this_platform(): tree.digest})
+
+    def _subject(self, pin: Pin) -> tuple[object, ...]:
+        package = self.manifest.source.address.lower()
+        return "conda", package, pin.label, self.manifest.include, channels.addresses()
+
+    def cached(self, pin: Pin) -> trees.Tree | None:
+        return trees.recall(*self._subject(pin), pin.local_digest)
+
+    def fetch(self, pin: Pin) -> trees.Tree:
+        with files.locked(cache.lock_file(files.key(*self._subject(pin))), f"the package {self.name}"):
+            if tree := self.cached(pin):
+                return tree
+            builds = (self._download(build, pin) for build in self._builds(pin.label))
+            tree = next(builds)
+            if pin.local_digest not in (None, tree.digest):
+                tree = next((each for each in builds if each.digest == pin.local_digest), tree)
+            trees.remember(self.verified(pin, tree), *self._subject(pin), tree.digest)
+            return trees.remember(tree, *self._subject(pin), pin.local_digest)
+
+    def _download(self, build: channels.Record, pin: Pin) -> trees.Tree:
+        package = _through_installer(build) if self.manifest.is_environment else channels.unpack(build)
+        folder = cache.temporary()
+        trees.link(package, {name: place for name in trees.walk(package) if (place := _place(name))}, folder)
+        return selection.adopt(self.dependency, folder, pin.label)
+
+
+def _through_installer(build: channels.Record) -> Path:
+    """The package as the installer keeps it, so that an environment need not download it again."""
+    if build.noarch.python:  # which cannot be installed without a Python
+        return channels.unpack(build)
+    prefix = cache.temporary()
+    channels.install([build], prefix, prefix, f"{build.name.normalized} {build.version}")
+    return channels.installed(prefix)[0].extracted_package_dir or channels.unpack(build)

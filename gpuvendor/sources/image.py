@@ -1,0 +1,78 @@
+"""Container images. The pin is a tag and its digest; no file of the image is vendored."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+
+from gpuvendor.config.manifest import Pin
+from gpuvendor.errors import BadInput, Failure, NotUpstream
+from gpuvendor.sources import registry, versions
+from gpuvendor.sources.base import Upstream
+from gpuvendor.system import cache, trees
+
+_REFERENCE = re.compile(r"(\w[\w.-]{0,127})(?:@(sha256:[0-9a-f]{64}))?")
+_TAG = re.compile(r"(\D*)(\d+(?:\.\d+)*)(.*)")
+
+
+class ImageUpstream(Upstream):
+    @property
+    def image(self) -> str:
+        return self.manifest.source.address
+
+    def releases(self) -> list[Pin]:
+        return [Pin(version=tag) for tag in registry.tags(self.image) if _REFERENCE.fullmatch(tag)]
+
+    def scheme(self, pinned: str | None, tags: Iterable[str] = ()) -> versions.Scheme:
+        """Only the first number may change. One with fewer parts, such as 12.8, is a tag that floats."""
+        if self.manifest.policy.tags or not (parts := _TAG.fullmatch(pinned or "")):
+            return super().scheme(pinned, tags)
+        number = r"\.".join([r"\d+"] * len(parts[2].split(".")))
+        pattern = f"{re.escape(parts[1])}(?P<version>{number}){re.escape(parts[3])}"
+        return versions.learn(pinned, pattern, tags, self.dependency.file)
+
+    def resolve(self, ref: str) -> Pin:
+        """A number alone, as an ARG holds it, means the tag of the pin's flavour."""
+        if not (given := _REFERENCE.fullmatch(ref)):
+            raise NotUpstream(f"{ref!r} is no tag of {self.image}", "Give TAG, or TAG@sha256:DIGEST.")
+        parts = _TAG.fullmatch(self.manifest.pin.label)
+        if parts and not given[2] and re.fullmatch(r"[\d.]+", ref):
+            with suppress(NotUpstream):
+                return Pin(
+                    version=(tag := parts[1] + ref + parts[3]), digest=registry.digest(self.image, tag)
+                )
+        return Pin(version=given[1], digest=given[2] or registry.digest(self.image, given[1]))
+
+    def digest(self, pin: Pin) -> str:
+        return pin.local_digest or registry.digest(self.image, pin.label)
+
+    def ref(self, pin: Pin) -> str:
+        return f"{pin.label}@{pin.local_digest}" if pin.local_digest else pin.label
+
+    def is_same(self, one: Pin, other: Pin) -> bool:
+        return one.is_same(other) and len({one.local_digest, other.local_digest} - {None}) < 2
+
+    def moved_tag(self, pin: Pin) -> tuple[str, ...]:
+        with suppress(Failure):  # the digest outlives its tag
+            if pin.local_digest not in (None, now := registry.digest(self.image, pin.label)):
+                return (f"the tag {pin.label} now names another image; take it with --to {pin.label}@{now}",)
+        return ()
+
+    def cached(self, pin: Pin) -> None:
+        return None
+
+    def fetch(self, pin: Pin) -> trees.Tree:
+        return trees.adopt(cache.temporary())
+
+    def with_digest(self, pin: Pin, tree: trees.Tree) -> Pin:
+        return Pin(version=pin.version, digest=self.digest(pin))
+
+    def archive_hashes(self, pin: Pin) -> dict[str, str]:
+        return {"sha256": self.digest(pin).removeprefix("sha256:")}
+
+    def published_before(self, pin: Pin, moment: float) -> bool:
+        try:
+            return datetime.fromisoformat(registry.created(self.image, pin.label)).timestamp() <= moment
+        except ValueError:
+            cause = f"{self.dependency.file}: policy.min_age: {self.image}:{pin.label} has no date"
+            raise BadInput(cause, "Remove it.") from None
