@@ -39,7 +39,7 @@ def on_a_small_disk(test):
         if subprocess.run([*NAMESPACE, "mount", "-t", "tmpfs", "x", "/mnt"], capture_output=True).returncode:
             pytest.skip("this machine lets no user namespace mount a tmpfs")
         base = f"--basetemp={request.getfixturevalue('tmp_path')}/inside"
-        argv = [*NAMESPACE, sys.executable, "-m", "pytest", "-qs", base, request.node.nodeid]
+        argv = [*NAMESPACE, sys.executable, "-m", "pytest", "-qs", "-m", "", base, request.node.nodeid]
         env = os.environ | {INSIDE: "1"}
         done = subprocess.run(argv, cwd=request.config.rootpath, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout
