@@ -1,9 +1,9 @@
 """The project's files as a commit has them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-import git as gitpython
+import functools
+import io
+import os
+from collections.abc import Sequence
 
 from gpuvendor.config import document
 from gpuvendor.config.project import MANIFESTS, Dependency, Project, manifest_name, parse_manifest
@@ -16,46 +16,58 @@ SIZE_LIMIT = 16 << 20
 class Revision:
     """Paths are from the project's root."""
 
-    def __init__(self, project: Project, label: str, commit: gitpython.Commit) -> None:
-        self.project, self.label, self.commit, self._tree = project, label, commit.hexsha, commit.tree
+    def __init__(self, project: Project, label: str, commit: str) -> None:
+        self.project, self.label, self.commit = project, label, commit
 
-    def _entry(self, path: str) -> gitpython.Object | None:
-        try:
-            return self._tree / self.project.from_top(path)
-        except KeyError:
-            return None
+    @functools.cached_property
+    def _entries(self) -> dict[str, list[str]]:
+        """The mode, the type and the object of each file and submodule, by its path in the repository."""
+        listed = git.names("ls-tree", "-rz", self.commit, cwd=self.project.top)
+        return {path: fields.split() for fields, path in (line.split("\t", 1) for line in listed)}
+
+    def _object(self, path: str, kind: str) -> str | None:
+        entry = self._entries.get(self.project.from_top(path))
+        return entry[2] if entry and entry[1] == kind else None
+
+    def _contents(self, paths: Sequence[str], limit: int) -> list[bytes]:
+        top, feed = self.project.top, "".join(f"{self._object(path, 'blob') or ''}\n" for path in paths)
+        sizes = git.run("cat-file", "--batch-check=%(objectsize)", cwd=top, feed=feed).splitlines()
+        for path, size in zip(paths, sizes, strict=True):
+            if not size.isdecimal() or int(size) > limit:
+                raise BadInput(
+                    f"{self.label}:{path} is missing, or larger than {limit >> 20} MiB",
+                    "Choose another revision.",
+                )
+        # Each comes between two line ends.
+        batch = io.BytesIO(os.fsencode(git.run("cat-file", "--batch=", cwd=top, feed=feed)))
+        return [batch.read(int(size) + 2)[1:-1] for size in sizes]
 
     def read(self, path: str, limit: int = SIZE_LIMIT) -> bytes:
-        entry = self._entry(path)
-        if not isinstance(entry, gitpython.Blob) or entry.size > limit:
-            raise BadInput(
-                f"{self.label}:{path} is missing, or larger than {limit >> 20} MiB",
-                "Choose another revision.",
-            )
-        data: bytes = entry.data_stream.read()
-        return data
+        return self._contents([path], limit)[0]
 
     def gitlink(self, path: str) -> str | None:
-        entry = self._entry(path)
-        return entry.hexsha if isinstance(entry, gitpython.Submodule) else None
+        return self._object(path, "commit")
 
     def gitlinks(self) -> list[str]:
         """From the root of the repository."""
-        return list(git.gitlinks("ls-tree", "-rz", self.commit, cwd=self.project.top))
+        return [path for path, entry in self._entries.items() if entry[0] == git.GITLINK]
 
     def dependencies(self) -> dict[str, Dependency]:
-        folder, found = self._entry(MANIFESTS), {}
-        for blob in folder.blobs if isinstance(folder, gitpython.Tree) else ():
-            if name := manifest_name(blob.name):
-                file = f"{MANIFESTS}/{blob.name}"
-                shown = f"{self.label}:{file}"
-                text = document.decode_text(self.read(file, document.SIZE_LIMIT), shown)
-                found[name] = Dependency(name, file, parse_manifest(text, shown))
+        folder, found = self.project.from_top(MANIFESTS), {}
+        parts = (path.rpartition("/") for path, entry in self._entries.items() if entry[1] == "blob")
+        names = {
+            f"{MANIFESTS}/{last}": name
+            for parent, _, last in parts
+            if parent == folder and (name := manifest_name(last))
+        }
+        for file, data in zip(names, self._contents(list(names), document.SIZE_LIMIT), strict=True):
+            shown = f"{self.label}:{file}"
+            manifest = parse_manifest(document.decode_text(data, shown), shown)
+            found[names[file]] = Dependency(names[file], file, manifest)
         return found
 
 
-@contextmanager
-def at(project: Project, revision: str) -> Iterator[Revision]:
+def at(project: Project, revision: str) -> Revision:
     commit = project.repository and git.ask(
         "rev-parse", "--verify", "-q", "--end-of-options", f"{revision}^{{commit}}", cwd=project.root
     )
@@ -64,5 +76,4 @@ def at(project: Project, revision: str) -> Iterator[Revision]:
             f"{revision!r} is not a commit of this repository",
             "Check it; in a shallow clone, fetch it first.",
         )
-    with gitpython.Repo(project.top, expand_vars=False) as repository:
-        yield Revision(project, revision, repository.commit(commit))
+    return Revision(project, revision, commit)

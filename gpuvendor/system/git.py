@@ -1,7 +1,9 @@
 """Running git, and the user's repository."""
 
+import functools
 import os
 import re
+import threading
 from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +16,7 @@ HERE = ("--git-dir=.", "--work-tree=.")  # within a repository, whose folder of 
 _ENV = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0"}
 # In a vendored folder, a user's relative path to a hook would name one of upstream's files.
 _NO_HOOKS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+_reading_settings = threading.Lock()
 
 
 def attempt(
@@ -55,10 +58,47 @@ def names(*args: str | Path, cwd: Path) -> list[str]:
     return run(*args, cwd=cwd).split("\0")[:-1]
 
 
+def _settings(*options: str, cwd: Path) -> list[tuple[str, str, str]]:
+    """The file, the key and the value of each setting of the system's and the user's that holds there."""
+    listed = attempt(*options, "config", "-z", "--list", "--show-scope", "--show-origin", cwd=cwd).out
+    return [
+        (file, key, value if has_value else "true")
+        for scope, file, key, has_value, value in re.findall(
+            r"(\w+)\0([^\0]*)\0([^\0\n]*)(\n?)([^\0]*)\0", listed
+        )
+        if scope in ("system", "global")
+    ]
+
+
+@functools.cache
+def _project_settings(folder: Path) -> list[tuple[str, str, str]]:
+    return _settings(cwd=folder)
+
+
+def _as_in_the_project(*options: str, cwd: Path) -> dict[str, str]:
+    """Variables for what `includeIf` sets in the project and not in the cache, such as a mirror."""
+    with _reading_settings:
+        wanted = _project_settings(Path.cwd())
+    if not any(key.startswith("includeif.") for _, key, _ in wanted):
+        return {}
+    read, keys, pairs = {file for file, _, _ in _settings(*options, cwd=cwd)}, set(), []
+    for file, key, value in wanted:
+        # A key's later values come again too, so that the last still wins.
+        if (file not in read or key in keys) and not key.startswith(("include.", "includeif.")):
+            keys.add(key)
+            pairs.append((key, value))
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0) if pairs else 0
+    env = {"GIT_CONFIG_COUNT": str(first + len(pairs))} if pairs else {}
+    for number, (key, value) in enumerate(pairs, first):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return env
+
+
 def remote(*args: str, cwd: Path, env: process.Env | None = None) -> process.Finished:
     """Talk to a server, with timeouts and retries."""
     silence = network.timeout()
     limits = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": str(silence), **(env or {})}
+    limits |= _as_in_the_project(*HERE if HERE[0] in args else (), cwd=cwd)
     timeout = 4 * silence if "ls-remote" in args else network.TRANSFER_SECONDS
     for _ in network.attempts():
         result = attempt(*args, cwd=cwd, env=limits, timeout=timeout)
@@ -67,11 +107,15 @@ def remote(*args: str, cwd: Path, env: process.Env | None = None) -> process.Fin
     return result
 
 
+def object_format(commit: str) -> str:
+    return "sha256" if len(commit) == 64 else "sha1"
+
+
 def init_bare(folder: Path, commit: str = "", settings: str = "\tbare = true\n") -> Path:
     """An empty repository that can hold this commit, made without the cost of a process."""
     for name in ("objects/pack", "objects/info", "refs/heads", "refs/tags"):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    sha256 = len(commit) == 64
+    sha256 = object_format(commit) == "sha256"
     extensions = "[extensions]\n\tobjectformat = sha256\n" if sha256 else ""
     core = f"[core]\n\trepositoryformatversion = {int(sha256)}\n"
     (folder / "config").write_bytes(os.fsencode(extensions + core + settings))
@@ -137,6 +181,7 @@ class Repository(NamedTuple):
     top: Path
     git_dir: Path
     common_dir: Path
+    object_format: str = "sha1"
 
     def head(self) -> str | None:
         return ask("rev-parse", "--verify", "-q", "HEAD", cwd=self.top)
@@ -152,12 +197,14 @@ class Repository(NamedTuple):
 
 
 def discover(folder: Path) -> Repository | None:
-    result = attempt(
-        "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir", cwd=folder
-    )
+    asked = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
+    result = attempt("rev-parse", "--path-format=absolute", *asked, cwd=folder)
     if result.code and "not a git repository" not in result.err:
         raise EnvironmentFault(f"git cannot read {folder}: {complaint(result)}", "See `git status` there.")
-    return None if result.code else Repository(*map(Path, result.out.split("\n")[:3]))
+    if result.code:
+        return None
+    top, git_dir, common_dir, hashed_with = result.out.split("\n")[:4]
+    return Repository(Path(top), Path(git_dir), Path(common_dir), hashed_with)
 
 
 def working_files(top: Path, unopened: Container[str] = ()) -> list[str]:

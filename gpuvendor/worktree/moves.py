@@ -109,6 +109,12 @@ def place_of(project: Project, dependency: Dependency) -> submodule.Place:
 
     if not project.repository:
         raise BadInput(f"{dependency.file}: vendor: a submodule needs a git repository", "Run `git init`.")
+    ours, theirs = project.repository.object_format, git.object_format(dependency.pin.commit or "")
+    if ours != theirs:
+        raise BadInput(
+            f"{dependency.file}: vendor: git cannot hold a {theirs} submodule in a {ours} repository",
+            "Use `vendor: copy` or `vendor: cache`.",
+        )
     folder, path = survey.folder_of(project, dependency), project.from_top(dependency.manifest.path or "")
     name = project.submodules[path].name if path in project.submodules else path
     if other := next(

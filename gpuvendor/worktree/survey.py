@@ -102,9 +102,9 @@ def committed_baseline(project: Project, dependency: Dependency) -> list[trees.I
     from gpuvendor.config import revision
 
     try:
-        with revision.at(project, "HEAD") as head:
-            before = head.dependencies().get(dependency.name)
-            return [materials.prepare(project, before, head.read).tree.files] if before else []
+        head = revision.at(project, "HEAD")
+        before = head.dependencies().get(dependency.name)
+        return [materials.prepare(project, before, head.read).tree.files] if before else []
     except Failure:
         return []
 

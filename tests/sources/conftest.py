@@ -7,11 +7,12 @@ import pytest
 from gpuvendor import cli
 from gpuvendor.sources import git, history, url, wheels
 from gpuvendor.system import cache, network
+from gpuvendor.system.git import _project_settings
 from tests.support import Project, Run
 
 KNOWN_FOR_ONE_RUN = (
     *(history.refs, history._updated, history._tag_dates),
-    *(wheels.versions, wheels._only_folders, url._downloaded, git._refused),
+    *(wheels.versions, wheels._only_folders, url._downloaded, git._refused, _project_settings),
 )
 
 

@@ -22,8 +22,7 @@ from gpuvendor.worktree import materials, patches, survey
 
 def question(project: Project, label: str) -> Question | Report:
     """A report at once, if there is nothing to build."""
-    with revision.at(project, label) as before:
-        return _Review(project, before).question()
+    return _Review(project, revision.at(project, label)).question()
 
 
 def cells(project: Project, label: str) -> list[str]:
