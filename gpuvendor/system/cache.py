@@ -10,6 +10,7 @@ import functools
 import os
 import tempfile
 import threading
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,8 @@ from gpuvendor.system import files
 T = TypeVar("T")
 KINDS = ("trees", "commits", "histories", "builds", "slots", "environments", "packages", "notes", "logs")
 RUNS = "runs"
+# With Lustre's localflock, another host's lock cannot be seen. Its run counts as alive for this long.
+ELSEWHERE_SECONDS = 7 * 86400
 
 _leasing = threading.Lock()
 _open_leases: list[Path] = []
@@ -105,6 +108,27 @@ def claim(kind: str, name: str) -> Path:
         os.write(claims, f"{kind}/{name}\n".encode())
         os.utime(path)
     return path
+
+
+def is_alive_elsewhere(lease: Path) -> bool:
+    is_elsewhere = (lease / "host").read_text() != host()
+    return is_elsewhere and time.time() - (lease / "claims").stat().st_mtime < ELSEWHERE_SECONDS
+
+
+def _is_claimed_elsewhere(kind: str, name: str) -> bool:
+    for lease in _lease()[0].parent.iterdir():
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            if is_alive_elsewhere(lease) and f"{kind}/{name}" in (lease / "claims").read_text().split():
+                return True
+    return False
+
+
+def claim_for_this_host(kind: str, name: str) -> Path | None:
+    """For an entry that is changed in place. Of two hosts that ask at once, at most one gets it."""
+    if _is_claimed_elsewhere(kind, name):  # a claim that came to nothing would still drive the other away
+        return None
+    path = claim(kind, name)
+    return None if _is_claimed_elsewhere(kind, name) else path
 
 
 def lock_file(name: str) -> Path:

@@ -1,7 +1,6 @@
 """Measuring the cache and removing what is idle. It takes no new space, so it works on a full disk."""
 
 import fcntl
-import os
 import re
 import time
 from collections.abc import Iterator
@@ -11,8 +10,6 @@ from typing import IO, NamedTuple
 
 from gpuvendor.system import cache, files
 
-# With Lustre's localflock, another host's lock cannot be seen. Its run counts as alive for this long.
-ELSEWHERE_SECONDS = 7 * 86400
 # Every name that the cache gives holds a key. Whatever else lies there is the user's.
 _OURS = re.compile(r"(?:\w+-)?[0-9a-f]{24}(?:-\d+|\.\w+)?")
 
@@ -41,8 +38,7 @@ def _is_alive(lease: Path, claims: IO[str]) -> bool:
         fcntl.flock(claims, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
-    is_elsewhere = (lease / "host").read_text() != cache.host()
-    return is_elsewhere and time.time() - os.fstat(claims.fileno()).st_mtime < ELSEWHERE_SECONDS
+    return cache.is_alive_elsewhere(lease)
 
 
 def _in_use() -> set[Path]:

@@ -105,8 +105,11 @@ def take(stack: ExitStack, group: str, keys: Sequence[BuildKey], *, portable: bo
     numbers = itertools.count()
     while len(free) < KEPT:
         name, held = f"{group}-{next(numbers)}", stack.enter_context(ExitStack())
-        if held.enter_context(files.locked_if_free(cache.lock_file(f"slot-{name}"))):
-            free[Slot(cache.claim("slots", name))] = held
+        is_free = held.enter_context(files.locked_if_free(cache.lock_file(f"slot-{name}")))
+        if is_free and (folder := cache.claim_for_this_host("slots", name)):
+            free[Slot(folder)] = held
+        else:
+            held.close()
 
     def fit(slot: Slot, key: BuildKey) -> tuple[int, float]:
         if not (record := slot.record):

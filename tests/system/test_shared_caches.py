@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from gpuvendor.system import pruning
+from gpuvendor.system.cache import ELSEWHERE_SECONDS
 from tests import launch
 
 # NFS turns flock into a lock on the whole file, which needs a descriptor with that kind of access.
@@ -28,15 +28,18 @@ def test_locks_as_nfs_has_them(app, run, tmp_path):
     assert app.run("cache", "prune", "--all", "--json", env=env).json["bytes"] == 0
 
 
-def test_the_run_of_another_host_is_taken_to_be_alive_for_a_week(app, cache):
+def test_the_run_of_another_host_keeps_its_build_folder_for_a_week(app, cache):
     app.run("build")
     [slot] = (cache / "slots").iterdir()
     (lease := cache / "runs" / ("a" * 24)).mkdir()
     (lease / "claims").write_text(f"slots/{slot.name}\n")
     (lease / "host").write_text("another kernel's boot id")
     app.run("cache", "prune", "--all")
-    assert slot.exists()
-    os.utime(lease / "claims", (0, time.time() - pruning.ELSEWHERE_SECONDS))
+    theirs = {path: path.stat().st_mtime_ns for path in slot.rglob("*")}
+    app.run("compare", "lib", "v1.0", "v1.1")  # no lock tells that the slot is taken
+    assert theirs
+    assert {path: path.stat().st_mtime_ns for path in slot.rglob("*")} == theirs
+    os.utime(lease / "claims", (0, time.time() - ELSEWHERE_SECONDS))
     assert app.run("cache", "prune", "--all", "--json").json["bytes"] == 0
 
 
