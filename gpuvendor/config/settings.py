@@ -16,7 +16,10 @@ GATES: tuple[GateName, ...] = get_args(GateName)
 Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", title="a variable's name")]
 Text = Annotated[str, Meta(pattern=r"^[^\x00]*$", title="text")]
 
-_ARCH = {"cuda": (r"sm_\d+[af]?", "sm_90"), "rocm": (r"gfx[0-9a-f]+", "gfx942")}
+_ARCH = {
+    "cuda": (r"sm_\d+[af]?", "sm_90"),
+    "rocm": (r"gfx[0-9a-f]+(:sramecc[+-])?(:xnack[+-])?", "gfx942 or gfx90a:xnack+"),
+}
 
 
 class Build(Model, frozen=True):

@@ -92,3 +92,11 @@ def test_host_flags_with_commas_reach_the_host_compiler_through_nvcc(project):
     targets = {"cmake": {"build": {"cmake": "."}}, "run": {"build": {"run": '"$CUDACXX" $CUDAFLAGS -c a.cu'}}}
     project.settings(targets, matrix={"gpu": {"backend": "cuda", "flags": flags}})
     project.run("build")
+
+
+def test_an_arch_with_a_feature_reaches_the_compiler(project, hip):
+    project.write({"a.hip": "#if !__amdgcn_feature_xnack__\n#error\n#endif\n"})
+    command = '"$HIPCXX" --offload-arch=$GPUVENDOR_ARCH --cuda-device-only -nogpuinc -nogpulib -c a.hip'
+    cell = {"backend": "rocm", "arch": ["gfx90a:xnack+"]}
+    project.settings({"app": {"build": {"run": command}}}, matrix={"gpu": cell})
+    assert project.run("build", "--json").cases("passed", "build")
