@@ -162,7 +162,8 @@ class Commands:
 
 def _failure(run: process.Finished) -> Result:
     last = [console.one_line(line) for line in run.out[-2000:].splitlines() if line.strip()][-2:]
-    is_crash = run.code < 0 or 128 < run.code < 160  # a shell adds 128 to the signal of its last program
+    # A shell adds 128 to the signal of its last program.
+    is_crash = not run.was_stopped and (run.code < 0 or 128 < run.code < 160)
     kind = (
         "hang"
         if run.timed_out

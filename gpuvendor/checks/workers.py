@@ -6,7 +6,6 @@ import selectors
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -53,12 +52,15 @@ class Worker:
         assert child.stdin and child.stdout
         with suppress(BrokenPipeError):
             os.write(child.stdin.fileno(), json.dumps({"op": op, **fields}).encode() + b"\n")
-        line, deadline = b"", time.monotonic() + patience
+        line, timeout = b"", process.Patience(patience)
         with selectors.DefaultSelector() as waiting:
             waiting.register(child.stdout, selectors.EVENT_READ)
             while not line.endswith(b"\n"):
-                if not waiting.select(deadline - time.monotonic()):
+                if not timeout.left:
                     return self._death(f"hung: no answer in {patience:.0f} s") | {"kind": "hang"}
+                with timeout.pause() as seconds:
+                    if not waiting.select(seconds):
+                        continue
                 if not (more := os.read(child.stdout.fileno(), 1 << 16)):
                     with suppress(subprocess.TimeoutExpired):
                         child.wait(5)

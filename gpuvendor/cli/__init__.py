@@ -92,6 +92,13 @@ def _invoke() -> int:
             signal.signal(number, signal.SIG_IGN)
 
 
+def _is_out_of_memory(error: Exception) -> bool:
+    """A limit on the address space also shows as a thread or a library that cannot be had."""
+    signs = ("can't start new thread", "failed to map segment from shared object")
+    is_refused = isinstance(error, RuntimeError | ImportError) and any(sign in str(error) for sign in signs)
+    return isinstance(error, MemoryError) or is_refused
+
+
 def _run() -> int:
     try:
         return _invoke()
@@ -109,12 +116,17 @@ def _run() -> int:
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         _complain(
-            str(error), "Free some space; see `gpuvendor cache`." if full else "Mend that, then run it again."
+            str(error), "Free some space; see `gpuvendor cache`." if full else "Fix that, then run it again."
         )
         return EnvironmentFault.exit_code
     except Exception as error:
-        import tempfile
         import traceback
+
+        if _is_out_of_memory(error):
+            traceback.clear_frames(error.__traceback__)  # which hold what took it
+            _complain("out of memory", "Give gpuvendor more memory, then run it again.")
+            return EnvironmentFault.exit_code
+        import tempfile
 
         from gpuvendor.system import console
 
@@ -129,12 +141,19 @@ def _run() -> int:
 def main() -> NoReturn:
     if sys.getfilesystemencoding() != "utf-8":  # a path in a manifest must name the same file in any locale
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    # A stream that is closed becomes /dev/null, or the next file to be opened would take its place.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(100_000)  # imports make many objects, and no garbage
     try:
         code = _run()
-    except OSError:  # no room even for the message; Python's own exit code would read as unsafe
+    except (
+        OSError,
+        MemoryError,
+    ):  # no room even for the message; Python's own exit code would read as unsafe
         code = EnvironmentFault.exit_code
     if process := sys.modules.get("gpuvendor.system.process"):
         process.finish(interrupted=code == INTERRUPTED)

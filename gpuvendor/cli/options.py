@@ -143,14 +143,16 @@ def reporting(command: Command) -> Command:
         from gpuvendor.verdict.model import EXIT_CODES
 
         for path in saved:
-            files.check_suffix(path)
+            files.check(path)
         report: Report = command(**given)
-        if as_json:
-            console.emit(document.dumps(report))
-        else:
-            terminal.show(report)
-        for path in saved:
-            files.save(report, path)
+        try:
+            for path in saved:  # first, since the reader of standard output may have gone
+                files.save(report, path)
+        finally:
+            if as_json:
+                console.emit(document.dumps(report))
+            else:
+                terminal.show(report)
         return 0 if report.accepted is not None else EXIT_CODES[report.verdict]
 
     return run

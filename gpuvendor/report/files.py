@@ -2,6 +2,9 @@
 
 import errno
 import importlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gpuvendor.errors import BadInput, EnvironmentFault
@@ -16,29 +19,45 @@ _WRITERS = {
 }
 
 
-def check_suffix(path: Path) -> None:
-    """Refuse, before a long run, a file that could not be saved after it."""
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        if path.is_dir():
+            raise BadInput(f"{path} is a folder", "Name a file to write.")
+        if path.exists() and not path.is_file():
+            raise BadInput(f"{path} is not a plain file", "Name a file to write.")
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
+            raise EnvironmentFault(f"cannot write {path}: {error.strerror}", "Free some space.") from None
+        raise BadInput(f"cannot write {path}: {error.strerror}", "Name a file that you may write.") from None
+
+
+def _writer(path: Path) -> tuple[str, str]:
     if path.suffix.lower() not in _WRITERS:
         raise BadInput(
             f"{path}: its suffix names no report format", f"End it in one of {', '.join(_WRITERS)}."
         )
-    if path.is_dir():
-        raise BadInput(f"{path} is a folder", "Name a file for the report.")
+    return _WRITERS[path.suffix.lower()]
+
+
+def check(path: Path) -> None:
+    """Refuse, before a long run that may move a pin, a file that could not be saved after it."""
+    _writer(path)
+    with _writing(path):
+        first = Path(os.path.realpath(path))  # of the folders and the file that saving would make
+        while not os.path.lexists(first.parent):
+            first = first.parent
+        files.partial(first).touch()
+        files.partial(first).unlink(missing_ok=True)
 
 
 def save(report: Report, path: Path) -> None:
-    check_suffix(path)
-    module, function = _WRITERS[path.suffix.lower()]
+    module, function = _writer(path)
     text: str = getattr(importlib.import_module(f"gpuvendor.report.{module}"), function)(report)
     write(text, path)
 
 
 def write(text: str, path: Path) -> None:
-    try:
-        if path.exists() and not path.is_file():
-            raise BadInput(f"{path} is not a plain file", "Name a file to write.")
+    with _writing(path):
         files.write(path, (text.removesuffix("\n") + "\n").encode())
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
-            raise EnvironmentFault(f"cannot write {path}: {error.strerror}", "Free some space.") from None
-        raise BadInput(f"cannot write {path}: {error.strerror}", "Name a file that you may write.") from None

@@ -1,5 +1,6 @@
 """The one place that prints. Results go to standard output, progress to standard error."""
 
+import os
 import re
 import threading
 import time
@@ -46,7 +47,12 @@ def say(text: str = "", colour: str | None = None, *, err: bool = False) -> None
     lines = plain(text).split("\n")
     # A CI runner obeys a line that starts with "::" or holds "##[", whoever wrote it.
     shown = "\n".join(re.sub(r"^(\s*)::", r"\1: :", line).replace("##[", "## [") for line in lines)
-    click.secho(shown, fg=colour, bold=bool(colour) or None, err=err)
+    try:
+        click.secho(shown, fg=colour, bold=bool(colour) or None, err=err)
+    except OSError:
+        if not err:
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # a run goes on when nobody reads its progress
 
 
 def emit(document: str) -> None:

@@ -9,9 +9,9 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
@@ -41,14 +41,39 @@ class Finished(NamedTuple):
     err: str = ""
     timed_out: bool = False
     seconds: float = 0.0
+    flooded: bool = False
+
+    @property
+    def was_stopped(self) -> bool:
+        """By the tool, so that its exit code and its last lines say nothing."""
+        return self.timed_out or self.flooded
 
     @property
     def ending(self) -> str:
+        if self.flooded:
+            return f"stopped, as it printed more than {OUTPUT_LIMIT >> 30} GiB"
         if self.timed_out:
             return f"timed out after {self.seconds:.0f} s"
         if self.code < 0:
             return f"killed by signal {-self.code} ({signal.strsignal(-self.code)})"
         return f"exit code {self.code}"
+
+
+class Patience:
+    """A timeout that does not run while the tool is suspended, as Slurm suspends a job for another."""
+
+    def __init__(self, seconds: float) -> None:
+        self.left, self.spent = seconds, 0.0
+
+    @contextmanager
+    def pause(self) -> Iterator[float]:
+        """The seconds to wait for now. No more than those count, however long it takes."""
+        seconds, started = min(1.0, self.left), time.monotonic()
+        try:
+            yield seconds
+        finally:
+            taken = min(seconds, time.monotonic() - started)
+            self.left, self.spent = self.left - taken, self.spent + taken
 
 
 def spawn(
@@ -135,20 +160,19 @@ def capture(
 def execute(argv: Argv, *, cwd: Path, env: Env, timeout: float, step: console.Step | None = None) -> Finished:
     """Run a build or a test, whose output is a log. Nothing that it starts is left running."""
     with tempfile.TemporaryFile() as log:
-        started = time.monotonic()
         child = spawn(argv, cwd=cwd, env=env, stdout=log, stderr=log)
         _tell_reaper(f"+{child.pid}")
-        timed_out = False
+        patience, timed_out, flooded = Patience(timeout), False, False
         while child.returncode is None:
             try:
-                child.wait(min(1.0, timeout))
+                with patience.pause() as seconds:
+                    child.wait(seconds)
             except subprocess.TimeoutExpired:
-                timed_out = time.monotonic() - started >= timeout
-                if timed_out or os.fstat(log.fileno()).st_size > OUTPUT_LIMIT:
+                timed_out, flooded = not patience.left, os.fstat(log.fileno()).st_size > OUTPUT_LIMIT
+                if timed_out or flooded:
                     break
                 if step:
                     step.detail = tail(log, 400).rstrip().rpartition("\n")[2]
-        seconds = time.monotonic() - started
         finished = child.returncode
         stop(child)
         _tell_reaper(f"-{child.pid}")
@@ -158,10 +182,8 @@ def execute(argv: Argv, *, cwd: Path, env: Env, timeout: float, step: console.St
         head = os.pread(log.fileno(), OUTPUT_KEPT, 0).decode(errors="replace")
         gap = "\n[output cut]\n" if size > 2 * OUTPUT_KEPT else ""
         text = head + gap + tail(log, min(OUTPUT_KEPT, max(0, size - OUTPUT_KEPT)))
-        if size > OUTPUT_LIMIT:
-            text += f"\nerror: stopped, as it printed more than {OUTPUT_LIMIT >> 30} GiB\n"
     code = -signal.SIGKILL if finished is None else finished
-    return Finished(code, console.plain(text), "", timed_out, seconds)
+    return Finished(code, console.plain(text), "", timed_out, patience.spent, flooded)
 
 
 def _refuse_full_disk(cwd: Path | None) -> None:

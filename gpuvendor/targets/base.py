@@ -83,11 +83,13 @@ class Kind(Protocol):
 
 def failure(request: BuildRequest, run: process.Finished) -> Result:
     log = cache.keep_log(run.out)
-    killed = "the build was killed, as when memory runs out" if run.code == -9 and not run.timed_out else None
+    killed = (
+        "the build was killed, as when memory runs out" if run.code == -9 and not run.was_stopped else None
+    )
     if fault := diagnostics.environment_fault(run.out) or killed:
         remedy = f"That is no fault of the pin. Fix it, then run this again. The log is {log}."
         raise EnvironmentFault(f"{request.title}: {fault}", remedy)
-    detail = run.ending if run.timed_out else diagnostics.first_error(run.out) or run.ending
+    detail = run.ending if run.was_stopped else diagnostics.first_error(run.out) or run.ending
     return Result("failed", detail, log, run.out)
 
 

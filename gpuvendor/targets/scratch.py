@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
@@ -200,7 +199,7 @@ class Scratch:
             record.artifacts = replace(record.artifacts, warnings=warnings)
 
     def _run(self, side: RunEnvironment, jobs: int, traces: Path) -> process.Finished:
-        build, logs, started = self.request.target.build, [], time.monotonic()
+        build, logs, spent = self.request.target.build, [], 0.0
         run = process.Finished(0, "")
         if not build:
             return run
@@ -210,14 +209,15 @@ class Scratch:
         env |= {"CPM_SOURCE_CACHE": str(self.slot.work / "cpm")} | environment.constraints(self.request)
         with console.step(f"Building {self.request.title}") as step:
             for argv in self.kind.commands(self):
-                left = max(1.0, values.seconds(build.timeout) - (time.monotonic() - started))
+                left = max(1.0, values.seconds(build.timeout) - spent)
                 run = process.execute(
                     tracing.watched(argv, traces), cwd=self.root, env=env, timeout=left, step=step
                 )
                 logs.append(run.out)
+                spent += run.seconds
                 if run.code:
                     break
-        return run._replace(out="".join(logs), seconds=time.monotonic() - started)
+        return run._replace(out="".join(logs), seconds=spent)
 
     def _products(self, record: slots.Record) -> list[Path]:
         """What the build made, without CMake's probes and the packages that it only installed."""

@@ -51,12 +51,23 @@ add_test(skip sh -c "exit 77")
 add_test(off true)
 set_tests_properties(skip PROPERTIES SKIP_RETURN_CODE 77)
 set_tests_properties(off PROPERTIES DISABLED ON)
+add_test(said echo no GPU)
+add_test(nowhere true)
+add_test(unbuilt NOT_AVAILABLE)
+add_test(greedy true)
+set_tests_properties(said PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU")
+set_tests_properties(nowhere PROPERTIES WORKING_DIRECTORY never-made)
+set_tests_properties(greedy PROPERTIES RESOURCE_GROUPS gpus:2)
 """)
-    run("ctest", "--output-junit", tmp_path / "r.xml", cwd=tmp_path, check=False)
+    (tmp_path / "gpus.json").write_text(
+        '{"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": "0"}]}]}'
+    )
+    options = ("--output-junit", tmp_path / "r.xml", "--resource-spec-file", tmp_path / "gpus.json")
+    run("ctest", *options, cwd=tmp_path, check=False)
     assert outcomes(tmp_path / "r.xml") == {
         "good": "passed",
-        **dict.fromkeys(("bad", "crash", "absent"), "failed"),
-        **dict.fromkeys(("skip", "off"), "skipped"),
+        **dict.fromkeys(("bad", "crash", "absent", "nowhere", "unbuilt", "greedy"), "failed"),
+        **dict.fromkeys(("skip", "off", "said"), "skipped"),
     }
     assert "wrong sum" in read_tests(tmp_path / "r.xml")["bad"].detail
 

@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, ParseError
+from xml.parsers.expat import errors
 
 from defusedxml import DefusedXmlException, ElementTree
 
@@ -15,8 +16,7 @@ from gpuvendor.verdict.results import Result
 
 _SUITES = ("testsuites", "testsuite")
 _FAULTS = ("failure", "error")
-# CTest counts these as failures, but writes them as skips.
-_COULD_NOT_START = ("Unable to find executable", "Required Files Missing", "Fixture dependency failed")
+_NO_MEMORY = errors.codes[errors.XML_ERROR_NO_MEMORY]
 
 # Runners copy a test's output into the file as it is, with colour codes and bytes that XML forbids.
 _ILLEGAL = re.compile(
@@ -35,10 +35,17 @@ def read(data: bytes) -> list[tuple[str, Result]]:
     return list(_suite(root))
 
 
+class _GrowingReads(io.BytesIO):
+    """Expat before 2.6 parses an unfinished attribute again after every read, and a message may be huge."""
+
+    def read(self, size: int | None = None, /) -> bytes:
+        return super().read(max(1 << 14, self.tell() // 4))
+
+
 def _parse(data: bytes) -> Element:
     depth = 0
     try:
-        for event, element in ElementTree.iterparse(io.BytesIO(data), ("start", "end"), forbid_dtd=True):
+        for event, element in ElementTree.iterparse(_GrowingReads(data), ("start", "end"), forbid_dtd=True):
             depth += 1 if event == "start" else -1
             if depth > DEPTH_LIMIT:
                 raise Unreadable(TOO_DEEP)
@@ -47,6 +54,8 @@ def _parse(data: bytes) -> Element:
     except DefusedXmlException:
         raise Unreadable("the result file has a DTD, which is refused; remove its <!DOCTYPE>") from None
     except (ParseError, ValueError, LookupError) as error:
+        if isinstance(error, ParseError) and error.code == _NO_MEMORY:
+            raise MemoryError from None
         raise Unreadable(f"the result file is not valid XML: {error}") from None
     return last
 
@@ -100,7 +109,9 @@ def _result(case: Element) -> Result:
             "failed", message or "failed", "", output, "sanitizer" if "Sanitizer: " in output else kind
         )
     if (skip := case.find("skipped")) is not None:
-        return Result("failed" if _message(skip) in _COULD_NOT_START else "skipped", _message(skip))
+        # CTest writes a test that it could not start as a skip too, though it counts it as a failure.
+        could_not_start = status == "notrun" and _message(skip) and not _message(skip).startswith("SKIP_")
+        return Result("failed" if could_not_start else "skipped", _message(skip))
     if status in ("notrun", "disabled", "skipped") or case.get("result") in ("skipped", "suppressed"):
         return Result("skipped", "disabled")
     if retried := [child for child in case if child.tag in ("flakyFailure", "flakyError")]:
