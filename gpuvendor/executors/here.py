@@ -49,8 +49,7 @@ def run(job: Job, setting: Setting) -> Trials:
     results, is_unsafe = [dict(trial.targets) for trial in job.built], False
     with setting, exclusive(gpus):
         notes = cuda_watch.busy(nvidia, "before the checks began") if nvidia else []
-        for task in job.tasks:
-            task = replace(task, sides=tuple(_with_runtime(job, side) for side in task.sides))
+        for task in with_runtimes(job):
             for gate in task.gates:
                 watched = nvidia if gate == "perf" else None
                 with cuda_watch.throttling(watched, task.name, notes) if watched else nullcontext():
@@ -65,6 +64,11 @@ def run(job: Job, setting: Setting) -> Trials:
         replace(trial, targets=side, gpu=gpu, driver=driver, notes=tuple(dict.fromkeys(notes)))
         for trial, side in zip(job.built, results, strict=True)
     )
+
+
+def with_runtimes(job: Job) -> list[Task]:
+    """The tasks, with the libraries that no pin supplies. Those that this machine lacks are fetched."""
+    return [replace(task, sides=tuple(_with_runtime(job, side) for side in task.sides)) for task in job.tasks]
 
 
 def _with_runtime(job: Job, side: RunEnvironment) -> RunEnvironment:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shlex
 import signal
 import sys
@@ -15,6 +16,7 @@ from submitit.core.utils import UncompletedJobError
 
 from gpuvendor.config import values
 from gpuvendor.config.settings import Slurm
+from gpuvendor.errors import Failure
 from gpuvendor.executors import here
 from gpuvendor.executors.job import Job, Setting, Trials
 from gpuvendor.system import cache, console, network, process
@@ -32,6 +34,19 @@ _REMEDIES = {
 }
 
 
+# Why a job waits, if no other job's end would help. A cluster with no accounting may say InvalidAccount
+# of a job that then starts.
+_NEVER = re.compile(
+    r"Partition(TimeLimit|NodeLimit|MinNodes|MaxNodes|Config)|(QOS|Assoc)Max\w*Per(Job|Node)\w*|QOSMin\w+"
+    r"|MaxMemPerLimit|BadConstraints|InvalidQOS|(Account|QOS)NotAllowed|ReservationDeleted"
+)
+# Slurm's commands take options from these, before those of the script. A job that runs the tool sets more.
+_SLURMS = re.compile(r"(SBATCH|SQUEUE|SCANCEL|SRUN|SLURMD?|SUBMITIT)_")
+_LEFT_TO_THE_USER = (
+    r"SLURM_(CONF|CONF_SERVER|JWT|CLUSTERS)|SBATCH_(QOS|RESERVATION|CONSTRAINT|MEM_PER_\w+|EXCLUSIVE|WCKEY)"
+)
+
+
 def obstacle(job: Job) -> str:
     return ""  # only the node can tell
 
@@ -39,7 +54,12 @@ def obstacle(job: Job) -> str:
 def run(job: Job, setting: Setting) -> Trials:
     assert job.cell.slurm
     name = f"gpuvendor-{job.name}-{os.urandom(4).hex()}"
-    with ExitStack() as unfinished, _handling(signal.default_int_handler, signal.SIGHUP):
+    here.with_runtimes(job)  # into the cache now, since the node may have no network
+    with (
+        _own_variables(job.cell.slurm),
+        ExitStack() as unfinished,
+        _handling(signal.default_int_handler, signal.SIGHUP),
+    ):
         try:
             with _uninterrupted():
                 handle = _executor(job.cell.slurm, name).submit(_on_the_node, job, setting, network.offline)
@@ -51,16 +71,40 @@ def run(job: Job, setting: Setting) -> Trials:
             state = _wait(handle.job_id, step)
         if state in _ENDED:
             unfinished.pop_all()
+    if _NEVER.fullmatch(state):
+        return job.not_run(
+            f"Slurm job {handle.job_id} cannot start: {state}. Change the cell's `slurm` to fit the cluster."
+        )
     # Slurm signals the cases too when it ends a job, so any result of such a job would blame the pin.
     if state == "COMPLETED":
         try:
-            return handle.result()
+            result = handle.result()
         except UncompletedJobError:
             state = "FAILED"
+        else:
+            if isinstance(result, Failure):
+                raise result
+            return result
     log = handle.paths.stdout
     said = console.plain(log.read_text(errors="replace")).strip() if log.exists() else ""
     why = f"Slurm job {handle.job_id} ended as {state}. {_REMEDIES.get(state, 'Run it again.')}"
-    return job.not_run(f"{why}\n{console.one_line(said.rpartition(chr(10))[2])}".strip())
+    if said:
+        why += f" Its log is {cache.keep_log(said)}.\n{console.one_line(said.splitlines()[-1])}"
+    return job.not_run(why)
+
+
+@contextmanager
+def _own_variables(asked: Slurm) -> Iterator[None]:
+    """Without Slurm's variables, but for those that name the cluster or say what the cell does not."""
+    kept = [_LEFT_TO_THE_USER]
+    kept += [] if asked.account else ["SBATCH_ACCOUNT"]
+    kept += [] if asked.gres else [r"SBATCH_(GRES|GPU)\w*"]
+    names = [name for name in os.environ if _SLURMS.match(name) and not re.fullmatch("|".join(kept), name)]
+    hidden = {name: os.environ.pop(name) for name in names}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 def _executor(asked: Slurm, name: str) -> submitit.SlurmExecutor:
@@ -82,26 +126,32 @@ def _executor(asked: Slurm, name: str) -> submitit.SlurmExecutor:
     return executor
 
 
-def _on_the_node(job: Job, setting: Setting, offline: bool) -> Trials:
+def _on_the_node(job: Job, setting: Setting, offline: bool) -> Trials | Failure:
     network.offline = offline
     for number in (signal.SIGTERM, signal.SIGUSR2):  # submitit would ignore one, and requeue on the other
         signal.signal(number, signal.default_int_handler)
-    with ExitStack() as stack:
-        stack.callback(cache.release)
+    try:
         return job.not_run(why) if (why := here.obstacle(job)) else here.run(job, setting)
+    except Failure as failure:
+        return failure
+    finally:
+        cache.release()
 
 
 def _wait(job_id: str, step: console.Step) -> str:
-    """The state that the job ends in. submitit asks sacct, and so never learns it without accounting."""
+    """The state that the job ends in, or why it cannot start. submitit asks sacct, which needs accounting."""
     pause, answered = 0.2, time.monotonic()
     while time.monotonic() - answered < SILENCE_LIMIT:
         time.sleep(pause := min(LONGEST_PAUSE, pause * 1.2))
         asked = ["squeue", "--noheader", "--states=all", f"--jobs={job_id}", "--format=%T %R"]
         answer = process.capture(asked, timeout=SILENCE_LIMIT)
         step.detail = answer.out or answer.err
-        if state := next(iter(answer.out.split()), ""):
+        if found := re.search(r"(?m)^([A-Z_]+) \(?(\w*)", answer.out):
+            state, reason = found.groups()
             if state in _ENDED:
                 return state
+            if state == "PENDING" and _NEVER.fullmatch(reason):
+                return reason
             answered = time.monotonic()
         elif not answer.code or "Invalid job id" in answer.err:
             break

@@ -39,6 +39,7 @@ KillWait=3
 ReturnToService=2
 NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=8 Gres=card:2
 PartitionName=gpus Nodes=node State=UP
+PartitionName=brief Nodes=node State=UP MaxTime=1
 PartitionName=closed Nodes=node State=DOWN
 """
 
