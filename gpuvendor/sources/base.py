@@ -49,6 +49,10 @@ class Upstream(ABC):
     @abstractmethod
     def published_before(self, pin: Pin, moment: float) -> bool: ...
 
+    def why_not(self, pin: Pin) -> str | None:
+        """Why one of the releases is not to be chosen here, whatever the policy."""
+        return None
+
     def scheme(self, pinned: str | None, tags: Iterable[str] = ()) -> "Scheme":
         from gpuvendor.sources import versions
 

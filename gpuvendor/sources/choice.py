@@ -135,7 +135,7 @@ class Choice:
     def _why_skip(self, pin: Pin, rank: Version, is_ahead: Callable[[Pin, Version], bool]) -> str | None:
         if not self._allows(pin, rank):
             return f"outside policy.allow ({self.policy.allow})"
-        if reason := self.skipped(pin):
+        if reason := self.skipped(pin) or self.upstream.why_not(pin):
             return reason
         if not is_ahead(pin, rank):
             return "not known to be ahead of the pin"

@@ -14,6 +14,7 @@ from gpuvendor.config.manifest import Pin, this_platform
 from gpuvendor.errors import BadInput, EnvironmentFault, NotUpstream
 from gpuvendor.sources import archives, requirements, selection, wheels
 from gpuvendor.sources.base import Upstream
+from gpuvendor.sources.pip_log import Release
 from gpuvendor.system import cache, files, trees
 
 _FOR_ONE_PYTHON = re.compile(r"\.cpython-\d[^/]*\.so$")
@@ -41,17 +42,37 @@ class PypiUpstream(Upstream):
         """To pip, ==2.9.0 also means 2.9.0+cu128, which is all that some indexes have."""
         return version if "+" in self.manifest.pin.label or not self.options else version.partition("+")[0]
 
-    def _versions(self, before: float | None = None) -> set[str]:
-        return set(map(self._as_pinned, wheels.versions(self.manifest.source.address, before, self.options)))
+    def _versions(self, *options: str, before: float | None = None) -> dict[str, Release]:
+        listed = wheels.releases(self.manifest.source.address, (*self.options, *options), before)
+        return {self._as_pinned(version): release for version, release in listed.items()}
 
     def releases(self) -> list[Pin]:
         return [Pin(version=version) for version in self._versions()]
 
+    def why_not(self, pin: Pin) -> str | None:
+        listed = self._versions()
+        # A requirement that the project states would no longer install with the Python that it does now.
+        is_installed = self.manifest.also_pinned_in or self.manifest.vendor not in ("cache", "copy")
+        present = listed.get(self.manifest.pin.label, Release())
+        if is_installed and listed[pin.label].python and not present.python:
+            return f"its wheels need Python {listed[pin.label].python}; take it with --to"
+        allowed = wheels.allowed(self.manifest.source.address)
+        spelled = wheels.releases(self.manifest.source.address, self.options, None)
+        if allowed and pin.label not in map(self._as_pinned, allowed.filter(spelled, prereleases=True)):
+            return f"outside pip's constraints ({allowed})"
+        return None
+
     def published_before(self, pin: Pin, moment: float) -> bool:
+        release, place = self._versions()[pin.label], f"{self.dependency.file}: policy.min_age"
+        if not release.is_remote:
+            raise BadInput(f"{place}: {pin.label} is in a wheel folder, which gives no date", "Remove it.")
         try:
-            return pin.version in self._versions(moment)
+            old = self._versions(*release.options, before=moment).get(pin.label)
         except NotUpstream:
             return False
+        except wheels.Undated as error:
+            raise BadInput(f"{place}: {error.cause}", error.remedy) from None
+        return old is not None and old.is_remote and not old.python
 
     def _version(self, text: str) -> Version:
         try:

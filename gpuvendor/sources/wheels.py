@@ -6,14 +6,17 @@ import json
 import re
 import sys
 import threading
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gpuvendor.errors import EnvironmentFault, NotUpstream
+from packaging.specifiers import SpecifierSet
+
+from gpuvendor.errors import BadInput, EnvironmentFault, Failure, NotUpstream
+from gpuvendor.sources import pip_log
+from gpuvendor.sources.pip_log import Release
 from gpuvendor.system import cache, console, network, process
 
-# Headers are the same in each Python's wheel, and a new Python has no wheels of old releases.
-_COMMON_PYTHON = "3.12"
 _UNREACHABLE = re.compile(r"Could not fetch URL (\S+): (?!404 )(.*?)(?: - skipping)?$", re.MULTILINE)
 _ABSENT = re.compile(r"No matching distribution found|Invalid requirement")
 # Nothing is installed, and what pip prints is read.
@@ -21,24 +24,40 @@ _SETTINGS = {"PIP_QUIET": "0", "PIP_VERBOSE": "0", "PIP_REQUIRE_VIRTUALENV": "0"
 _at_once = threading.Semaphore(16)  # each pip takes some 50 MB
 
 
+class Undated(BadInput):
+    """The age of a wheel was asked for, and is not known."""
+
+
 def _run(*args: str | Path, env: process.Env, timeout: float) -> process.Finished:
     with _at_once:  # -P: a pip.py in the project must not stand in for pip
-        argv = [sys.executable, "-Pm", "pip", *args, "--no-input", "--disable-pip-version-check"]
-        return process.capture(argv, env={**_SETTINGS, **env}, timeout=timeout)
+        argv = [sys.executable, "-Pm", "pip", *args, "--disable-pip-version-check"]
+        # --no-input would turn the keyring off too. So each request for a user's name gets an empty answer.
+        return process.capture(argv, env={**_SETTINGS, **env}, feed=b"\n" * 1000, timeout=timeout)
+
+
+@functools.cache
+def _setting(name: str) -> list[str]:
+    listed = _run("config", "list", env={}, timeout=network.TRANSFER_SECONDS).out
+    return " ".join(re.findall(rf"(?m)^\S+\.{name}='(.*)'$", listed)).replace("\\n", " ").split()
 
 
 @functools.cache
 def _only_folders() -> dict[str, str]:
     """The settings for --offline. pip's --no-index would still visit a find-links page."""
-    listed = _run("config", "list", env={}, timeout=network.TRANSFER_SECONDS).out
-    places = " ".join(re.findall(r"(?m)^\S+\.find-links='(.*)'$", listed)).replace("\\n", " ").split()
-    local = [place for place in places if not re.match("(?i)https?:", place)]
+    local = [place for place in _setting("find-links") if not re.match("(?i)https?:", place)]
     return {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": " ".join(local) or str(cache.temporary())}
 
 
-def _ask(*args: str | Path) -> tuple[process.Finished, dict[str, str]]:
+def _is_extra(page: str, args: Sequence[str | Path]) -> bool:
+    given = (str(each).removeprefix("--extra-index-url=") for each in args)
+    extras = {console.redact(url).rstrip("/") for url in (*given, *_setting("extra-index-url"))}
+    return console.redact(page).rstrip("/").rpartition("/")[0] in extras
+
+
+def _ask(*args: str | Path, log: Path) -> tuple[process.Finished, dict[str, str]]:
     """With the indexes that failed, and why. pip itself takes those for empty ones."""
-    log, silence = cache.temporary() / "pip.log", network.timeout()
+    silence = network.timeout()
+    log.unlink(missing_ok=True)
     result = _run(
         *args,
         *("--only-binary", ":all:", "--log", log),
@@ -49,13 +68,18 @@ def _ask(*args: str | Path) -> tuple[process.Finished, dict[str, str]]:
     failed = dict(_UNREACHABLE.findall(log.read_text(errors="replace") if log.exists() else ""))
     if result.code:
         return result, failed
+    if args[0] != "index":
+        return result, {}
     # A list must be whole, but an extra index in object storage answers 403 for a name that it lacks.
-    return result, {url: why for url, why in failed.items() if args[0] == "index" and why[:4] != "403 "}
+    for url in [url for url, why in failed.items() if why[:4] == "403 " and _is_extra(url, args)]:
+        console.note(f"{url} answered 403, so that index is taken not to have the package.")
+        del failed[url]
+    return result, failed
 
 
-def _pip(*args: str | Path, what: str) -> process.Finished:
+def _pip(*args: str | Path, what: str, log: Path | None = None) -> process.Finished:
     for _ in network.attempts():
-        result, failed = _ask(*args)
+        result, failed = _ask(*args, log=log or cache.temporary() / "pip.log")
         if not any(why.startswith(("429 ", "504 ")) for why in failed.values()):  # pip retries the others
             break
     for url, why in failed.items():
@@ -64,6 +88,8 @@ def _pip(*args: str | Path, what: str) -> process.Finished:
         raise EnvironmentFault(
             f"pip's constraints rule out {what}", "Change the file that pip's `constraint` setting names."
         )
+    if undated := re.search(r"Index (\S+) does not provide upload-time", result.err):
+        raise Undated(f"{undated[1]} does not date its wheels", "Remove it, or use an index that does.")
     if result.code and _ABSENT.search(result.err):
         network.require(what)
         raise NotUpstream(
@@ -82,27 +108,49 @@ def _usable(options: tuple[str, ...]) -> list[str]:
     return [option for option in options if not network.offline or "=file://" in option]
 
 
-def _for_any_python(*args: str | Path, what: str) -> process.Finished:
+def _for_any_python(*args: str | Path, what: str, wanted: str = "") -> tuple[process.Finished, Path]:
+    """With the log of the try for this Python. Headers are the same in each Python's wheel."""
+    log = cache.temporary() / "pip.log"
     try:
-        return _pip(*args, what=what)
-    except NotUpstream:
-        return _pip(*args, "--python-version", _COMMON_PYTHON, what=what)
+        return _pip(*args, what=what, log=log), log
+    except Failure:
+        seen = pip_log.releases(log)
+        fitting = [seen[version] for version in SpecifierSet(wanted).filter(seen, prereleases=True)]
+        if not fitting or not all(release.python for release in fitting):
+            raise
+    return _pip(*args, *fitting[0].options, what=what), log
 
 
 @functools.cache
-def versions(name: str, before: float | None = None, options: tuple[str, ...] = ()) -> list[str]:
-    """The versions that are not yanked. Offline, those of the last run that asked."""
-    record = cache.note("versions", name, before is None, *options)
-    if network.offline and (known := cache.load(record, list[str])):
+def releases(name: str, options: tuple[str, ...] = (), before: float | None = None) -> dict[str, Release]:
+    """Those that are not yanked, by version. Offline, those of the last run that asked."""
+    record = cache.note("releases", name, before is None, *options)
+    if network.offline and (known := cache.load(record, dict[str, Release])):
         return known
     dated = ["--uploaded-prior-to", datetime.fromtimestamp(before, UTC).isoformat()] if before else []
-    answer = _for_any_python(
-        "index", "versions", name, "--pre", "--json", *dated, *_usable(options), what=name
-    ).out
-    found: list[str] = json.loads(answer.strip().rpartition("\n")[2])["versions"]
+    usable = (each for each in options if "://" not in each or _usable((each,)))
+    asked = ("index", "versions", name, "--pre", "--json", *dated, *usable)
+    if before:  # pip looks at the date only of a wheel that it could take
+        result = _pip(*asked, what=name, log=(log := cache.temporary() / "pip.log"))
+    else:
+        result, log = _for_any_python(*asked, what=name)
+    listed = json.loads(result.out[result.out.rindex('{"name"') :])["versions"]
+    found = dict.fromkeys(listed, Release()) | pip_log.releases(log)
     if not network.offline:
         cache.store(record, found)
     return found
+
+
+@functools.cache
+def allowed(name: str) -> SpecifierSet:
+    """The versions that pip's constraints allow. It tells them when it cannot find what it is asked for."""
+    if not _setting("constraint"):
+        return SpecifierSet()
+    nowhere = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(folder := cache.temporary())}
+    asked = ("download", f"{name}(==0.dev0+none)", "--no-deps", "-d", folder)
+    said = _run(*asked, env=nowhere, timeout=network.TRANSFER_SECONDS)
+    found = re.search(r"\(constraint\) [\w.-]+([<>=!~]\S*)", said.out + said.err)
+    return SpecifierSet(found[1] if found else "")
 
 
 def download(name: str, version: str, options: tuple[str, ...] = ()) -> Path:
@@ -110,7 +158,9 @@ def download(name: str, version: str, options: tuple[str, ...] = ()) -> Path:
     with console.step(f"Fetching {what}"):
         # Without the brackets, pip would build a file that is named like the requirement.
         wanted = (f"{name}(=={version})", *_usable(options))
-        result = _for_any_python("download", *wanted, "--no-deps", "-d", folder, what=what)
+        result, _ = _for_any_python(
+            "download", *wanted, "--no-deps", "-d", folder, what=what, wanted=f"=={version}"
+        )
     if yanked := re.search(r"Reason for being yanked: (.*)", result.err):
         console.note(f"{what} was yanked: {console.one_line(yanked[1])}")
     return next(folder.glob("*.whl"))

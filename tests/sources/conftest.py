@@ -12,7 +12,8 @@ from tests.support import Project, Run
 
 KNOWN_FOR_ONE_RUN = (
     *(history.refs, history._updated, history._tag_dates),
-    *(wheels.versions, wheels._only_folders, url._downloaded, git._refused, _project_settings),
+    *(wheels.releases, wheels.allowed, wheels._setting, wheels._only_folders),
+    *(url._downloaded, git._refused, _project_settings),
 )
 
 

@@ -1,5 +1,7 @@
 """Servers of our own that fail, ask for passwords, or stand in for others."""
 
+import json
+import os
 import re
 import socket
 import threading
@@ -185,3 +187,13 @@ def test_an_archive_is_kept_as_it_was_sent(tmp_path):
 
     with serving(tmp_path, Labelling) as server:
         assert download.get(f"{server}/lib.tar.gz").path.read_bytes() == sent
+
+
+def test_pip_asks_the_keyring(project, point, tmp_path):
+    program = tmp_path / "bin/keyring"
+    program.parent.mkdir()
+    program.write_text(f"#!/bin/sh\necho '{json.dumps({'username': 'user', 'password': SECRET})}'\n")
+    program.chmod(0o755)
+    with serving(tmp_path, Private) as server:
+        point("pypi", server)
+        assert project.newest(env={"PATH": f"{program.parent}:{os.environ['PATH']}"})[0] == "1.2"

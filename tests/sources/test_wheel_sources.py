@@ -7,6 +7,7 @@ import tarfile
 import zipfile
 
 import pytest
+from packaging.tags import platform_tags
 
 from gpuvendor.config.manifest import this_platform
 from tests.sources.upstreams import Forge
@@ -40,6 +41,7 @@ def index(folder, monkeypatch):
                     "url": f"/{path.name}",
                     "hashes": {},
                     "yanked": "-1.11-" in path.name and "it hangs",
+                    "requires-python": ">=3.98" if "-1.13-" in path.name else None,
                     "upload-time": f"{2999 if '-1.1' in path.name else 2020}-01-01T00:00:00Z",
                 }
                 for path in folder.iterdir()
@@ -122,6 +124,13 @@ def test_pip_s_other_settings(project, plain_index, tmp_path):
     (tmp_path / "constraints").write_text("gv-test-lib==1.9\n")
     told = project.refuses("sync", code=4, env={"PIP_CONSTRAINT": tmp_path / "constraints"})
     assert "pip's constraints rule out" in told
+    constrained = {"PIP_CONSTRAINT": tmp_path / "constraints"}
+    (tmp_path / "constraints").write_text("other==1\ngv.test.lib<1.10\ngv-test-lib<1; os_name == 'nt'\n")
+    assert project.newest(env=constrained) == ("1.9", "passed over 1.10: outside pip's constraints (<1.10)")
+    assert (
+        project.run("bump", "lib", "--newest-safe", "--dry-run", "--json", env=constrained).json["verdict"]
+        == "safe"
+    )
     (tmp_path / "pip.conf").write_text("[global]\nquiet = 2\nno-binary = :all:\nrequire-virtualenv = true\n")
     assert project.newest(env={"PIP_CONFIG_FILE": tmp_path / "pip.conf"})[0] == "1.10"
 
@@ -177,3 +186,48 @@ def test_a_line_for_older_pythons_is_never_moved(project, plain_index):
     stated = [{"file": "requirements.txt", "match": r"lib==(?P<version>[\d.]+)"}]
     project.vendored(SOURCE, {"version": "1.0"}, "cache", also_pinned_in=stated)
     assert "requirements.txt:1: is only for python_version" in project.refuses("bump", "lib", "--to", "1.9")
+
+
+def test_a_403_from_the_main_index_is_a_failure(project, index):
+    project.manifest("lib", SOURCE, {"version": "1.0"}, "cache")
+    swapped = {
+        "PIP_INDEX_URL": os.environ["PIP_EXTRA_INDEX_URL"],
+        "PIP_EXTRA_INDEX_URL": os.environ["PIP_INDEX_URL"],
+    }
+    assert "403" in project.refuses("outdated", code=4, env=swapped)
+
+
+def test_releases_for_a_newer_python(project, plain_index, folder):
+    for version, tag in {
+        "1.12": "cp399-cp399-any",
+        "1.13": "py3-none-any",
+        "1.14": "cp399-cp399-win32",
+    }.items():
+        tag = tag.replace("cp399-any", f"cp399-{next(iter(platform_tags()))}")
+        made = wheel(folder, "gv-test-lib", version, {"include/lib.h": version})
+        made.rename(folder / made.name.replace("py3-none-any", tag))
+    project.vendored(SOURCE, {"version": "1.10"}, "cache", include=HEADERS)
+    assert project.newest() == ("1.13", "")
+    for version in ("1.12", "1.13"):
+        project.run("bump", "lib", "--to", version)
+        assert project.read("third_party/lib/include/lib.h") == version
+    project.manifest("lib", SOURCE, {"version": "1.10"}, "cache", policy={"min_age": "3d"})
+    assert project.newest() == (None, "passed over 1.13 and 1 more: younger than policy.min_age (3d)")
+    project.write({"requirements.txt": "gv-test-lib==1.10\n"})
+    stated = [{"file": "requirements.txt", "match": r"lib==(?P<version>[\d.]+)"}]
+    project.manifest("lib", SOURCE, {"version": "1.10"}, "cache", also_pinned_in=stated)
+    newest, notes = project.newest()
+    assert newest is None
+    assert "passed over 1.12: its wheels need Python 3.99; take it with --to" in notes
+
+
+def test_min_age_takes_no_wheel_of_unknown_age(project, plain_index, folder, tmp_path):
+    project.manifest("lib", SOURCE, {"version": "1.0"}, "cache", policy={"min_age": "3d"})
+    wheel(tmp_path / "site/gv-test-lib", "gv-test-lib", "1.10", {"lib.h": ""})
+    local = {"PIP_FIND_LINKS": tmp_path / "site/gv-test-lib"}
+    assert project.newest(env=local)[0] == "1.9"  # the index knows that 1.10 is young
+    told = project.refuses("outdated", env=local | {"PIP_NO_INDEX": 1})
+    assert "policy.min_age: 1.10 is in a wheel folder" in told
+    with serving(tmp_path / "site") as server:
+        told = project.refuses("outdated", env={"PIP_INDEX_URL": server})
+    assert f"policy.min_age: {server}/gv-test-lib/ does not date its wheels" in told
