@@ -1,7 +1,7 @@
 """The project's source files that include each dependency, directly or through the project's own headers."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from gpuvendor.adopt import addresses
@@ -9,12 +9,10 @@ from gpuvendor.adopt.project_files import ProjectFiles
 from gpuvendor.config.project import Dependency
 from gpuvendor.errors import Failure
 from gpuvendor.system import git, process, trees
-from gpuvendor.targets import compile
-from gpuvendor.targets.includes import Includes
+from gpuvendor.targets.includes import CODE, Includes, Users
 from gpuvendor.worktree import materials
 
 AT_ONCE = 8
-_CODE = (*compile.SUFFIXES, ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tcc")
 # Libraries whose headers are not named after them.
 _ALSO_KNOWN_AS = {
     "abseilcpp": ("absl",),
@@ -35,7 +33,7 @@ class Includers:
     def __init__(self, texts: ProjectFiles, dependencies: Sequence[Dependency]) -> None:
         self.project = project = texts.project
         vendored = tuple(f"{each.manifest.path}/" for each in dependencies if each.manifest.path)
-        self.own = [name for name in texts.names if name.endswith(_CODE) and not name.startswith(vendored)]
+        self.own = [name for name in texts.names if name.endswith(CODE) and not name.startswith(vendored)]
         files = {name: project.root / name for name in self.own}
         alone = Includes(files, {})
         outside = (
@@ -54,10 +52,7 @@ class Includers:
             )
             files |= {f"{start}/{name}": folder / name for name in names}
         self.includes = Includes(files, pins)
-        self._users: dict[str, list[str]] = {}  # the project's files that include each file
-        for name in self.own:
-            for found in self.includes.direct(name):
-                self._users.setdefault(found.file, []).append(name)
+        self.sources = Users(self.includes, self.own).sources
 
     def _listing(self, dependency: Dependency) -> tuple[Path, Collection[str]]:
         """Its files. One that is not on this machine is fetched only if an #include seems to name it."""
@@ -77,21 +72,3 @@ class Includers:
         except Failure as failure:
             self.unfetched[dependency.name] = f"it could not be fetched: {failure.cause}"
         return folder, ()
-
-    def _direct(self, pin: str) -> Iterator[str]:
-        """Also where another pin has a header of the same name, as a second version does."""
-        start = self.includes.pins[pin] + "/"
-        bases = {name.rpartition("/")[2] for name in self.includes.files if name.startswith(start)}
-        suspects = (users for file, users in self._users.items() if file.rpartition("/")[2] in bases)
-        for name in dict.fromkeys(name for users in suspects for name in users):
-            if any(found.file.startswith(start) for found in self.includes.direct(name, pin)):
-                yield name
-
-    def sources(self, pin: str) -> list[str]:
-        """The nearest first."""
-        found = list(self._direct(pin)) if pin in self.includes.pins else []
-        seen = set(found)
-        for name in found:
-            found += [user for user in dict.fromkeys(self._users.get(name, ())) if user not in seen]
-            seen.update(self._users.get(name, ()))
-        return [name for name in found if name.endswith(compile.SUFFIXES)]

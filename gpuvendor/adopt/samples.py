@@ -70,7 +70,13 @@ class Sample:
             )
         if not self.sources:
             return "no compile target, since no source that includes it was seen to compile"
-        return f"its target compiles {len(self.sources)} of {len(self.includers)} sources that include it"
+        kept, every = len(self.sources), len(self.includers)
+        if kept == every:
+            return "its target compiles every source that includes it"
+        return (
+            f"its target compiles only {kept} of {every} sources that include it, "
+            f"so `safe` says nothing of the other {every - kept}"
+        )
 
     @property
     def omissions(self) -> list[str]:

@@ -14,7 +14,7 @@ from gpuvendor.adopt.samples import Sample, Sampler
 from gpuvendor.config.edit import scalar
 from gpuvendor.config.project import Dependency
 from gpuvendor.config.settings import Backend
-from gpuvendor.targets.compile import SUFFIXES
+from gpuvendor.targets.includes import SOURCES
 from gpuvendor.worktree import survey
 
 _PACKAGING = r"pyproject\.toml|setup\.cfg|[^/]*(setup|build)[^/]*(/[^/]+)?\.py"
@@ -132,7 +132,7 @@ def _full_build_uses(
     if not (covered := {each.name for each in samples if each.is_covered}):
         return [each.name for each in named]
     compiled = {source for each in samples for source in each.sources}
-    is_small = sum(name.endswith(SUFFIXES) for name in texts.names) <= _SMALL and not any(
+    is_small = sum(name.endswith(SOURCES) for name in texts.names) <= _SMALL and not any(
         set(each.includers) - compiled or not each.isolation for each in samples
     )
     return [

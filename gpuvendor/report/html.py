@@ -18,6 +18,14 @@ _TEMPLATES = jinja2.Environment(
 
 def render(report: Report) -> str:
     builds = [(at, sorted(build.kernels, key=outline.kernel_rank)) for at, build in outline.builds(report)]
+    first, rest = outline.by_urgency(report)
     return _TEMPLATES.get_template("page.html").render(
-        report=report, outline=outline, wording=wording, plots=plot.plots(report), builds=builds
+        report=report,
+        outline=outline,
+        wording=wording,
+        plots=plot.plots(report),
+        builds=builds,
+        first=first,
+        rest=rest,
+        names=outline.short_names(report),
     )

@@ -9,7 +9,7 @@ from gpuvendor.system import console
 from gpuvendor.verdict.model import Report
 
 SIZE_LIMIT = 65_536  # GitHub's, for the body of a pull request or a comment
-DETAIL_LINES = 4
+DETAIL_LINES = 6
 
 # Entries in a section and characters in a line, until the page fits. The last always does.
 _ROOM = ((200, 1000), (100, 400), (50, 400), (25, 300), (10, 300), (5, 200), (2, 100), (1, 60), (0, 60))
@@ -17,14 +17,15 @@ _MARKS = {"bad": "\N{CROSS MARK} ", "open": "\N{WARNING SIGN}\ufe0f ", "good": "
 
 
 def render(report: Report) -> str:
-    findings = outline.findings(report)
-    context = [*outline.changes(report), outline.pins(report), outline.machines(report)]
+    first, rest = outline.by_urgency(report)
+    rest += [outline.pins(report), outline.machines(report)]
     for room, width in _ROOM:
         blocks = [*_head(report, room, width)]
-        for section in findings:
-            blocks += _section(section, room, width, folded=section.title.startswith(("Known", "Improved")))
-        for section in context:
-            blocks += _section(section, room, width, folded=section.title not in ("Upstream", "Builds"))
+        for section in first:
+            blocks += _section(section, room, width, folded=False)
+        blocks += _grid(report, room, width)
+        for section in rest:
+            blocks += _section(section, room, width, folded=True)
         blocks += _logs(report, room, width)
         page = "\n\n".join(blocks) + "\n"
         if len(page.encode()) <= SIZE_LIMIT:
@@ -49,7 +50,13 @@ def _block(lines: list[str], indent: str = "") -> str:
 
 def _head(report: Report, room: int, width: int) -> Iterator[str]:
     yield f"## {_MARKS[outline.verdict_tone(report)]}gpuvendor: {report.headline}"
-    yield from filter(None, (_code(line, 400) for line in (report.reason, *outline.summary(report))))
+    yield from filter(None, (_code(line, 400) for line in (wording.reason(report), *outline.summary(report))))
+    for step in outline.advice(report)[:room]:
+        if len(step.command) <= 4 * width:
+            yield _block([f"# {console.one_line(step.title, width)}", *step.command.split("\n")])
+
+
+def _grid(report: Report, room: int, width: int) -> Iterator[str]:
     if grid := outline.grid(report):
         rows = [["cell", *outline.GATES], ["---"] * (1 + len(outline.GATES))]
         for cell, gates in list(grid.items())[:room]:
@@ -69,12 +76,16 @@ def _section(section: Section, room: int, width: int, *, folded: bool) -> list[s
     items = []
     for entry in section.entries[:room]:
         lines = [_code(line, width) for line in (entry.title, *entry.lines[:DETAIL_LINES])]
-        items.append("- " + "<br>".join(lines))
+        items.append("- " + "<br>".join([*lines, *_more(len(entry.lines) - DETAIL_LINES)]))
         if entry.command and section.tone in ("bad", "open") and len(entry.command) <= 4 * width:
-            items.append(_block(entry.command.split("\n"), "  "))
+            items[-1] += "\n" + _block(entry.command.split("\n"), "  ")
     title = f"{section.title} ({len(section.entries)})"
-    body = ["\n".join(items), *_more(len(section.entries) - room)]
-    return _folded(title, body) if folded else [f"### {_MARKS[section.tone]}{title}", *body]
+    shown, hidden = ([], items) if folded else (items[: outline.UNFOLDED], items[outline.UNFOLDED :])
+    body = [*filter(None, ["\n".join(hidden)]), *_more(len(section.entries) - room)]
+    if folded:
+        return _folded(title, body)
+    more = _folded(f"{len(hidden)} more", body) if hidden else body
+    return [f"### {_MARKS[section.tone]}{title}", "\n".join(shown), *more]
 
 
 def _folded(title: str, blocks: list[str]) -> list[str]:

@@ -95,7 +95,10 @@ def of_cells(reports: Mapping[str, Report], require: GateName | None = None) -> 
         same = [each for report in every for each in report.changes if each.name == change.name]
         read = sorted({file for each in same for file in each.files_read})
         said = dict.fromkeys(text for each in same for text in each.new_messages)
-        return replace(change, files_read=tuple(read), new_messages=tuple(said))
+        change = replace(change, files_read=tuple(read), new_messages=tuple(said))
+        built = sorted({file for each in same for file in each.sources_built})
+        sources = max(each.sources or 0 for each in same) or None
+        return replace(change, sources=sources, sources_built=tuple(built))
 
     merged = replace(
         first,
@@ -104,6 +107,7 @@ def of_cells(reports: Mapping[str, Report], require: GateName | None = None) -> 
         findings=(*general, *(finding for finding in given if finding.cell), *gaps),
         cells=tuple(cells.values()),
         not_covered={},
+        next=first.next if len(every) == 1 else (),
         changes=tuple(map(joined, first.changes)),
         notes=(*dict.fromkeys(note for report in every for note in report.notes), *[unread] * bool(apart)),
         project=replace(
@@ -150,4 +154,5 @@ def of_dependencies(reports: Mapping[str, Report], pins: Mapping[str, State]) ->
             *(note for report in every for note in report.notes),
         ),
         tried=tuple(tried),
+        next=tuple(dict.fromkeys(advice for report in every for advice in report.next)),
     )

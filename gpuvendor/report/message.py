@@ -16,10 +16,10 @@ _SKIP_CI = re.compile(r"\[((?:skip|no)[ _-](?:ci|actions)|(?:ci|actions)[ _-]ski
 
 
 def render(report: Report) -> str:
-    verdict = ": ".join(filter(None, (report.headline, console.one_line(report.reason))))
-    head = [_inert(_subject(report)), "", _inert(f"Verdict: {verdict}")]
+    head = [_inert(_subject(report)), "", _inert(f"Verdict: {wording.verdict(report)}")]
     if report.accepted is not None:
         head.append(f"Accepted: {' '.join(console.plain(report.accepted).split())}")
+    head += map(_inert, filter(None, [console.one_line(wording.reach(report), outline.LINE_LIMIT)]))
     sections = [*outline.findings(report), outline.pins(report), outline.machines(report)]
     body = outline.as_text([_shortened(section) for section in (*sections, *outline.changes(report))])
     for change in report.changes:

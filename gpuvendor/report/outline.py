@@ -1,17 +1,29 @@
 """What a report says and in which order, as plain text. Each format only lays it out and shortens it."""
 
+import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, get_args
 
-from gpuvendor.report import wording
+from gpuvendor.report import kernel_names, wording
 from gpuvendor.system import console
-from gpuvendor.verdict.model import BuildChange, CellReport, Change, Finding, KernelChange, Report, Status
+from gpuvendor.verdict.model import (
+    Advice,
+    BuildChange,
+    CellReport,
+    Change,
+    Finding,
+    KernelChange,
+    Report,
+    Status,
+)
 
 Tone = Literal["bad", "open", "good", "plain"]
 GATES = ("build", "smoke", "perf", "static")
 STATUSES: tuple[Status, ...] = get_args(Status)  # the most severe first
 LINE_LIMIT = 1000
+UNFOLDED = 4  # entries of a section, in the forms that can fold the rest
 
 VERDICT_TONES: dict[str, Tone] = {"unsafe": "bad", "failed": "bad", "inconclusive": "open"}
 _HEADINGS: dict[Status, tuple[str, Tone]] = {
@@ -25,8 +37,11 @@ _HEADINGS: dict[Status, tuple[str, Tone]] = {
     "known": ("Known: fails at both pins", "plain"),
     "flaky": ("Flaky", "plain"),
     "ignored": ("Ignored by gate.ignore", "plain"),
-    "not-required": ("Not run", "plain"),
 }
+LICENCES = "Changed licence terms"
+MESSAGES = "New refusals and errors in the headers that were read"
+# A message that states a rule is likelier to turn a caller away than one that reports a fault.
+_RULE = re.compile(r"(?i)\b(must|only|requires?|needs?|cannot|unsupported|not supported)\b")
 
 
 class Entry(NamedTuple):
@@ -80,9 +95,30 @@ def summary(report: Report) -> list[str]:
     return [console.one_line(line, LINE_LIMIT) for line in lines]
 
 
+def advice(report: Report) -> list[Entry]:
+    """What to run next, beside each failure's own command."""
+    steps = list(report.next)
+    waived = dict.fromkeys(gate for cell in report.cells for gates in cell.waived.values() for gate in gates)
+    if report.verdict == "safe" and waived and len(report.changes) == 1:
+        [change] = report.changes
+        pins = [pin.version or pin.commit or "" for pin in (change.old, change.new)]
+        if all(pins) and pins[0] != pins[1]:
+            purpose = f"run the {' and '.join(waived)} tests too, on a machine that can"
+            steps.insert(0, Advice(purpose, shlex.join(["gpuvendor", "compare", change.name, *pins])))
+    return [entry(f"To {step.purpose}:", command=step.command) for step in steps]
+
+
+def short_names(report: Report) -> dict[str, str]:
+    return kernel_names.shortened(kernel.name for _, build in builds(report) for kernel in build.kernels)
+
+
 def findings(report: Report) -> list[Section]:
     """All that did not simply pass, the most severe first, then what was left out."""
-    sections = [Section(title, kind, _entries(report, status)) for status, (title, kind) in _HEADINGS.items()]
+    names, sections = short_names(report), []
+    for status, (title, kind) in _HEADINGS.items():
+        sections.append(Section(title, kind, _entries(report, status, names)))
+        if status == "warning":
+            sections.append(Section(LICENCES, kind, _licences(report)))
     tried = [entry(f"{step.name} {step.pin.label}: {step.verdict}", step.reason) for step in report.tried]
     notes = [*report.notes, *(f"{cell.name}: {note}" for cell in report.cells for note in cell.notes)]
     sections += [
@@ -93,13 +129,29 @@ def findings(report: Report) -> list[Section]:
     return [section for section in sections if section.entries]
 
 
-def _entries(report: Report, status: Status) -> list[Entry]:
+def _is_licence_warning(finding: Finding) -> bool:
+    return (finding.gate, finding.status) == ("static", "warning") and finding.case.startswith("licence/")
+
+
+def _licences(report: Report) -> list[Entry]:
+    """One entry for all the files that changed in the same way."""
+    alike: dict[str, list[str]] = {}
+    for finding in filter(_is_licence_warning, report.findings):
+        alike.setdefault(finding.detail, []).append(finding.case.removeprefix("licence/"))
+    entries = []
+    for detail, (first, *more) in alike.items():
+        what, *lines = detail.split("\n")
+        entries.append(entry(first + f" and {len(more)} more" * bool(more) + f": {what}", *lines))
+    return entries
+
+
+def _entries(report: Report, status: Status, names: dict[str, str]) -> list[Entry]:
     """An unsafe bump is not timed to the end. The timings that this leaves open are only counted."""
-    listed = _with_status(report, status)
-    if (report.verdict, status) != ("unsafe", "undecided"):
-        return _grouped(listed)
-    entries = _grouped([finding for finding in listed if not _looks_fine(finding)])
-    if count := sum(map(_looks_fine, listed)):
+    listed = [finding for finding in _with_status(report, status) if not _is_licence_warning(finding)]
+    is_cut_short = (report.verdict, status) == ("unsafe", "undecided")
+    shown = _examples([finding for finding in listed if not (is_cut_short and _looks_fine(finding))])
+    entries = [_finding(report, finding, names) for finding in shown]
+    if count := is_cut_short and sum(map(_looks_fine, listed)):
         entries.append(entry(f"timings that look within the gate, but were not sampled to the end: {count}"))
     return entries
 
@@ -120,20 +172,36 @@ def _with_status(report: Report, status: Status) -> list[Finding]:
     return sorted((finding for finding in report.findings if finding.status == status), key=rank)
 
 
-def _grouped(listed: list[Finding]) -> list[Entry]:
-    """One entry for all the cases of a group, with the first as its example."""
+def _examples(listed: list[Finding]) -> list[Finding]:
+    """The first case of a group stands for it."""
     examples: dict[object, Finding] = {}
     for number, each in enumerate(listed):
         examples.setdefault((each.cell, each.target, each.gate, each.group) if each.group else number, each)
-    return list(map(_finding, examples.values()))
+    return list(examples.values())
 
 
-def _finding(finding: Finding) -> Entry:
+def _new_message(report: Report, finding: Finding) -> str:
+    """Where a failure quotes a message that the new pin brought, that is its cause."""
+    for change in report.changes if finding.status in ("regressed", "undecided") else ():
+        for file, _, text in (each.partition(": ") for each in change.new_messages):
+            if text and text in finding.detail:
+                return f"this message is new in {change.name} {change.new.label}, in {file}"
+    return ""
+
+
+def _finding(report: Report, finding: Finding, names: dict[str, str]) -> Entry:
     measure = wording.measured(finding.measure) if finding.measure else ""
-    title, lines, command = wording.place(finding), finding.detail.split("\n"), finding.reproduce
+    title, lines, command = (
+        wording.place(finding),
+        wording.local(finding.detail).split("\n"),
+        finding.reproduce,
+    )
+    if finding.gate == "static" and (kernel := finding.case.split("/", 2)[-1]) in names:
+        title = title.removesuffix(kernel) + names[kernel]
     if (group := finding.group) and group.size > 1:
         title += f" and {group.size - 1} more"
         lines.insert(1, f"all {group.size} share: {group.shared}" if group.shared else "")
+    lines.insert(1, _new_message(report, finding))
     return entry(
         title,
         *lines,
@@ -160,7 +228,10 @@ def _summarise(counts: Counter[Status]) -> GateSummary:
     present = [status for status in STATUSES if counts[status]]
     tones = {tone(status) for status in present}
     by_severity: tuple[Tone, ...] = ("bad", "open", "good")
-    text = ", ".join(f"{counts[status]} {status.replace('-', ' ')}" for status in present)
+    text = ", ".join(
+        "not asked for" if status == "not-required" else f"{counts[status]} {status.replace('-', ' ')}"
+        for status in present
+    )
     return GateSummary(text or "-", next((kind for kind in by_severity if kind in tones), "plain"))
 
 
@@ -174,13 +245,15 @@ def changes(report: Report) -> list[Section]:
     kernels = [
         (at, kernel) for at, build in builds(report) for kernel in build.kernels if not kernel.identical
     ]
-    messages = [entry(text) for change in report.changes for text in change.new_messages]
+    messages = dict.fromkeys(text for change in report.changes for text in change.new_messages)
+    ranked, names = sorted(messages, key=lambda text: not _RULE.search(text)), short_names(report)
+    upstream = (_upstream(change) for change in report.changes)
     kernels.sort(key=lambda pair: kernel_rank(pair[1]))
     sections = [
-        Section("Upstream", "plain", [_upstream(change) for change in report.changes]),
-        Section("New refusals and errors in the headers that were read", "plain", messages),
+        Section("Upstream", "plain", [each for each in upstream if each.lines]),
+        Section(MESSAGES, "plain", list(map(entry, ranked))),
         Section("Builds", "plain", [_build(at, build) for at, build in builds(report)]),
-        Section("Changed kernels", "plain", [_kernel(at, kernel) for at, kernel in kernels]),
+        Section("Changed kernels", "plain", [_kernel(at, kernel, names) for at, kernel in kernels]),
         Section("New compiler warnings", "plain", [entry(warning) for warning in warnings]),
     ]
     return [section for section in sections if section.entries]
@@ -193,13 +266,12 @@ def kernel_rank(kernel: KernelChange) -> tuple[bool, int, bool]:
 
 
 def _upstream(change: Change) -> Entry:
-    commits = f", {wording.count(change.commits, 'commit')}" if change.commits is not None else ""
+    commits = wording.count(change.commits, "commit") if change.commits is not None else ""
     return entry(
-        wording.move(change) + commits,
-        f"changed licence files: {', '.join(change.licences)}" if change.licences else "",
+        wording.move(change),
         f"dropped patches: {', '.join(change.dropped_patches)}" if change.dropped_patches else "",
         *change.notes,
-        change.link,
+        ", ".join(filter(None, (commits, change.link))),
     )
 
 
@@ -215,9 +287,27 @@ def _build(at: str, build: BuildChange) -> Entry:
     return entry(at, "; ".join(filter(None, parts)), unread)
 
 
-def _kernel(at: str, kernel: KernelChange) -> Entry:
+def _kernel(at: str, kernel: KernelChange, names: dict[str, str]) -> Entry:
     usage = ", ".join(f"{resource} {text}" for resource, text in wording.kernel_usage(kernel).items())
-    return entry(f"{at} {kernel.arch} {kernel.name}", f"{wording.kernel_state(kernel)}: {usage}")
+    return entry(f"{at} {kernel.arch} {names[kernel.name]}", f"{wording.kernel_state(kernel)}: {usage}")
+
+
+def is_hint(report: Report, section: Section) -> bool:
+    """Upstream's new refusals belong on the first screen where no test could have met them."""
+    has_run = any(each.gate == "smoke" and each.status == "passed" for each in report.findings)
+    return section.title == MESSAGES and not has_run and verdict_tone(report) != "bad"
+
+
+def by_urgency(report: Report) -> tuple[list[Section], list[Section]]:
+    """The sections to read before deciding, and those to look things up in."""
+    first: list[Section] = []
+    rest: list[Section] = []
+    titles = ["Not covered", "Tried", "Notes"]
+    titles += ["Upstream"] * any(change.notes or change.dropped_patches for change in report.changes)
+    for section in (*findings(report), *changes(report)):
+        is_urgent = section.tone in ("bad", "open") or section.title in titles
+        (first if is_urgent or is_hint(report, section) else rest).append(section)
+    return first, rest
 
 
 def upstream_log(change: Change, most: int | None = None) -> list[str]:

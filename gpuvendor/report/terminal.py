@@ -9,36 +9,56 @@ from gpuvendor.verdict.model import Report
 
 HEIGHT = 50
 WIDTH = 120
-DETAIL_LINES = 3
+DETAIL_LINES = 4
+WARNINGS = 3
 
 Line = tuple[str, str | None]  # text and colour
 _COLOURS = {"bad": "red", "open": "yellow", "good": "green", "plain": None}
 # Entries for each section that bears on the verdict and for each other one, until the screen holds them.
 _ROOM = ((30, 12), (16, 6), (10, 4), (8, 3), (6, 2), (5, 1), (4, 0), (3, 0), (2, 0), (1, 0))
 # Entries that are shown however full the screen is.
-_KEPT = {"Tried": 12, "Not covered": 6, "Not run": 3, "Upstream": 2, "Fixed": 1, "Notes": 1, "Ran on": 1}
+_KEPT = {
+    "Tried": 12,
+    "Not covered": 6,
+    outline.LICENCES: 1,
+    "Upstream": 2,
+    "Fixed": 1,
+    "Notes": 1,
+    "Ran on": 1,
+}
 
 
 def show(report: Report) -> None:
     findings, changes = outline.findings(report), outline.changes(report)
+    advice = _advice(report)
     for severe, other in _ROOM:
         lines = _headline(report)
         for section in findings:
-            lines += _section(section, severe if section.tone in ("bad", "open") else other)
-        lines += _counts(report)
+            is_warning = section.title in ("Warnings", outline.LICENCES)
+            room = severe if section.tone in ("bad", "open") else other
+            lines += _section(section, min(room, WARNINGS) if is_warning else room)
+        context = _counts(report)
         for section in (*changes, outline.machines(report)):
-            lines += _section(section, min(other, 4))
-        if len(lines) <= HEIGHT:
+            is_idle = section.title == outline.MESSAGES and not outline.is_hint(report, section)
+            context += _section(section, 0 if is_idle else min(other, 4))
+        lines += [("", None)] * bool(context) + context
+        if len(lines) + len(advice) <= HEIGHT:
             break
     for text, colour in lines:
         console.say(text, colour)
     _timings(report)
+    for text, colour in advice:
+        console.say(text, colour)
+
+
+def _advice(report: Report) -> list[Line]:
+    lines = [line for step in outline.advice(report) for line in (step.title, f"  {step.command}")]
+    return [(line, None) for line in ("", *lines) if lines]
 
 
 def _headline(report: Report) -> list[Line]:
-    verdict = ": ".join(filter(None, (report.headline, console.one_line(report.reason))))
     lines: list[Line] = [(line, None) for line in outline.summary(report)]
-    return [(verdict, _COLOURS[outline.verdict_tone(report)]), *lines]
+    return [(wording.verdict(report), _COLOURS[outline.verdict_tone(report)]), *lines]
 
 
 def _section(section: Section, room: int) -> list[Line]:
@@ -48,8 +68,10 @@ def _section(section: Section, room: int) -> list[Line]:
     shown = section.entries[: max(room, _KEPT.get(section.title, 0))]
     if len(shown) == total:
         title = section.title + (f" ({total})" if total > 1 else "")
+    elif shown:
+        title = f"{section.title} ({total}; {len(shown)} shown, all in --json)"
     else:
-        title = f"{section.title} ({total}; {len(shown) or 'none'} shown, all in --json)"
+        title = f"{section.title} ({total}, in --json)"
     severe = section.tone in ("bad", "open")
     lines: list[Line] = [("", None)] * severe + [(title, _COLOURS[section.tone])]
     for number, entry in enumerate(shown):
@@ -61,6 +83,8 @@ def _section(section: Section, room: int) -> list[Line]:
 def _in_full(entry: Entry, before: Entry) -> Iterator[str]:
     yield f"  {console.one_line(entry.title, 2 * WIDTH)}"
     yield from (f"    {console.one_line(line)}" for line in entry.lines[:DETAIL_LINES])
+    if (left := len(entry.lines) - DETAIL_LINES) > 0:
+        yield f"    ... and {wording.count(left, 'more line')}, in --json"
     if entry.command and entry.command != before.command:
         yield from f"    reproduce: {entry.command}".split("\n")
     if entry.log and entry.log != before.log:
@@ -83,10 +107,10 @@ def _counts(report: Report) -> list[Line]:
     rows = []
     for cell, summaries in outline.grid(report).items():
         gates = zip(outline.GATES, summaries, strict=True)
-        counts = "; ".join(f"{gate} {summary.text}" for gate, summary in gates if summary.text[0].isdigit())
-        if counts:
+        counts = "; ".join(f"{gate} {summary.text}" for gate, summary in gates if summary.text != "-")
+        if counts and cell not in report.not_covered:
             rows.append(Entry(cell, (counts,)))
-    return [("", None), *_section(Section("Cases", "plain", rows), 8)] if rows else []
+    return _section(Section("Cases", "plain", rows), 8)
 
 
 def _timings(report: Report) -> None:

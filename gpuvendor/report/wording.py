@@ -3,6 +3,7 @@
 import math
 import re
 
+from gpuvendor.system import console
 from gpuvendor.verdict.model import (
     EVIDENCE,
     THROUGHPUTS,
@@ -16,6 +17,10 @@ from gpuvendor.verdict.model import (
 
 _TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 _SIZE_UNITS = ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B"))
+# The way to a scratch copy, or to a pin's files, in the cache.
+_CACHED = re.compile(
+    r"""(?<![^\s'"(=])/[^\s'"]{0,400}?/(?:slots/[0-9a-f]{24}-\d+/work/source|trees/[0-9a-f]{24}/files)/"""
+)
 _WEB_ADDRESS = re.compile(r"https?://[\w.~:/?#!$&+,;=%-]{1,500}", re.ASCII)
 
 
@@ -73,6 +78,11 @@ def engines(finding: Finding) -> str:
     )
 
 
+def local(text: str) -> str:
+    """With the project's files and the pins' under the names that their owners know."""
+    return _CACHED.sub("", text)
+
+
 def place(finding: Finding) -> str:
     return " ".join(filter(None, (finding.cell, finding.target, finding.gate, finding.case)))
 
@@ -101,7 +111,25 @@ def reach(report: Report) -> str:
         for each in report.changes
         if each.files_changed and report.cells
     )
-    return " ".join(filter(None, (passed and f"Passed: {passed}, on {gpus}.", read and f"Read: {read}.")))
+    parts = passed and f"Passed: {passed}, on {gpus}.", read and f"Read: {read}.", _not_asked_for(report)
+    return " ".join(filter(None, parts))
+
+
+def _not_asked_for(report: Report) -> str:
+    """The reason for a good verdict has this already."""
+    left = [each for each in report.findings if each.status == "not-required"]
+    if not left or report.verdict in ("safe", "passed"):
+        return ""
+    gates, cells = dict.fromkeys(each.gate for each in left), dict.fromkeys(each.cell for each in left)
+    return f"Not asked for: {' and '.join(gates)} in {', '.join(cells)}."
+
+
+def verdict(report: Report) -> str:
+    return ": ".join(filter(None, (report.headline, reason(report))))
+
+
+def reason(report: Report) -> str:
+    return console.one_line(local(report.reason))
 
 
 def web_link(change: Change) -> str:

@@ -25,6 +25,7 @@ class Layout(Protocol):
     original: Path
     prefix: str
     index: trees.Index
+    materials: list[Material]
 
     def write(self, top: Path, present: trees.Index) -> None: ...
     def make_repository(self, top: Path) -> None: ...

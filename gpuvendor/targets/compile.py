@@ -6,17 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gpuvendor.config.settings import Build
 from gpuvendor.targets import user_python
 from gpuvendor.targets.cmake import CMake
-from gpuvendor.targets.includes import Includes
+from gpuvendor.targets.includes import CODE, Includes, Users
 from gpuvendor.targets.scratch import Scratch
+from gpuvendor.targets.slots import Record
 from gpuvendor.toolchains import Toolchain
 from gpuvendor.worktree.materials import Material
 
 _HOST_LANGUAGES = {".c": "C", ".cc": "CXX", ".cpp": "CXX", ".cxx": "CXX", ".c++": "CXX", ".C": "CXX"}
 _DEVICE_SUFFIXES = {"CUDA": (".cu",), "HIP": (".cu", ".hip")}
-SUFFIXES = (*_HOST_LANGUAGES, ".cu", ".hip")
 
 
 class Objects(NamedTuple):
@@ -93,25 +95,35 @@ def project_text(groups: Sequence[Objects], toolchain: Toolchain) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _text(scratch: Scratch, build: Build) -> str:
-    root, used, toolchain = scratch.root, scratch.request.used, scratch.request.toolchain
-    prefix = f"{scratch.layout.prefix}/".removeprefix("./")
+def _prefix(scratch: Scratch) -> str:
+    return f"{scratch.layout.prefix}/".removeprefix("./")
+
+
+def _includes(scratch: Scratch) -> Includes:
+    prefix, used = _prefix(scratch), scratch.request.used
     files = {
         name.removeprefix(prefix): scratch.top / name for name in scratch.index if name.startswith(prefix)
     }
+    for material in used.values():
+        start = start_of(material)
+        files |= {f"{start}/{name}": place(scratch.root, used, start) / name for name in material.tree.files}
+    return Includes(files, {name: start_of(material) for name, material in used.items()})
+
+
+def _text(scratch: Scratch, build: Build) -> str:
+    root, used, toolchain = scratch.root, scratch.request.used, scratch.request.toolchain
+    includes = _includes(scratch)
     sources: dict[str, None] = {}
     for pattern in build.compile or ():
         found = sorted(path.relative_to(root).as_posix() for path in (root / pattern, *root.glob(pattern)))
         if not (
-            fit := [name for name in found if name in files and Path(name).suffix in languages(toolchain)]
+            fit := [
+                name for name in found if name in includes.files and Path(name).suffix in languages(toolchain)
+            ]
         ):
             problem = f"compile: {pattern} matches no source file that a {toolchain.backend} cell compiles"
             return f"message(FATAL_ERROR {_quoted([problem])})\n"
         sources |= dict.fromkeys(fit)
-    for material in used.values():
-        start = start_of(material)
-        files |= {f"{start}/{name}": place(root, used, start) / name for name in material.tree.files}
-    includes = Includes(files, {name: start_of(material) for name, material in used.items()})
     # Where the project names a pin's folders, they are all that it gets: a header that has moved is a break.
     given = [place(root, used, folder) for folder in build.include]
     homes = {name: place(root, used, start) for name, start in includes.pins.items()}
@@ -125,6 +137,16 @@ def _text(scratch: Scratch, build: Build) -> str:
 
 class Compile(CMake):
     may_download = False
+
+    def examine(self, scratch: Scratch, record: Record) -> None:
+        """With all the sources that it could have compiled, so that a verdict can say how few it did."""
+        super().examine(scratch, record)
+        includes, prefix = _includes(scratch), _prefix(scratch)
+        vendored = tuple(f"{start_of(material)}/" for material in scratch.layout.materials)
+        own = [name for name in includes.files if name.endswith(CODE) and not name.startswith(vendored)]
+        users = Users(includes, list(filter(str.isprintable, own)))
+        found = {pin: tuple(prefix + name for name in users.sources(pin)) for pin in includes.pins}
+        record.artifacts = replace(record.artifacts, includers=found)
 
     def source_dir(self, scratch: Scratch) -> Path:
         assert self.target.build

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,9 @@ _STANDARD = re.compile(
     r"|locale|malloc|math|memory|omp|pthread|sched|signal|std(arg|bool|def|int|io|lib)|strings?|time|unistd"
     r"|wchar|windows|sys/\w+|linux/\w+)\.h"
 )
+_SHADOWING = ("cstddef", "cstdint", "type_traits")  # a folder such as cuda/std is never one to search
+SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip")
+CODE = (*SOURCES, ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tcc")
 _PUBLIC = re.compile(r"(^|/)(\w*include|inc)$")
 _ASIDE = re.compile(r"(?i)(^|/)(tests?|examples?|samples?|bench\w*|docs?|third[-_]?party|vendor|extern\w*)/")
 
@@ -65,7 +68,8 @@ class Includes:
                 not within or bool(_PUBLIC.search(within)),
                 bool(_ASIDE.search(f"{within}/")),
             )
-            if owner and is_aside and not is_public:
+            shadows = any(f"{folder}/{header}" in self.files for header in _SHADOWING)
+            if owner and (is_aside or shadows) and not is_public:
                 continue
             if is_public or "/" in spelled or (is_quoted and (owner == own or "/" not in within)):
                 nearness = len(posixpath.commonpath([name, file])) * (owner == own)
@@ -88,3 +92,31 @@ class Includes:
                     seen.add(found.file)
                     files.append(found.file)
         return files, list(folders)
+
+
+class Users:
+    """Which of the project's `own` files include each file."""
+
+    def __init__(self, includes: Includes, own: Sequence[str]) -> None:
+        self.includes, self._users = includes, dict[str, list[str]]()
+        for name in own:
+            for found in includes.direct(name):
+                self._users.setdefault(found.file, []).append(name)
+
+    def _direct(self, pin: str) -> Iterator[str]:
+        """Also where another pin has a header of the same name, as a second version does."""
+        start = self.includes.pins[pin] + "/"
+        bases = {name.rpartition("/")[2] for name in self.includes.files if name.startswith(start)}
+        suspects = (users for file, users in self._users.items() if file.rpartition("/")[2] in bases)
+        for name in dict.fromkeys(name for users in suspects for name in users):
+            if any(found.file.startswith(start) for found in self.includes.direct(name, pin)):
+                yield name
+
+    def sources(self, pin: str) -> list[str]:
+        """Those that include a pin, directly or through the project's headers. The nearest first."""
+        found = list(self._direct(pin)) if pin in self.includes.pins else []
+        seen = set(found)
+        for name in found:
+            found += [user for user in dict.fromkeys(self._users.get(name, ())) if user not in seen]
+            seen.update(self._users.get(name, ()))
+        return [name for name in found if name.endswith(SOURCES)]

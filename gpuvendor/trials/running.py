@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gpuvendor import executors, toolchains
-from gpuvendor.analysis import messages
+from gpuvendor.analysis import licence_terms, messages
 from gpuvendor.config import values
 from gpuvendor.config.project import Project
 from gpuvendor.config.settings import GATES, Gate, Settings
@@ -80,11 +80,22 @@ def prepare(stack: ExitStack, project: Project, question: Question, scope: Scope
         partial=bool(scope.targets or scope.cases or new.pins.swapped),
         project=replace(origin, cells=chosen.relevant, untracked=new.checkout.untracked),
     )
-    said = {name: messages.added(trials[0].moved[name].tree, each.tree) for name, each in new.moved.items()}
+    pairs = {name: (trials[0].moved[name].tree, each.tree) for name, each in new.moved.items()}
+    said = {name: messages.added(*pair) for name, pair in pairs.items()}
+    terms = {name: licence_terms.changed(*pair) for name, pair in pairs.items()}
     obstacles = (*question.obstacles, *_unconfigured(scope, settings, cells))
     gates = {name: tuple(map(str, target.gates)) for name, target in settings.targets.items()}
     plan = Plan(
-        report, rule, gates, chosen.cells, obstacles, question.command, uncommitted, len(trials) == 1, said
+        report,
+        rule,
+        gates,
+        chosen.cells,
+        obstacles,
+        question.command,
+        uncommitted,
+        len(trials) == 1,
+        said,
+        terms,
     )
     return Prepared(plan, list(jobs.values()), built)
 

@@ -20,9 +20,9 @@ def judge(plan: Plan, results: Mapping[str, Sequence[TrialResult]]) -> Report:
     licence: Status = "regressed" if "licence" in plan.rules.block else "warning"
     findings = [decide.unproved("", "", each.gate, each.detail, each.case) for each in plan.obstacles]
     findings += [
-        Finding("", "", "static", f"licence/{change.name}/{file}", licence, "a licence file changed; read it")
-        for change in plan.report.changes
-        for file in change.licences
+        Finding("", "", "static", f"licence/{name}/{file}", licence, difference)
+        for name, files in plan.licences.items()
+        for file, difference in files.items()
     ]
     findings += [_with_commands(plan, each) for cell in cells for each in cell.findings]
     report = replace(plan.report, findings=tuple(findings), cells=tuple(cell.report for cell in cells))
@@ -42,7 +42,13 @@ def _with_reach(report: Report, plan: Plan, results: Iterable[Sequence[TrialResu
         messages = (
             f"{file.rpartition('/')[2]}: {text}" for file in said if file in read for text in said[file]
         )
-        changes.append(replace(change, files_read=tuple(sorted(read)), new_messages=tuple(messages)))
+        change = replace(change, files_read=tuple(sorted(read)), new_messages=tuple(messages))
+        if sources := {
+            name for side, _ in users for name in side.build.artifacts.includers.get(change.name, ())
+        }:
+            built = sources.intersection(name for side, _ in users for name in side.build.read)
+            change = replace(change, sources=len(sources), sources_built=tuple(sorted(built)))
+        changes.append(change)
     read = {name for side in sides for part in side.traced for name in part.read}
     read |= {
         name[:at] for name in read if plan.uncommitted for at, letter in enumerate(name) if letter == "/"

@@ -96,12 +96,14 @@ class Change(Struct, frozen=True):
     link: str = ""  # upstream's page that compares the two
     log: tuple[str, ...] = ()  # "HASH subject", newest first; the newest few hundred
     commits: int | None = None  # how many there are in all; None if the source has no log
-    licences: tuple[str, ...] = ()  # licence files that were added, changed or removed
+    licences: tuple[str, ...] = ()  # licence files that differ at all; a change of terms is also a finding
     dropped_patches: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     files_changed: int | None = None  # between the two pins
     files_read: tuple[str, ...] = ()  # those of them that a build or a check read
     new_messages: tuple[str, ...] = ()  # "FILE: text" for each refusal or error that is new in those
+    sources: int | None = None  # of the project's that include it, where a `compile` target counted them
+    sources_built: tuple[str, ...] = ()  # those of them that a build read
 
 
 class Usage(Struct, frozen=True):
@@ -165,6 +167,11 @@ class Tried(Struct, frozen=True):
     reason: str
 
 
+class Advice(Struct, frozen=True):
+    purpose: str  # completes "To ..."
+    command: str
+
+
 class Report(Struct, frozen=True, kw_only=True):
     format: Literal[1] = 1
     verdict: Verdict
@@ -180,6 +187,7 @@ class Report(Struct, frozen=True, kw_only=True):
     project: Origin = Origin()
     tried: tuple[Tried, ...] = ()
     first_bad: State | None = None
+    next: tuple[Advice, ...] = ()
 
     @property
     def headline(self) -> str:

@@ -43,3 +43,4 @@ class Plan(Struct, frozen=True):
     uncommitted: tuple[str, ...] = ()  # the project's files that differ from its last commit
     alone: bool = False  # there is one trial, with nothing to compare it to
     messages: dict[str, dict[str, tuple[str, ...]]] = {}  # upstream's new errors, by dependency and file
+    licences: dict[str, dict[str, str]] = {}  # how their terms changed, by dependency and file

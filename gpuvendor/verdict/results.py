@@ -59,6 +59,7 @@ class Artifacts(Struct, frozen=True):
     kernels: tuple[Kernel, ...] = ()
     warnings: tuple[str, ...] = ()  # the compiler's, from vendored headers
     unread: str = ""  # why the kernels could not be read, if they could not
+    includers: dict[str, tuple[str, ...]] = {}  # of a `compile` target: every source that includes each pin
 
 
 class ProvenanceIssue(NamedTuple):

@@ -19,7 +19,7 @@ from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Question
 from gpuvendor.verdict import decide
 from gpuvendor.verdict.model import Report, Tried
-from gpuvendor.workflows import comparison
+from gpuvendor.workflows import advice, comparison
 from gpuvendor.workflows.comparison import Comparison
 from gpuvendor.worktree import journal, moves, staging, survey
 
@@ -63,7 +63,8 @@ def together(project: Project, names: Sequence[str], request: Request, scope: Sc
     if not wanted:
         report = _up_to_date(project, names, notes)
         return replace(report, reason="the pin is there already") if request.to else report
-    return _attempt(Comparison(project, request.swaps), wanted, request, scope, notes)
+    report = _attempt(Comparison(project, request.swaps), wanted, request, scope, notes)
+    return replace(report, next=advice.after_bump(report, scope, dry_run=request.dry_run))
 
 
 def _attempt(

@@ -46,7 +46,7 @@ def target(project):
 
 def test_from_init_to_both_verdicts_with_no_edit(large):
     said = large.run("init").out
-    assert "compiles 2 of 4 sources that include it" in said
+    assert "compiles only 2 of 4 sources that include it, so `safe` says nothing of the other 2" in said
     assert "src/needs.cpp: fatal error: absent.h" in said
     assert "src/optional.cpp: with these flags it does not include" in said
     build = target(large).build
@@ -54,7 +54,8 @@ def test_from_init_to_both_verdicts_with_no_edit(large):
     full = projects.load(large.root).settings.targets["main"]
     assert (full.uses, full.build.cmake) == ((), ".")
     large.run("bump", "tiles", "--require", "build", code=1)
-    large.run("bump", "tiles", "--to", "v1.1", "--require", "build")
+    first = large.run("bump", "tiles", "--to", "v1.1", "--require", "build").out.splitlines()[0]
+    assert first.startswith("safe (build only)") and "only 2 of the 4 sources that include tiles" in first
 
 
 def test_two_dependencies_of_the_same_sources_share_a_target(project, tiles, upstream, monkeypatch):

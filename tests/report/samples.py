@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from gpuvendor.verdict.decide import conclude
 from gpuvendor.verdict.model import (
+    Advice,
     BuildChange,
     CellReport,
     Change,
@@ -50,6 +51,9 @@ def unsafe(passing=400):
         timed("sdpa/fwd/s256", "undecided", 1.025, 0.03),
         timed("gather/rows", "improved", 0.93),
         Finding(*here, "static", "spill/sm_90/scatter<half>", "warning", "spills 48 bytes a thread"),
+        Finding(
+            "", "", "static", "licence/frontend/LICENSE.txt", "warning", "its terms changed\n+ Not for sale."
+        ),
     ]
     kernels = (
         KernelChange("gather<float>", "sm_90", Usage(24, 0, 0), Usage(24, 0, 0), True),
@@ -111,6 +115,7 @@ def filled_with(text, copies=1):
         project=Origin(text, text),
         tried=(Tried(text, pin, "safe", text),) * copies,
         first_bad=pin,
+        next=(Advice(text, text),) * copies,
     )
 
 

@@ -44,6 +44,14 @@ def compiling(project, tiles, path, **more):
     project.run("sync")
 
 
+def test_a_folder_that_would_hide_the_standard_headers_is_not_searched(tmp_path):
+    """As CCCL's cuda/std, which has the names that an #include meant for libc++ asks for."""
+    files = {"a.cu": "#include <cuda/std/cstdint>\n", "pin/cuda/std/__utility/move.h": ""}
+    files["pin/cuda/std/cstdint"] = "#ifdef _LIBCPP_VERSION\n#include <__utility/move.h>\n#endif\n"
+    Folder(tmp_path).write(files)
+    assert Includes({name: tmp_path / name for name in files}, {"pin": "pin"}).reach(["a.cu"])[1] == ["pin"]
+
+
 def test_a_pin_that_cmake_would_download_has_its_folders_found(project, tiles):
     compiling(project, tiles, None)
     [broken] = project.run("bump", "tiles", "--to", "v1.2", "--json", code=1).findings("regressed", "build")

@@ -1,0 +1,130 @@
+"""What a maintainer reads first: short kernel names, licence terms, causes, and the next command."""
+
+import random
+import re
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from gpuvendor.analysis import licence_terms
+from gpuvendor.report import html, kernel_names, markdown
+from gpuvendor.system import cache, trees
+from gpuvendor.verdict.model import BuildChange, Finding, KernelChange, Usage
+from tests.report.samples import REPRODUCE, quick, unsafe
+from tests.report.test_rendering import screen
+from tests.support import Folder
+
+GEMM = (
+    "lib::Kernel<lib::gemm::Gemm<lib::Mma<lib::Shape<{}, 128, 32>, lib::Iterator<{}, lib::layout::RowMajor, "
+    "(lib::Cache::Kind)1>, lib::Epilogue<lib::Array<float, 8, false>, lib::NoPermute> >, false> >(Params)"
+).format
+TERMS = "Copyright (c) 2017 - 2024 Tiles Inc.\n\nYou may use it\nuntil 2030. Keep this notice.\n"
+
+
+def unfolded(report):
+    """Each form, without what a reader must click for."""
+    page = html.render(report).partition("<body>")[2]
+    folds = r'(?s)<details( class="\w+")?>.*?</details>'
+    return screen(report), re.sub(folds, "", markdown.render(report)), re.sub(folds, "", page)
+
+
+def test_a_kernel_is_named_by_what_tells_it_apart():
+    expected = {
+        GEMM(64, "float"): "Kernel<Gemm, ..., Shape<64, 128, 32>, ...>",
+        GEMM(128, "float"): "Kernel<Gemm, ..., Shape<128, 128, 32>, ..., float, ...>",
+        GEMM(128, "lib::half_t"): "Kernel<Gemm, ..., Shape<128, 128, 32>, ..., half_t, ...>",
+        "(anonymous namespace)::pad(lib::half_t const*, int)": "pad",
+        "gv::gather<float, 4>(float*, long)": "gather<float, 4>",
+        "fill(int*)": "fill(int*)",
+        "fill(float*)": "fill(float*)",
+        "a::copy()": "copy() #1",
+        "b::copy()": "copy() #2",
+    }
+    assert kernel_names.shortened(expected) == expected
+
+
+@quick
+@given(st.lists(st.lists(st.sampled_from([*"<>(),f1 ", "::", " #1", "long" * 20]), max_size=9).map("".join)))
+def test_any_names_stay_apart_and_short(names):
+    short = kernel_names.shortened(names)
+    assert len(set(short.values())) == len(set(names))
+    assert all(len(short[name]) <= kernel_names.WIDTH + 4 for name in names)
+    assert short == kernel_names.shortened(reversed(names))
+
+
+def test_spills_and_licences_bury_no_regression_and_the_page_has_whole_names():
+    report, names = unsafe(), [GEMM(rows, "float") for rows in range(40)]
+    kernels = tuple(KernelChange(name, "sm_90", Usage(9, 0, 0), Usage(9, 8, 0), False) for name in names)
+    noise = [Finding("cuda-gcc", "kernels", "static", f"spill/sm_90/{name}", "warning") for name in names]
+    noise += [Finding("", "", "static", f"licence/a/{n}/LICENSE", "warning", "it is new") for n in range(30)]
+    cell = replace(report.cells[0], builds=(BuildChange("kernels", 1, 1, 1, 1, kernels),))
+    report = replace(report, findings=(*noise, *report.findings), cells=(cell,))
+    for text in unfolded(report):
+        assert "NoPermute" not in text and 0 < text.count("spill/") <= 4
+        assert text.count("it is new") == 1 and "and 29 more" in text
+        assert text.index("12 NaN") < text.index("spill/") < text.index("+ Not for sale.")
+        assert "conv/fwd/n7" not in text
+    assert html.render(report).count("NoPermute") == 40
+
+
+def test_a_failure_that_quotes_a_new_message_says_so():
+    report, rule = unsafe(), "Stats must be packed."
+    change = replace(report.changes[0], new_messages=("plan.h: no plan was built", f"sdpa.h: {rule}"))
+    refused = Finding("cuda-gcc", "kernels", "smoke", "sdpa", "regressed", f"refused: {rule}", REPRODUCE)
+    for text in unfolded(replace(report, changes=(change,), findings=(refused,))):
+        assert "this message is new in frontend v1.16.0, in sdpa.h" in text and "plan.h" not in text
+    for text in unfolded(replace(report, verdict="safe", changes=(change,), findings=report.findings[:1])):
+        assert text.index(rule) < text.index("no plan was built")
+
+
+def terms(old, new):
+    def tree(files):
+        Folder(folder := cache.temporary()).write(files)
+        return trees.adopt(folder)
+
+    return licence_terms.changed(tree(old), tree(new))
+
+
+@pytest.mark.parametrize(
+    ("new", "told"),
+    [
+        ({"LICENSE": TERMS.replace("2017 - 2024", "2017-2023, 2025-present")}, {}),
+        ({"licenses/LICENSE.txt": TERMS.replace("2024", "2025")}, {}),
+        ({"LICENSE": TERMS.replace("2030", "2025")}, {"LICENSE": "- You may use it until 2030.\n+ You may"}),
+        ({"LICENSE": TERMS.replace("Tiles", "Other")}, {"LICENSE": "+ Copyright (c) Other Inc."}),
+        ({"LICENSE": TERMS, "EULA": "Pay.\n"}, {"EULA": "it is new\n+ Pay."}),
+        ({"COPYING": "Pay.\n"}, {"COPYING": "it is new", "LICENSE": "it was removed"}),
+    ],
+)
+def test_only_a_change_of_terms_is_told(new, told):
+    found = terms({"LICENSE": TERMS}, new)
+    assert found.keys() == told.keys() and all(told[name] in found[name] for name in told)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_layout_is_a_change_of_terms_and_any_word_is(seed):
+    draw, words = random.Random(seed), TERMS.split()
+    reflowed = "\ufeff" + "".join(word + draw.choice([" ", "\r\n", "\n\n\t", "  "]) for word in words)
+    assert terms({"LICENSE": TERMS}, {"LICENSE": reflowed}) == {}
+    words.insert(draw.randrange(len(words)), "not")
+    assert "not" in terms({"LICENSE": TERMS}, {"LICENSE": " ".join(words)})["LICENSE"]
+
+
+def test_each_bump_ends_with_the_command_that_comes_next(project, upstream):
+    def follow(run):
+        program, *arguments = shlex.split(run.out.splitlines()[-1])
+        assert program == "gpuvendor"
+        return arguments
+
+    project.with_library(upstream)
+    search = follow(project.run("bump", "lib", "--report", project.root / "../r.md", code=1))
+    assert search == ["bump", "lib", "--newest-safe"]
+    assert "gpuvendor bump lib --newest-safe" in project.read("../r.md").partition("Regressed")[0]
+    move = follow(project.run("bump", "lib", "--to", "v1.1", "--dry-run"))
+    assert move == ["bump", "lib", "--to", "v1.1"]
+    tests = follow(project.run(*search, "--require", "build"))
+    assert tests == ["compare", "lib", "v1.0", "v1.2"]
+    project.run(*tests, code=1)
