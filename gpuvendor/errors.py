@@ -27,6 +27,10 @@ class EnvironmentFault(Failure):
     exit_code = 4
 
 
+class Missing(EnvironmentFault):
+    """This machine lacks a toolchain, an engine or a GPU. A gate that needs it is reported as not run."""
+
+
 class Unsolvable(Exception):
     """No set of packages meets the pins and what they require. The message names the conflict."""
 

@@ -21,7 +21,7 @@ _server = multiprocessing.get_context("forkserver")
 _server.set_forkserver_preload(
     [
         *("__main__", __name__, "concurrent.futures.thread", "gpuvendor.cli", "gpuvendor.adopt.init"),
-        *(f"gpuvendor.workflows.{name}" for name in ("bump", "bisect", "verify", "local")),
+        *(f"gpuvendor.workflows.{name}" for name in ("bump", "bisect.releases", "verify", "local")),
         *(f"gpuvendor.report.{name}" for name in ("document", "files", "terminal")),
         *(f"gpuvendor.worktree.{name}" for name in ("sync", "workspace")),
     ]

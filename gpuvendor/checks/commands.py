@@ -60,10 +60,17 @@ class Commands:
         hint, mark = "\n".join(self.only), result.with_name("reached")
         env = side.environment() | {name: f"{side.folder}/jit/{name.lower()}" for name in _JIT_CACHES}
         env |= {"GPUVENDOR_RESULT": str(result), "GPUVENDOR_CASES": hint if len(hint) < _HINT_LIMIT else ""}
-        env["PYTHONDONTWRITEBYTECODE"] = "1"  # a pin's folder in the cache is shared
+        if not side.place.python:  # a large package would be compiled again in each run
+            env["PYTHONDONTWRITEBYTECODE"] = "1"  # a pin's folder in the cache is shared
         argv = endings.marked(check.run or shlex.join(map(str, _ctest(check, side, result, self.only))), mark)
-        argv = tracing.watched(argv, self.traces[number], probes=check is self.target.smoke)
-        run = process.execute(argv, cwd=Path(side.cwd), env=env, timeout=values.seconds(check.timeout))
+        traces, seconds, probes = (
+            self.traces[number],
+            values.seconds(check.timeout),
+            check is self.target.smoke,
+        )
+        run = side.place.execute(
+            argv, traces, cwd=Path(side.cwd), env=env, timeout=seconds, probes=probes, gpu=True
+        )
         folders = (side.cwd, tempfile.gettempdir())
         is_blamed = run.code and "No space left" in run.out
         if is_blamed and any(shutil.disk_usage(at).free < _FULL_BELOW for at in folders):
@@ -77,6 +84,7 @@ class Commands:
         side, run = self.sides[number], ran.finished
         places = {str(side.copy): "<project>", side.folder: "<trial>", str(ran.file.parent): "<result>"}
         places |= {pin.root: f"<{pin.name}>" for pin in side.pins if not pin.root.startswith(side.folder)}
+        places |= dict.fromkeys(side.place.folders, "<environment>")
         places |= {os.path.realpath(path): name for path, name in places.items()}
         pattern = re.compile("|".join(map(re.escape, sorted(places, key=len, reverse=True))))
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 import gpuvendor
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.kernels.suite.case import Case
-from gpuvendor.system import cache, console, process, tracing
+from gpuvendor.system import cache, console, process
 from gpuvendor.verdict import groups
 from gpuvendor.verdict.results import Result
 
@@ -39,9 +39,11 @@ class Worker:
         env = self.side.environment() | _ENV
         # The tool's own folder goes last, since a wheel of the kernels may be installed beside it.
         env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], _HOME])
-        argv = tracing.watched([sys.executable, "-P", "-m", "gpuvendor.kernels.suite.worker"], self.traces)
+        place = self.side.place
+        argv = place.watched([sys.executable, "-P", "-m", "gpuvendor.kernels.suite.worker"], self.traces)
         # The folder is part of the key under which NVRTC caches cuDNN's kernels, so all workers share one.
-        return process.spawn(argv, cwd=Path("/"), env=env, stdin=subprocess.PIPE, stderr=self.log)
+        argv, variables = place.command(argv, Path("/"), env, gpu=True)
+        return process.spawn(argv, cwd=Path("/"), env=variables, stdin=subprocess.PIPE, stderr=self.log)
 
     def start(self) -> subprocess.Popen[bytes]:
         self.child = self.child or self._spawn()

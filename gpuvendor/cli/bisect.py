@@ -6,15 +6,28 @@ from gpuvendor.cli import options
 
 
 @click.command("bisect")
-@options.name
-@click.option("--good", required=True, metavar="REF", help="A version that works.")
-@click.option("--bad", required=True, metavar="REF", help="A later one that does not.")
+@click.argument("name", required=False, shell_complete=options.dependencies)
+@click.option("--good", metavar="REF", help="A version that works.")
+@click.option("--bad", metavar="REF", help="A later one that does not.")
+@click.option("--base", metavar="REV", help="In place of those: search the pins that have moved since REV.")
 @click.option("--commits", is_flag=True, help="Search commits, though there are releases between the ends.")
 @options.comparing
 def command(
-    name: str, good: str, bad: str, commits: bool, swaps: tuple[str, ...], scope: "options.Scope"
+    name: str | None,
+    good: str | None,
+    bad: str | None,
+    base: str | None,
+    commits: bool,
+    swaps: tuple[str, ...],
+    scope: "options.Scope",
 ) -> "options.Report":
     """Find the first bad release or commit. After an interrupt, the same command goes on."""
-    from gpuvendor.workflows import bisect
+    if base and not (name or good or bad or swaps):
+        from gpuvendor.workflows.bisect import pins
 
-    return bisect.bisect(options.project(), name, (good, bad), scope, swaps, by_commit=commits)
+        return pins.bisect(options.project(), base, scope, by_commit=commits)
+    if base or not (name and good and bad):
+        raise click.UsageError("Give NAME with --good and --bad, or else --base without them or --with.")
+    from gpuvendor.workflows.bisect import releases
+
+    return releases.bisect(options.project(), name, (good, bad), scope, swaps, by_commit=commits)

@@ -79,6 +79,16 @@ class Project:
         entry = self.submodules.get(self.from_top(path))
         return entry is not None and (entry.update == "none" or dependency.name in self._unused)
 
+    def is_fetched_on_demand(self, dependency: Dependency) -> bool:
+        """Whether it is a conda package or an environment that only optional cells use. These are large."""
+        manifest, settings = dependency.manifest, self.settings
+        usual = (name for name, cell in settings.cells.items() if not cell.optional)
+        is_used = any(
+            dependency.name in each.uses for name in usual for each in settings.targets_in(name).values()
+        )
+        is_optional = any(dependency.name in each.uses for each in settings.targets.values()) and not is_used
+        return is_optional and not manifest.path and bool(manifest.is_environment or manifest.source.conda)
+
     @functools.cached_property
     def _unused(self) -> list[str]:
         """The submodules that no target uses and nobody has checked out. They may be private, or huge."""
@@ -193,5 +203,13 @@ def _check_names(project: Project, nodes: document.Node, file: str) -> None:
     for name, target in settings.targets.items():
         check(target.uses, project.dependencies, "manifest", "targets", name, "uses")
         check(target.cells, settings.cells, "cell", "targets", name, "cells")
+        if target.requires and not any(
+            project.dependencies[each].manifest.is_environment for each in target.uses
+        ):
+            raise BadInput(
+                f"{file}:{nodes.line_of('targets', name, 'requires')}: targets.{name}.requires: "
+                "adds to an environment, and the target uses none",
+                "Use a pin with `vendor: environment`; for a wheel, move it under `build`.",
+            )
     for name, cell in settings.matrix.items():
         check(cell.pins, project.dependencies, "manifest", "matrix", name, "pins")

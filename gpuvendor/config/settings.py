@@ -86,11 +86,21 @@ class Target(Model, frozen=True):
     cells: tuple[Name, ...] = ()
     env: dict[Variable, Text] = {}
     cases: tuple[Word, ...] = ()
+    requires: tuple[Word, ...] = ()
 
     def __post_init__(self) -> None:
         if self.cases and not self.suite:
             raise Invalid("cases", "are run by the built-in suite", "Add `suite:`, with their families.")
         self._tidy("cases", tuple(values.relative_path("cases", path) for path in self.cases))
+        for requirement in self.requires:
+            from packaging.requirements import InvalidRequirement, Requirement
+
+            try:
+                is_named = not Requirement(requirement).url
+            except InvalidRequirement:
+                is_named = False
+            if not is_named:
+                raise Invalid("requires", f"{requirement!r} names no package", 'Write it as "pytest>=8".')
         if self.suite and self.env:
             raise Invalid(
                 "env", "applies to your own commands, not to a suite", "Export the variables instead."

@@ -1,1 +1,20 @@
-"""The folders and variables that a built trial runs with."""
+"""Pins that are installed, not copied, and what a built trial runs with."""
+
+import importlib
+from typing import TYPE_CHECKING, cast
+
+if TYPE_CHECKING:
+    from gpuvendor.environments.base import Installed, Kind, Request
+
+KINDS = ("image", "conda", "pypi")  # each a module, and a layer on top of those before it
+
+
+def install(request: "Request", like: "Installed | None" = None) -> "Installed":
+    """What is not pinned is as in `like`, wherever the pins allow. Raises Unsolvable and Missing."""
+    from gpuvendor.environments.base import Installed
+
+    installed = Installed()
+    for name in (name for name in KINDS if request.of(name) or request.more.get(name)):
+        kind = cast("Kind", importlib.import_module(f"{__name__}.{name}"))
+        installed = kind.install(request, installed, like or Installed())
+    return installed

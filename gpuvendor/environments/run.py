@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
 
-from gpuvendor.system import process, trees
+from gpuvendor.system import trees
+from gpuvendor.system.places import HERE, Place
 
 COPY = "source"  # in a side's folder: the scratch copy of the repository
 _LIBRARY = re.compile(r"(lib[^/.]+)\.so(\.\d+)*")
@@ -41,6 +42,8 @@ class RunEnvironment(Struct, frozen=True):
     escaped: tuple[str, ...] = ()  # the programs and libraries that the build left outside the folder
     patched: tuple[tuple[str, str], ...] = ()  # in the folder: each download that was edited, and its digest
     key: str = ""  # of all that the build depends on
+    place: Place = HERE
+    words: dict[str, tuple[str, ...]] = {}  # by setting of the cell: how a command shows it
 
     @property
     def copy(self) -> Path:
@@ -53,8 +56,8 @@ class RunEnvironment(Struct, frozen=True):
         for name in _SEARCHED:
             if copies := self._copies(os.environ.get(name, "").split(os.pathsep)):
                 paths[name] = (*paths.get(name, ()), *copies)
-        env = self.env | {name: process.search_path(name, *folders) for name, folders in paths.items()}
-        return env | self._redirected({**os.environ, **env})
+        env = self.env | {name: self.place.search_path(name, *folders) for name, folders in paths.items()}
+        return env | self._redirected({**os.environ, **self.place.changes(), **env})
 
     def _copies(self, folders: list[str]) -> list[str]:
         real = (Path(os.path.realpath(folder)) for folder in folders if folder.startswith("/"))

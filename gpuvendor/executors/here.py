@@ -11,7 +11,7 @@ from gpuvendor import targets, toolchains
 from gpuvendor.checks import sampling
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.executors.job import Job, Setting, Task, Trials
-from gpuvendor.provenance import strays, use
+from gpuvendor.provenance import compilers, strays, use
 from gpuvendor.system import cache, console, files, tracing
 from gpuvendor.toolchains import Gpu, Missing, cuda, rocm
 from gpuvendor.verdict import gates, perf, smoke
@@ -74,7 +74,7 @@ def with_runtimes(job: Job) -> list[Task]:
 def _with_runtime(job: Job, side: RunEnvironment) -> RunEnvironment:
     pinned = [path.name for each in side.pins for path in each.libraries()]
     folders = cuda.cudnn_needs(side.cudnn_for, pinned) if side.cudnn_for else []
-    folders += rocm.libraries() if job.cell.backend == "rocm" else []
+    folders += rocm.libraries(side.place) if job.cell.backend == "rocm" else []
     return replace(side, runtime=tuple(dict.fromkeys([*side.runtime, *map(str, folders)])))
 
 
@@ -118,4 +118,7 @@ def _checked(
     ]
     issues += [*strays.loaded(seen, side), *strays.from_working_tree(seen, side), *strays.shared(trace, left)]
     lacking, read = tuple(strays.lacking(trace, side)), use.in_copy(seen, side)
-    return CheckResult(tuple(runs), tuple(issues), lacking, uses=uses, read=read, blind=trace.blind)
+    settings = tuple(sorted(compilers.used(trace.processes, side.words)))
+    return CheckResult(
+        tuple(runs), tuple(issues), lacking, uses=uses, read=read, blind=trace.blind, settings=settings
+    )

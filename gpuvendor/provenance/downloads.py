@@ -16,7 +16,7 @@ _LANDMARKS = 20
 def is_downloaded(material: Material) -> bool:
     """Whether the project's own build fetches it, from a pin in another file."""
     manifest = material.dependency.manifest
-    return not manifest.path and bool(manifest.also_pinned_in)
+    return not manifest.path and not manifest.is_environment and bool(manifest.also_pinned_in)
 
 
 def patched(used: Mapping[str, Material], work: Path, trace: Trace) -> Iterator[tuple[str, str]]:

@@ -6,12 +6,13 @@ is trusted to know its inputs: -MMD leaves out system headers, and a Makefile ma
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
 from gpuvendor.environments.run import PinFiles
+from gpuvendor.provenance import compilers
 from gpuvendor.provenance.use import Reader
 from gpuvendor.system import cache, files
 from gpuvendor.system.tracing import File, Process, Trace
@@ -58,6 +59,7 @@ class Steps(Struct, frozen=True):
     steps: dict[str, Step] = {}
     installed: list[Input] = []  # the machine's headers, libraries and programs that were used
     blind: str = ""
+    settings: list[str] = []  # those of the cell that some command showed
 
     def readers(self, *, compilers: bool = True) -> list[Reader]:
         read = [File(os.fsdecode(each.path), each.sha256) for each in self.inputs]
@@ -86,7 +88,9 @@ def _grouped(trace: Trace) -> dict[tuple[str, bool], list[Process]]:
     return groups
 
 
-def observed(trace: Trace, work: Path, pins: Sequence[PinFiles], original: str = "") -> Steps:
+def observed(
+    trace: Trace, work: Path, pins: Sequence[PinFiles], words: Mapping[str, Sequence[str]], original: str = ""
+) -> Steps:
     """The steps that have just run, with those of their files that can bear on a verdict."""
     homes = tuple(
         os.path.realpath(each) + "/" for each in (work, original or work, *(pin.root for pin in pins))
@@ -129,6 +133,7 @@ def observed(trace: Trace, work: Path, pins: Sequence[PinFiles], original: str =
         steps,
         [Input(os.fsencode(path), "", _stamp(path)) for path in lasting],
         trace.blind,
+        sorted(compilers.used(trace.processes, words)),
     )
 
 
@@ -171,4 +176,5 @@ def merged(before: Steps, now: Steps, *, is_finished: bool = True) -> Steps:
             readers, list(dict.fromkeys(again.outputs + step.outputs))[:OUTPUTS_KEPT], step.is_compile
         )
     installed = {each.path: each for each in (*before.installed, *now.installed)}
-    return Steps(list(numbers), steps, list(installed.values()), now.blind or before.blind)
+    settings = sorted({*before.settings, *now.settings})
+    return Steps(list(numbers), steps, list(installed.values()), now.blind or before.blind, settings)

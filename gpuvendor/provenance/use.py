@@ -75,6 +75,8 @@ class _Pin:
         self.pin, self.side, self.is_build = pin, side, is_build
         self.root, self.folder = (os.path.realpath(each) + "/" for each in (pin.root, side.folder))
         self.neighbours = tuple(os.path.realpath(each.root) + "/" for each in side.pins if each is not pin)
+        self.homes = (self.folder, *(os.path.realpath(each) + "/" for each in side.place.folders))
+        self.is_image = bool(side.place.container and side.place.container.root == pin.root)
         self.namesakes: dict[str, list[str]] = {}
         for name in pin.files:
             self.namesakes.setdefault(name.rpartition("/")[2], []).append(name)
@@ -115,7 +117,8 @@ class _Pin:
     def _own(self, file: File) -> list[str]:
         """The pin's files that this is, or is a copy of. One that was there before does not count."""
         if file.path.startswith(self.root):
-            return [name] if (name := file.path.removeprefix(self.root)) in self.pin.files else []
+            name = file.path.removeprefix(self.root)
+            return [name] if name in self.pin.files or self.is_image else []
         base = file.path.rpartition("/")[2]
         is_patched = (file.path.removeprefix(self.folder), file.sha256) in self.side.patched
         if is_patched and (base, file.sha256) not in self.superseded:
@@ -123,7 +126,7 @@ class _Pin:
         names = [] if file.path.startswith(self.neighbours) else self._same(file)
         if names and Path(file.path).exists():
             is_staged = self.side.namesakes.get(file.path.removeprefix(self.folder)) == file.sha256
-            is_made = file.path.startswith(self.folder) and not is_staged
+            is_made = file.path.startswith(self.homes) and not is_staged
             return names if is_made and Path(file.path).stat().st_size else []
         return names
 
@@ -149,8 +152,11 @@ class _Pin:
         folder = name.rpartition("/")[0]
         if LIBRARY.fullmatch(path.name):
             return "stubs" not in path.parts
+        if Path(folder).name == path.parent.name == "bin" and self.pin.files[name].kind == "program":
+            return True
         if name.endswith(".py"):
-            module = re.sub(r"^(src|python|lib)/", "", name)
+            top = "" if str(path).endswith(f"-packages/{name}") else "|^(src|python|lib)/"
+            module = re.sub(f"^(.*/)?site-packages/{top}", "", name)
             home = str(path).removesuffix(f"/{module}")
             is_top = home != str(path) and not Path(home, "__init__.py").exists()
             if not is_top or module in ("setup.py", "conftest.py", "__init__.py"):

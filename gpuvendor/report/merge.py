@@ -123,7 +123,12 @@ def of_dependencies(reports: Mapping[str, Report], pins: Mapping[str, State]) ->
     """By the name of each one's dependency. The gravest verdict stands for all."""
     every = reports.values()
     tried = [
-        Tried(name, report.changes[0].new if report.changes else pins[name], report.verdict, report.reason)
+        Tried(
+            name,
+            next((each.new for each in report.changes if each.name == name), pins[name]),
+            report.verdict,
+            report.reason,
+        )
         for name, report in reports.items()
     ]
     verdicts = {
@@ -138,8 +143,9 @@ def of_dependencies(reports: Mapping[str, Report], pins: Mapping[str, State]) ->
             waived=known.waived | cell.waived,
             covers=known.covers + cell.covers,
             builds=known.builds + cell.builds,
+            notes=tuple(dict.fromkeys(known.notes + cell.notes)),
         )
-    moved = [name for name, report in reports.items() if report.applied]
+    moved = [change.name for report in every if report.applied for change in report.changes]
     return Report(
         verdict=next((verdict for verdict, names in verdicts.items() if names), "up-to-date"),
         reason="; ".join(f"{', '.join(names)} {verdict}" for verdict, names in verdicts.items() if names)

@@ -1,4 +1,4 @@
-"""The wheels that pip saw, from its log: its list omits where they are, and those for other Pythons."""
+"""What only pip's log tells: where wheels are, which are for other Pythons, and why none fit."""
 
 import re
 from collections.abc import Iterator
@@ -49,6 +49,16 @@ def releases(log: Path) -> dict[str, Release]:
     found = _wheels(log.read_text(errors="replace") if log.exists() else "")
     # The last of a version stands: this Python's, or else the oldest Python's.
     return dict(sorted(found, key=lambda each: _rank(each[1]), reverse=True))
+
+
+def conflict(said: str) -> str:
+    """Why the resolver found no set of wheels, if that is what it says."""
+    if causes := re.search(r"(?s)The conflict is caused by:\n(.*?)\n\n", said):
+        return "; ".join(line.strip() for line in causes[1].splitlines())
+    if python := re.search(r"Package .* requires a different Python.*", said):
+        return python[0]
+    lacking = re.search(r"satisfies the requirement (.*?) \(from versions", said)
+    return f"there is no wheel of {lacking[1]} for this machine" if lacking else ""
 
 
 def _rank(release: Release) -> tuple[bool, int, str, bool]:

@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from gpuvendor.config.manifest import Pin, this_platform
 from gpuvendor.errors import BadInput, EnvironmentFault, NotUpstream
-from gpuvendor.sources import archives, requirements, selection, wheels
+from gpuvendor.sources import archives, requirements, selection, solving, wheels
 from gpuvendor.sources.base import Upstream
 from gpuvendor.sources.pip_log import Release
 from gpuvendor.system import cache, files, trees
@@ -84,7 +84,14 @@ class PypiUpstream(Upstream):
 
     def _subject(self, pin: Pin) -> tuple[object, ...]:
         name = canonicalize_name(self.manifest.source.address)
-        return "wheel", name, self._version(pin.label), self.manifest.include, *self.options
+        return (
+            "wheel",
+            name,
+            self._version(pin.label),
+            self.manifest.include,
+            *self.options,
+            *["whole"] * self.manifest.is_environment,
+        )
 
     def resolve(self, ref: str) -> Pin:
         pin = Pin(version=str(self._version(ref)))
@@ -95,6 +102,8 @@ class PypiUpstream(Upstream):
 
     def with_digest(self, pin: Pin, tree: trees.Tree) -> Pin:
         """Each platform has a wheel of its own, which matters where machine code is taken from it."""
+        if self.manifest.is_environment and any(map(_FOR_ONE_PYTHON.search, tree.files)):
+            return replace(pin, digest=None)  # it would hold for one Python only
         taken = (tree.root / name for name, file in tree.files.items() if file.kind != "link")
         by_platform = isinstance(self.manifest.pin.digest, dict) or any(map(_is_machine_code, taken))
         return replace(pin, digest={this_platform(): tree.digest} if by_platform else tree.digest)
@@ -112,7 +121,8 @@ class PypiUpstream(Upstream):
 
     def _chosen(self, names: Iterable[str], pin: Pin) -> list[str]:
         """A module that is built for one Python would tie the digest to it, so only `include` takes one."""
-        offered = (name for name in names if self.manifest.include or not _FOR_ONE_PYTHON.search(name))
+        takes_all = self.manifest.include or self.manifest.is_environment
+        offered = (name for name in names if takes_all or not _FOR_ONE_PYTHON.search(name))
         return selection.chosen(self.dependency, offered, pin.label)
 
     def _installed(self, pin: Pin) -> trees.Tree | None:
@@ -142,6 +152,10 @@ class PypiUpstream(Upstream):
     def _download(self, pin: Pin) -> trees.Tree:
         wheel = wheels.download(self.manifest.source.address, pin.label, self.options)
         cache.store(cache.note("spelling", *self._subject(pin)), wheel.name.split("-")[1])
+        if self.manifest.is_environment:  # which will link to the same files
+            whole, folder = solving.unpacked(wheel), cache.temporary()
+            trees.link(whole.root, {name: place for name in whole.files if (place := _place(name))}, folder)
+            return trees.adopt(folder)
         if not zipfile.is_zipfile(wheel):
             raise EnvironmentFault(f"{wheel.name} is damaged", "Get it again; see `pip cache purge`.")
         with zipfile.ZipFile(wheel) as zipped:

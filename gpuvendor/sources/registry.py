@@ -1,5 +1,6 @@
 """OCI registries, through the ORAS client, with the credentials of `docker login` and its relatives."""
 
+import base64
 import functools
 import hashlib
 import os
@@ -58,13 +59,17 @@ class _Repository:
         self.url = f"{'http' if self.name.is_plain else 'https'}://{host}/v2/{self.name.path}/"
         self.login: dict[str, str] = {}
 
-    def _log_in(self, challenge: requests.Response) -> None:
-        is_basic = challenge.headers.get("Www-Authenticate", "").lower().startswith("basic")
-        auth = oras.auth.get_auth_backend("basic" if is_basic else "token", self.session, self.name.is_plain)
+    def backend(self, kind: str) -> Any:
+        auth = oras.auth.get_auth_backend(kind, self.session, self.name.is_plain)
         who = oras.container.Container(str(self.name))
         who.registry = _HUB.index_server if self.name.host == _HUB.index_name else who.registry
         paths = (Path(os.path.expandvars(name)).expanduser() for name in _LOGINS)
         auth.load_configs(who, [str(path) for path in paths if path.is_file()])
+        return auth
+
+    def _log_in(self, challenge: requests.Response) -> None:
+        is_basic = challenge.headers.get("Www-Authenticate", "").lower().startswith("basic")
+        auth = self.backend("basic" if is_basic else "token")
         if not is_basic or hasattr(auth, "_basic_auth"):
             self.login = auth.authenticate_request(challenge, {})[0]
 
@@ -98,6 +103,14 @@ class _Repository:
 
 
 _repository = functools.cache(_Repository)
+
+
+def credentials(image: str) -> tuple[str, str] | None:
+    """The user's name and password for the image's registry."""
+    if not (encoded := getattr(_repository(image).backend("basic"), "_basic_auth", None)):
+        return None
+    user, _, password = base64.b64decode(encoded).decode().partition(":")
+    return user, password
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from gpuvendor.errors import BadInput, EnvironmentFault, Failure, NotUpstream
+from gpuvendor.errors import BadInput, EnvironmentFault, Failure, NotUpstream, Unsolvable
 from gpuvendor.sources import pip_log
 from gpuvendor.sources.pip_log import Release
 from gpuvendor.system import cache, console, network, process
@@ -36,9 +36,27 @@ def _run(*args: str | Path, env: process.Env, timeout: float) -> process.Finishe
 
 
 @functools.cache
-def _setting(name: str) -> list[str]:
+def _settings() -> list[tuple[str, str, str]]:
+    """The section, the name and the value of each."""
     listed = _run("config", "list", env={}, timeout=network.TRANSFER_SECONDS).out
-    return " ".join(re.findall(rf"(?m)^\S+\.{name}='(.*)'$", listed)).replace("\\n", " ").split()
+    return re.findall(r"(?m)^(\S+)\.(\S+)='(.*)'$", listed.replace("\\n", " "))
+
+
+def _setting(name: str) -> list[str]:
+    return [word for _, key, value in _settings() if key == name for word in value.split()]
+
+
+def variables() -> dict[str, str]:
+    """The user's settings for `pip install`, as the variables that would say the same."""
+    found = (each for section in ("global", "install", ":env:") for each in _settings() if each[0] == section)
+    named = {f"PIP_{key.upper().replace('-', '_')}": value for _, key, value in found}
+    return {name: value for name, value in named.items() if name not in _SETTINGS}
+
+
+def constraints() -> list[str]:
+    """The text of each local file of constraints, and the address of any other."""
+    paths = ((place, Path(place.removeprefix("file://"))) for place in _setting("constraint"))
+    return [path.read_text(errors="replace") if path.is_file() else place for place, path in paths]
 
 
 @functools.cache
@@ -84,6 +102,9 @@ def _pip(*args: str | Path, what: str, log: Path | None = None) -> process.Finis
             break
     for url, why in failed.items():
         raise EnvironmentFault(f"cannot ask {url} for {what}: {network.cause(why)}", network.REMEDY)
+    if result.code and "install" in args[:2] and (conflict := pip_log.conflict(result.out + result.err)):
+        network.require(what)
+        raise Unsolvable(conflict)
     if result.code and "(constraint)" in result.out + result.err:
         raise EnvironmentFault(
             f"pip's constraints rule out {what}", "Change the file that pip's `constraint` setting names."
@@ -105,7 +126,7 @@ def _pip(*args: str | Path, what: str, log: Path | None = None) -> process.Finis
 
 
 def _usable(options: tuple[str, ...]) -> list[str]:
-    return [option for option in options if not network.offline or "=file://" in option]
+    return [each for each in options if not network.offline or "://" not in each or "=file://" in each]
 
 
 def _for_any_python(*args: str | Path, what: str, wanted: str = "") -> tuple[process.Finished, Path]:
@@ -128,8 +149,7 @@ def releases(name: str, options: tuple[str, ...] = (), before: float | None = No
     if network.offline and (known := cache.load(record, dict[str, Release])):
         return known
     dated = ["--uploaded-prior-to", datetime.fromtimestamp(before, UTC).isoformat()] if before else []
-    usable = (each for each in options if "://" not in each or _usable((each,)))
-    asked = ("index", "versions", name, "--pre", "--json", *dated, *usable)
+    asked = ("index", "versions", name, "--pre", "--json", *dated, *_usable(options))
     if before:  # pip looks at the date only of a wheel that it could take
         result = _pip(*asked, what=name, log=(log := cache.temporary() / "pip.log"))
     else:
@@ -164,6 +184,23 @@ def download(name: str, version: str, options: tuple[str, ...] = ()) -> Path:
     if yanked := re.search(r"Reason for being yanked: (.*)", result.err):
         console.note(f"{what} was yanked: {console.one_line(yanked[1])}")
     return next(folder.glob("*.whl"))
+
+
+def download_for(python: str, name: str, version: str, options: tuple[str, ...]) -> Path:
+    """The wheel that this Python would install."""
+    folder, what = cache.temporary(), f"{name} {version}"
+    with console.step(f"Fetching {what}"):
+        wanted = (f"{name}(=={version})", *_usable(options))
+        _pip(f"--python={python}", "download", *wanted, "--no-deps", "-d", folder, what=what)
+    return next(folder.glob("*.whl"))
+
+
+def resolve(python: Path, wanted: Sequence[str], options: tuple[str, ...]) -> None:
+    """Have pip work out what it would install for that Python. Raises Unsolvable."""
+    # As in `download`, the brackets keep pip from building a file that is named like a requirement.
+    named = (re.sub(r"^([\w.-]+)([<>=!~][^;]*)$", r"\1(\2)", each) for each in wanted)
+    asked = (f"--python={python}", "install", "--dry-run", "--no-user", *_usable(options), *named)
+    _pip(*asked, what=f"what {wanted[0]} requires")
 
 
 def installed(name: str) -> importlib.metadata.Distribution | None:

@@ -14,6 +14,7 @@ from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.errors import EnvironmentFault, Unreadable
 from gpuvendor.provenance.steps import Steps
 from gpuvendor.system import cache, console, process, trees
+from gpuvendor.system.places import Place
 from gpuvendor.toolchains import Gpu, Toolchain, cuda
 from gpuvendor.verdict.results import Artifacts, BuildResult, Result
 from gpuvendor.worktree.materials import Material
@@ -42,6 +43,11 @@ class BuildRequest(NamedTuple):
     target: Target
     used: Mapping[str, Material]
     layout: Callable[[], Layout]
+    packages: Mapping[str, str] = {}  # the versions of what its environments hold besides the pins
+
+    @property
+    def place(self) -> Place:
+        return self.toolchain.place
 
 
 class Build(NamedTuple):

@@ -76,7 +76,10 @@ def project_text(groups: Sequence[Objects], toolchain: Toolchain) -> str:
     lines += ["add_compile_definitions(__HIP_PLATFORM_AMD__)"] * (".hip" in known)
     for number, group in enumerate(groups):
         name = f"objects{number}"
-        system = [*([] if group.isolation else user_python.header_folders()), *filter(Path.is_dir, toolkit)]
+        system = [
+            *user_python.header_folders(toolchain.place, group.isolation),
+            *filter(toolchain.place.real, toolkit),
+        ]
         lines += [
             f"add_library({name} OBJECT {_quoted(group.sources)})",
             f"target_include_directories({name} PRIVATE {_quoted(group.folders)})",

@@ -9,9 +9,9 @@ from collections import defaultdict
 from importlib.metadata import version
 from pathlib import Path
 
-from gpuvendor.config.settings import Target
 from gpuvendor.provenance import downloads
-from gpuvendor.system import cache, files, process, tools
+from gpuvendor.sources import wheels
+from gpuvendor.system import cache, files, tools
 from gpuvendor.targets import user_python
 from gpuvendor.targets.base import BuildRequest
 
@@ -37,15 +37,18 @@ def inputs(*, every: bool) -> dict[str, str]:
 def setup_key(request: BuildRequest, *more: object) -> str:
     """Of the toolchain and the settings, which no build tool tracks."""
     how = request.target.build, request.cell.flags, request.cell.options, request.toolchain.identity
-    build, variables = request.target.build, (request.target.env, stated(request.target, {}))
-    more += (variables, user_python.identity() if build and not build.isolation else "")
+    build, variables = request.target.build, (request.target.env, stated(request, {}))
+    more += (
+        variables,
+        user_python.identity() if build and not build.isolation and not request.place.container else "",
+    )
     return files.key(how, version("cmake"), sys.version, inputs(every=False), more)
 
 
-def stated(target: Target, known: dict[str, str]) -> dict[str, str]:
+def stated(request: BuildRequest, known: dict[str, str]) -> dict[str, str]:
     """A target's `env`, in which $NAME is what a command would see otherwise."""
-    seen = defaultdict(str, {**os.environ, **known})
-    return {name: string.Template(value).safe_substitute(seen) for name, value in target.env.items()}
+    seen = defaultdict(str, {**request.place.inherited(), **known})
+    return {name: string.Template(value).safe_substitute(seen) for name, value in request.target.env.items()}
 
 
 def describing(request: BuildRequest) -> dict[str, str]:
@@ -65,25 +68,31 @@ def for_build(request: BuildRequest, base: Path, jobs: int, *, tracks_headers: b
         **describing(request),
         **dict.fromkeys(("GPUVENDOR_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"), str(jobs)),
         **_ccache(request, base, tracks_headers),
-        "PATH": os.pathsep.join([process.search_path("PATH", *first), *tools.FOLDERS]),
+        "PATH": os.pathsep.join([request.place.search_path("PATH", *first), *tools.FOLDERS]),
         "LANGUAGE": "en",  # the log is searched for errors
     }
 
 
 def constraints(request: BuildRequest) -> dict[str, str]:
     """A requirement such as `>=1.15` names a pin but lets pip take the newest. These hold pip to the pin."""
-    downloaded = [each.dependency for each in request.used.values() if downloads.is_downloaded(each)]
+    downloaded = [
+        each.dependency
+        for each in request.used.values()
+        if downloads.is_downloaded(each) or each.dependency.manifest.is_environment
+    ]
     lines = [
         f"{each.manifest.source.pypi}=={each.pin.version}\n"
         for each in downloaded
         if each.manifest.source.pypi
     ]
+    # In an image, pip finds none of the user's configuration files.
+    env = wheels.variables() if request.place.container else {}
     if not lines:
-        return {}
+        return env
     path = cache.temporary() / "constraints.txt"
     path.write_text("".join(lines))
     names = "PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT"
-    return {name: f"{os.environ.get(name, '')} {path.as_uri()}".strip() for name in names}
+    return env | {name: f"{(os.environ | env).get(name, '')} {path.as_uri()}".strip() for name in names}
 
 
 def _ccache(request: BuildRequest, base: Path, tracks_headers: bool) -> dict[str, str]:
@@ -101,7 +110,7 @@ def _ccache(request: BuildRequest, base: Path, tracks_headers: bool) -> dict[str
         "CCACHE_NAMESPACE": files.key(identity, [tree.name for tree in trees]),
         "GPUVENDOR_CCACHE_SHARED": files.key(identity, [sorted(tree.files) for tree in trees]),
     }
-    if tracks_headers and (ccache := shutil.which("ccache")):
+    if tracks_headers and not request.place.container and (ccache := shutil.which("ccache")):
         launcher = f"/bin/sh;{Path(__file__).with_name('ccache.sh')};{ccache}"
         settings |= {
             f"CMAKE_{language}_COMPILER_LAUNCHER": launcher for language in ("C", "CXX", "CUDA", "HIP")

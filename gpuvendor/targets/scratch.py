@@ -98,10 +98,11 @@ class Scratch:
             path = material.dependency.manifest.path
             env[material.variable] = str(self.root / path if path else material.tree.root)
             pins.append(PinFiles(name, env[material.variable], material.tree.files))
-        env |= environment.stated(request.target, env)
+        env |= environment.stated(request, env)
         folders = [toolkit / "lib64", toolkit / "lib"] if toolkit else []
-        runtime = tuple(map(str, filter(Path.is_dir, folders)))
+        runtime = tuple(map(str, filter(request.place.real, folders)))
         plain = RunEnvironment(str(self.root), env, {}, str(self.slot.work), tuple(pins), runtime)
+        plain = replace(plain, place=request.place, words=request.toolchain.words)
         names, homes = (
             {name.rpartition("/")[2] for pin in pins for name in pin.files},
             tuple(f"{pin.root}/" for pin in pins),
@@ -139,7 +140,7 @@ class Scratch:
         before = self.before if self.keep is not Keep.NOTHING else None
         traces = tracing.folder(name for pin in side.pins for name in pin.files)
         run, trace = self._run(side, jobs, traces), tracing.whole(traces)
-        record.steps = steps.observed(trace, work, side.pins, side.original)
+        record.steps = steps.observed(trace, work, side.pins, side.words, side.original)
         record.roots = tuple(os.fsencode(pin.root) for pin in side.pins)
         record.issues = tuple(ProvenanceIssue(*each) for each in use.edited(side.pins))
         record.escaped = tuple({*strays.escaped(trace, work), *(before.escaped if before else ())})
@@ -205,14 +206,15 @@ class Scratch:
             return run
         is_tracked = self.kind.is_ninja and reuse.tracks_headers(self.request, True)
         env = environment.for_build(self.request, self.slot.work, jobs, tracks_headers=is_tracked)
-        env |= {name: value for name, value in side.environment().items() if name != "PATH"}
+        env |= side.environment() | {"PATH": os.pathsep.join([*side.paths.get("PATH", ()), env["PATH"]])}
         env |= {"CPM_SOURCE_CACHE": str(self.slot.work / "cpm")} | environment.constraints(self.request)
         with console.step(f"Building {self.request.title}") as step:
             for argv in self.kind.commands(self):
                 left = max(1.0, values.seconds(build.timeout) - spent)
-                run = process.execute(
-                    tracing.watched(argv, traces), cwd=self.root, env=env, timeout=left, step=step
-                )
+                run = side.place.execute(argv, traces, cwd=self.root, env=env, timeout=left, step=step)
+                if "--build-constraint cannot be used" in run.out:  # with pip's --no-build-isolation
+                    env["PIP_BUILD_CONSTRAINT"] = ""
+                    run = side.place.execute(argv, traces, cwd=self.root, env=env, timeout=left, step=step)
                 logs.append(run.out)
                 spent += run.seconds
                 if run.code:

@@ -34,8 +34,15 @@ _BUILD_WHEEL = (
 )
 
 
+def _is_toolkit(material: Material) -> bool:
+    """Its headers are the compiler's own, which a pin of CCCL or NVRTC goes before."""
+    return material.dependency.manifest.is_environment and "bin/nvcc" in material.tree.files
+
+
 def supplies(cell: Cell, target: Target, material: Material) -> dict[str, str]:
     """The variables that a dependency's files can fill in this cell."""
+    if _is_toolkit(material):
+        return {}
     found, listing = {}, "\n".join(sorted(material.tree.files, key=len))
     for variable, patterns in needs.of(target.suite, cell.backend, cell.options).items():
         matches = [re.search(rf"(?m)^(.*/)?{pattern}$", listing) for pattern in patterns]
@@ -58,7 +65,7 @@ def _defines(request: BuildRequest) -> tuple[dict[str, str], dict[str, Material]
                 "Keep one of them.",
             )
         paths |= supplied
-        consumed |= {name: material} if supplied else {}
+        consumed |= {name: material} if supplied or material.dependency.manifest.is_environment else {}
     toolchain = request.toolchain
     settings = {
         **dict.fromkeys(needs.VARIABLES, ""),
@@ -133,10 +140,12 @@ def _compile(
         argv = [sys.executable, "-P", "-c", _BUILD_WHEEL, str(out), json.dumps(settings)]
         pins = _files(consumed)
         traces = tracing.folder(name for pin in pins for name in pin.files)
-        run = process.execute(
-            tracing.watched(argv, traces), cwd=slot.work / "source", env=env, timeout=TIMEOUT, step=step
+        run = request.place.execute(
+            argv, traces, cwd=slot.work / "source", env=env, timeout=TIMEOUT, step=step
         )
-        seen = steps.merged(before, steps.observed(tracing.whole(traces), slot.work, pins))
+        seen = steps.merged(
+            before, steps.observed(tracing.whole(traces), slot.work, pins, request.toolchain.words)
+        )
         slot.save(slots.Record(key, "built", outputs=slot.outputs(), steps=seen))
         return run if run.code else run._replace(seconds=base.work_seconds(slot.work / "build")), seen
 
@@ -157,6 +166,9 @@ def _built(
         paths={"PYTHONPATH": (str(tree.root / "site"),)},
         folder=str(tree.root),
         pins=_files(consumed),
+        # What conda's compilers build needs conda's C++ library.
+        runtime=tuple(f"{folder}/lib" for folder in request.place.folders),
+        place=request.place,
         cudnn_for=request.toolchain.versions["cuda"].partition(".")[0] if has_cudnn else "",
     )
     return Build(request, BuildResult(Result("passed"), artifacts), side, wheel=next(tree.root.glob("*.whl")))
@@ -176,7 +188,7 @@ class Suite(Kind):
         return suite.Suite(self.target, sides, selection, step, gpus[0].memory)
 
     def can_use(self, cell: Cell, material: Material) -> bool:
-        return bool(supplies(cell, self.target, material))
+        return material.dependency.manifest.is_environment or bool(supplies(cell, self.target, material))
 
     def is_spent(self, name: str) -> bool:
         return name.endswith(".whl")

@@ -1,13 +1,13 @@
-"""The Python on the user's PATH, whose packages a build with `isolation: false` sees."""
+"""The Python on the user's PATH, or that of an environment, whose packages a build sees."""
 
 import functools
-import shutil
 from pathlib import Path
 
 import msgspec
 
-from gpuvendor.errors import EnvironmentFault
-from gpuvendor.system import cache, console, files, process
+from gpuvendor.errors import EnvironmentFault, Missing
+from gpuvendor.system import console, files
+from gpuvendor.system.places import HERE, Place
 
 _ASK = """
 import json, site, sys, sysconfig
@@ -31,9 +31,11 @@ class Python(msgspec.Struct, array_like=True):
 
 
 @functools.cache
-def find() -> Python:
-    name = "python" if shutil.which("python") else "python3"
-    answer = process.capture([name, "-c", _ASK], cwd=cache.temporary(), timeout=60)
+def find(place: Place = HERE) -> Python:
+    name = place.python or ("python" if place.which("python") else "python3")
+    answer = place.capture([name, "-c", _ASK])
+    if answer.code and place.container:
+        raise Missing(f"{place.container.image} has no Python", "Pin an image that has one.")
     if answer.code:
         raise EnvironmentFault(
             f"`isolation: false` needs {name} on PATH, which failed: {console.one_line(answer.err)}",
@@ -49,9 +51,20 @@ def identity() -> str:
     return files.key(python, [(record, record.lstat().st_mtime_ns) for record in records])
 
 
-def header_folders() -> list[Path]:
-    python = find()
-    places = (
-        [Path(folder, name) for folder in python.path if Path(folder, name).is_dir()] for name in _HEADERS
-    )
-    return [Path(python.include), *(found[0] for found in places if found)]
+def visible(place: Place, isolation: bool) -> list[Python]:
+    """Those whose packages a build sees: its environment's or image's and, without isolation, the user's."""
+    own = [find(place)] if place.python or place.container else []
+    return own if isolation or place.container else [*own, find()]
+
+
+def header_folders(place: Place, isolation: bool) -> list[Path]:
+    if not (pythons := [] if isolation and not place.python else visible(place, isolation)):
+        return []
+    path = [
+        folder
+        for python in pythons
+        for folder in python.path
+        if folder.endswith("-packages") or not place.container
+    ]
+    found = (next(filter(place.real, (Path(folder, name) for folder in path)), None) for name in _HEADERS)
+    return [Path(pythons[0].include), *filter(None, found)]

@@ -1,6 +1,7 @@
 """Compilers and GPUs: finding them, and telling one from another."""
 
 from gpuvendor.config.settings import Cell
+from gpuvendor.system.places import HERE, Place
 from gpuvendor.toolchains import cuda, host, rocm
 from gpuvendor.toolchains.base import Gpu, Missing, Toolchain
 
@@ -9,10 +10,11 @@ __all__ = ["BACKENDS", "Gpu", "Missing", "Toolchain", "find", "gpus"]
 BACKENDS = {"cuda": cuda, "rocm": rocm, "host": host}
 
 
-def find(cell: Cell, *, fetch: bool = True) -> Toolchain:
+def find(cell: Cell, *, fetch: bool = True, place: Place = HERE) -> Toolchain:
     """Raises Missing. Without `fetch`, nothing is downloaded."""
-    found: Toolchain = BACKENDS[cell.backend].find(cell, fetch=fetch)
-    return found
+    found: Toolchain = BACKENDS[cell.backend].find(cell, place, fetch=fetch)
+    words = {flag: (flag,) for flag in cell.flags} | found.words
+    return found._replace(identity=(*found.identity, place.key), place=place, words=words)
 
 
 def gpus(backend: str) -> list[Gpu]:

@@ -4,18 +4,14 @@ import functools
 import json
 import os
 import re
-import shutil
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuvendor.errors import EnvironmentFault
+from gpuvendor.errors import Missing as Missing
 from gpuvendor.system import process
+from gpuvendor.system.places import HERE, Place
 from gpuvendor.toolchains import probe
-
-
-class Missing(EnvironmentFault):
-    """This machine lacks a toolchain or a GPU. A gate that needs it is reported as not run."""
 
 
 class Fetchable(Missing):
@@ -30,6 +26,8 @@ class Toolchain(NamedTuple):
     defines: dict[str, str]  # for CMake
     arch: tuple[str, ...] = ()
     root: Path | None = None
+    place: Place = HERE
+    words: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (by setting of the cell: how a command shows it)
 
 
 class Gpu(NamedTuple):
@@ -55,23 +53,25 @@ def visible_gpus(*args: str) -> list[Gpu]:
 
 class Program(NamedTuple):
     path: str
+    real: str  # with no link in it
     version: str
     identity: str
 
 
-def program(*names: str) -> Program | None:
+def program(*names: str, place: Place = HERE) -> Program | None:
     """The first of these that is there and runs. Links are not followed: g++ must stay g++."""
-    paths = filter(None, map(shutil.which, names))
-    return next(filter(None, (_examine(os.path.abspath(path)) for path in paths)), None)  # noqa: PTH100
+    paths = filter(None, map(place.which, names))
+    return next(filter(None, (_examine(os.path.abspath(path), place) for path in paths)), None)  # noqa: PTH100
 
 
 @functools.cache
-def _examine(path: str) -> Program | None:
-    answer, status = process.capture([path, "--version"], env={"LC_ALL": "C"}, timeout=60), Path(path).stat()
+def _examine(path: str, place: Place) -> Program | None:
+    answer = place.capture([path, "--version"], {"LC_ALL": "C"})
     lines = [line for line in answer.out.splitlines() if re.search(r"\d\.\d", line)] or [Path(path).name]
-    identity = f"{Path(path).resolve()} {status.st_size} {status.st_mtime_ns} {answer.out}"
-    return None if answer.code else Program(path, lines[0], identity)
+    real, status = place.real(path), None if place.container else Path(path).stat()
+    identity = f"{real} {status and (status.st_size, status.st_mtime_ns)} {answer.out}"
+    return None if answer.code else Program(path, real, lines[0], identity)
 
 
-def flags(variable: str, added: list[str]) -> dict[str, str]:
-    return {variable: " ".join([os.environ.get(variable, ""), *added]).strip()} if added else {}
+def flags(variable: str, added: list[str], place: Place) -> dict[str, str]:
+    return {variable: " ".join([place.inherited().get(variable, ""), *added]).strip()} if added else {}

@@ -1,6 +1,7 @@
 """The CUDA toolkit and NVIDIA GPUs."""
 
 import functools
+import importlib.util
 import os
 import re
 import shutil
@@ -9,7 +10,9 @@ from pathlib import Path
 
 from gpuvendor.config.settings import Cell
 from gpuvendor.errors import Failure, NotUpstream
+from gpuvendor.sources import cuda_toolkit
 from gpuvendor.system import process
+from gpuvendor.system.places import HERE, Place
 from gpuvendor.toolchains import cuda_wheels, host
 from gpuvendor.toolchains.base import (
     Fetchable,
@@ -31,24 +34,49 @@ def _release(nvcc: Program) -> str:
     return found[1] if (found := re.search(r"release (\d+\.\d+)", nvcc.version)) else ""
 
 
-def _installed(release: str | None) -> Program | None:
-    homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH")]
-    names = [os.environ.get("CUDACXX"), *(f"{home}/bin/nvcc" for home in homes if home), "nvcc"]
+def _installed(release: str | None, place: Place = HERE) -> Program | None:
+    """One that an environment brings is taken whatever its release."""
+    if brought := place.brought("nvcc"):
+        if nvcc := program(brought[0], place=place):
+            return nvcc
+        raise Missing(
+            f"the pinned {brought[0]} does not run here", "Use a machine or an image that it suits."
+        )
+    env = place.inherited()
+    homes = [env.get("CUDA_HOME"), env.get("CUDA_PATH")]
+    names = [env.get("CUDACXX"), *(f"{home}/bin/nvcc" for home in homes if home), "nvcc"]
     names += [f"/usr/local/cuda{suffix}/bin/nvcc" for suffix in ("", f"-{release}")]
-    found = filter(None, map(program, filter(None, names)))
+    found = filter(None, (program(name, place=place) for name in names if name))
     return next((nvcc for nvcc in found if _release(nvcc) and release in (None, _release(nvcc))), None)
 
 
-def _from_wheels(release: str, fetch: bool) -> Program:
-    absent = Missing(f"CUDA {release} is not installed, and has no wheels", "Install it, and set CUDA_HOME.")
+def conda_packages(cell: Cell) -> tuple[str, ...]:
+    """For a release that is not installed and is too old for wheels, if conda's packages can be had."""
+    if not cell.cuda or int(cell.cuda.split(".")[0]) != _FIRST_WITH_WHEELS - 1 or _installed(cell.cuda):
+        return ()
+    packages = (f"cuda-nvcc {cell.cuda}.*", f"cuda-cudart-dev {cell.cuda}.*", f"cuda-version {cell.cuda}.*")
+    return packages if importlib.util.find_spec("rattler") else ()
+
+
+def _fetched(cell: Cell, place: Place, fetch: bool) -> Program:
+    release = cell.cuda or DEFAULT_RELEASE
+    if place.container:
+        cause = f"{place.container.image} has no nvcc{f' of CUDA {release}' * bool(cell.cuda)}"
+        raise Missing(cause, "Pin an image that has one, or change the cell's `backend` or `cuda`.")
+    if conda_packages(cell):
+        raise Fetchable(f"CUDA {release} is not installed", "Nothing to do: a build fetches it from conda.")
+    absent = Missing(
+        f"CUDA {release} is not installed, and has no wheels",
+        "Install it, and set CUDA_HOME; for CUDA 12, gpuvendor's `conda` extra will do.",
+    )
     if int(release.split(".")[0]) < _FIRST_WITH_WHEELS:
         raise absent
-    if not fetch and not cuda_wheels.cached(cuda_wheels.TOOLKIT, release):
+    if not fetch and not cuda_wheels.cached(cuda_toolkit.WHEELS, release):
         raise Fetchable(
             f"CUDA {release} is not installed", "Nothing to do: the first build fetches it as wheels."
         )
     try:
-        nvcc = program(str(cuda_wheels.fetch(cuda_wheels.TOOLKIT, release) / "bin/nvcc"))
+        nvcc = program(str(cuda_wheels.fetch(cuda_toolkit.WHEELS, release) / "bin/nvcc"))
     except NotUpstream:
         raise absent from None
     if not nvcc:
@@ -59,11 +87,11 @@ def _from_wheels(release: str, fetch: bool) -> Program:
 
 
 @functools.cache
-def _root(nvcc: str) -> Path:
+def _root(nvcc: str, place: Place = HERE) -> Path:
     """The nvcc on PATH may be a script, far from its toolkit."""
-    steps = process.capture([nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], timeout=60)
+    steps = place.capture([nvcc, "--dryrun", "-E", "-x", "cu", os.devnull])
     top = re.search(r"(?m)^#\$ TOP=(.+)$", steps.err)
-    return Path(top[1]).resolve() if top else Path(nvcc).resolve().parent.parent
+    return Path(place.real(top[1])) if top else Path(place.real(nvcc)).parent.parent
 
 
 def _default_arch() -> str:
@@ -87,26 +115,33 @@ def _through_nvcc(flag: str) -> str:
     return flag if re.match("-[DIU]", flag) else f"-Xcompiler={flag}"
 
 
-def find(cell: Cell, *, fetch: bool = True) -> Toolchain:
-    base, cxx = host.find(cell), host.compiler(cell)
-    nvcc = _installed(cell.cuda) or _from_wheels(cell.cuda or DEFAULT_RELEASE, fetch)
-    root, arch = _root(nvcc.path), cell.arch or (_default_arch(),)
+def find(cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
+    base, cxx = host.find(cell, place), host.compiler(cell, place)
+    nvcc = _installed(cell.cuda, place) or _fetched(cell, place, fetch)
+    root, arch = _root(nvcc.path, place), cell.arch or (_default_arch(),)
     numbers = ";".join(name.removeprefix("sm_") for name in arch)
     for_nvcc = list(map(_through_nvcc, cell.flags))
-    env = {"CUDACXX": nvcc.path, "CUDA_HOME": str(root), "CUDAARCHS": numbers, **flags("CUDAFLAGS", for_nvcc)}
+    env = {"CUDACXX": nvcc.path, "CUDA_HOME": str(root), "CUDAARCHS": numbers}
+    env |= flags("CUDAFLAGS", for_nvcc, place)
     # CMake links a CUDA program with the host compiler, and without CUDAFLAGS.
-    env |= flags("LDFLAGS", [flag for flag in cell.flags if re.match("-Wl,|-fsanitize|-stdlib=", flag)])
+    env |= flags(
+        "LDFLAGS", [flag for flag in cell.flags if re.match("-Wl,|-fsanitize|-stdlib=", flag)], place
+    )
     defines = {
         "CMAKE_CUDA_COMPILER": nvcc.path,
         "CUDAToolkit_ROOT": str(root),
         "CMAKE_CUDA_ARCHITECTURES": numbers,
     }
-    if cell.cxx:
+    if host.chosen(cell, place):
         env |= {"CUDAHOSTCXX": cxx.path, "NVCC_CCBIN": cxx.path}
         defines["CMAKE_CUDA_HOST_COMPILER"] = cxx.path
     versions = {"cuda": nvcc.version.rpartition(" V")[2], **base.versions, "arch": " ".join(arch)}
     identity = (*base.identity, nvcc.identity, str(root), numbers)
-    return Toolchain("cuda", versions, identity, base.env | env, base.defines | defines, arch, root)
+    words = base.words | {"cuda": (nvcc.path, nvcc.real, f"{root}/bin/nvcc")}
+    words |= {flag: (flag, spelled) for flag, spelled in zip(cell.flags, for_nvcc, strict=True)}
+    return Toolchain(
+        "cuda", versions, identity, base.env | env, base.defines | defines, arch, root, words=words
+    )
 
 
 def gpus() -> list[Gpu]:

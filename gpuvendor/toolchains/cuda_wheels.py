@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuvendor.sources import archives, wheels
+from gpuvendor.sources import archives, cuda_toolkit, wheels
 from gpuvendor.system import cache, files, trees
-
-TOOLKIT = ("nvidia-cuda-nvcc", "nvidia-cuda-runtime", "nvidia-cuda-cccl", "nvidia-cuda-crt", "nvidia-nvvm")
 
 
 def cached(names: Sequence[str], release: str) -> Path | None:
@@ -27,9 +25,7 @@ def fetch(names: Sequence[str], release: str) -> Path:
             for file in trees.walk(folder):
                 (root / file).parent.mkdir(parents=True, exist_ok=True)
                 (folder / file).replace(root / file)
-        for runtime in root.glob("lib/libcudart.so.*"):  # the two links that CMake looks for
-            (root / "lib64").symlink_to("lib")
-            (root / "lib/libcudart.so").symlink_to(runtime.name)
+        cuda_toolkit.add_links(root)
         return trees.remember(trees.adopt(root), "toolkit", names, release).root
 
 

@@ -1,30 +1,40 @@
 """The C++ compiler."""
 
-import os
-
 from gpuvendor.config.settings import Cell
+from gpuvendor.system.places import HERE, Place
 from gpuvendor.toolchains.base import Gpu, Missing, Program, Toolchain, flags, program
 
+_USUAL = ("c++", "g++", "clang++")
 
-def compiler(cell: Cell) -> Program:
-    names = [cell.cxx] if cell.cxx else [os.environ.get("CXX") or "c++", "g++", "clang++"]
-    if found := program(*names):
+
+def chosen(cell: Cell, place: Place) -> list[str]:
+    """The compiler that the cell names or an environment brings, if any."""
+    brought = [*filter(None, [place.variables.get("CXX")]), *place.brought(*_USUAL)]
+    return [cell.cxx] if cell.cxx else brought[:1]
+
+
+def compiler(cell: Cell, place: Place = HERE) -> Program:
+    names = chosen(cell, place) or [place.inherited().get("CXX") or _USUAL[0], *_USUAL[1:]]
+    if found := program(*names, place=place):
         return found
-    raise Missing(f"the C++ compiler {names[0]} is not on PATH", "Install it, or change the cell's `cxx`.")
+    where = f"in {place.container.image}" if place.container else "on PATH"
+    raise Missing(f"the C++ compiler {names[0]} is not {where}", "Install it, or change the cell's `cxx`.")
 
 
-def find(cell: Cell, *, fetch: bool = True) -> Toolchain:
-    env = flags("CXXFLAGS", list(cell.flags))
+def find(cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
+    env = flags("CXXFLAGS", list(cell.flags), place)
     try:
-        cxx = compiler(cell)
+        cxx = compiler(cell, place)
     except Missing:
         if cell.cxx or cell.backend != "host":
             raise
         return Toolchain("host", {}, (), env, {})  # its commands may compile nothing
-    named = {"CXX": cxx.path} if cell.cxx else {}
-    defines = {"CMAKE_CXX_COMPILER": cxx.path} if cell.cxx else {}
-    others = (found.identity for name in (os.environ.get("CC") or "cc", "ld") if (found := program(name)))
-    return Toolchain("host", {"cxx": cxx.version}, (cxx.identity, *others), env | named, defines)
+    named = {"CXX": cxx.path} if chosen(cell, place) else {}
+    defines = {"CMAKE_CXX_COMPILER": cxx.path} if named else {}
+    others = (program(name, place=place) for name in (place.inherited().get("CC") or "cc", "ld"))
+    identity = (cxx.identity, *(found.identity for found in others if found))
+    words: dict[str, tuple[str, ...]] = {"cxx": (cxx.path, cxx.real)}
+    return Toolchain("host", {"cxx": cxx.version}, identity, env | named, defines, words=words)
 
 
 def gpus() -> list[Gpu]:

@@ -1,49 +1,47 @@
 """The HIP toolchain and AMD GPUs."""
 
-import os
 import re
 from pathlib import Path
 
 from gpuvendor.config.settings import Cell
-from gpuvendor.system import process
+from gpuvendor.system.places import HERE, Place
 from gpuvendor.toolchains.base import Gpu, Missing, Toolchain, flags, program, visible_gpus
 
 DEFAULT_ARCH = ("gfx90a", "gfx942", "gfx1100")
 
 
-def _root() -> Path:
-    if chosen := os.environ.get("ROCM_PATH"):
-        return Path(chosen).resolve()
-    hipconfig = program("hipconfig")
-    return Path(
-        process.capture([hipconfig.path, "--rocmpath"], timeout=60).out.strip() if hipconfig else "/opt/rocm"
-    )
+def _root(place: Place) -> Path:
+    brought = place.brought("hipconfig")
+    if chosen := place.variables.get("ROCM_PATH") or (not brought and place.inherited().get("ROCM_PATH")):
+        return Path(place.real(chosen) or chosen)
+    hipconfig = program(*brought, "hipconfig", place=place)
+    return Path(place.capture([hipconfig.path, "--rocmpath"]).out.strip() if hipconfig else "/opt/rocm")
 
 
-def find(cell: Cell, *, fetch: bool = True) -> Toolchain:
-    root = _root()
+def find(cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
+    root = _root(place)
     bundled = [f"{root}/{folder}/clang++" for folder in ("lib/llvm/bin", "llvm/bin", "bin")]
-    clang = program(*([cell.cxx] if cell.cxx else bundled))
-    if not clang or not (root / "include/hip/hip_runtime.h").exists():
+    clang = program(*([cell.cxx] if cell.cxx else bundled), place=place)
+    if not clang or not place.real(root / "include/hip/hip_runtime.h"):
         raise Missing(f"no ROCm with HIP headers and clang++ in {root}", "Install ROCm, or set ROCM_PATH.")
-    stated = root / "share/hip/version"
-    parts = re.findall(
-        r"HIP_VERSION_(?:MAJOR|MINOR|PATCH)=(\d+)", stated.read_text() if stated.exists() else ""
-    )
+    parts = re.findall(r"HIP_VERSION_(?:MAJOR|MINOR|PATCH)=(\d+)", place.read(root / "share/hip/version"))
     arch = cell.arch or DEFAULT_ARCH
     env = {"ROCM_PATH": str(root), "HIPCXX": clang.path, "CXX": clang.path}
-    env |= flags("CXXFLAGS", list(cell.flags)) | flags("HIPFLAGS", list(cell.flags))
+    env |= flags("CXXFLAGS", list(cell.flags), place) | flags("HIPFLAGS", list(cell.flags), place)
     defines = {
         "CMAKE_HIP_COMPILER": clang.path,
         "CMAKE_CXX_COMPILER": clang.path,
         "CMAKE_HIP_ARCHITECTURES": ";".join(arch),
     }
     versions = {"hip": ".".join(parts) or "unknown", "cxx": clang.version, "arch": " ".join(arch)}
-    return Toolchain("rocm", versions, (clang.identity, str(root), *parts, *arch), env, defines, arch, root)
+    identity = (clang.identity, str(root), *parts, *arch)
+    return Toolchain(
+        "rocm", versions, identity, env, defines, arch, root, words={"cxx": (clang.path, clang.real)}
+    )
 
 
-def libraries() -> list[Path]:
-    return [_root() / "lib"]
+def libraries(place: Place = HERE) -> list[Path]:
+    return [_root(place) / "lib"]
 
 
 def gpus() -> list[Gpu]:

@@ -12,12 +12,13 @@ from gpuvendor.config.settings import Settings
 from gpuvendor.provenance import strays, use
 from gpuvendor.system import console, process, trees
 from gpuvendor.targets.base import Build, Builder, BuildRequest
-from gpuvendor.toolchains import Toolchain
+from gpuvendor.trials import installing
 from gpuvendor.trials.layout import Layout
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Trial
-from gpuvendor.verdict.results import BuildResult, ProvenanceIssue, TargetResult, UsedPin
+from gpuvendor.verdict.results import BuildResult, ProvenanceIssue, Result, TargetResult, UsedPin
 
+CONFLICT = "the packages cannot be installed together"
 GIB_PER_JOB = 2  # a compiler at work on cuDNN frontend or CUTLASS takes 1 to 2
 JOBS_FOR_BOTH_SIDES = 8  # with fewer, the new side gains more by reusing the old side's objects
 
@@ -32,20 +33,32 @@ def stage(
     settings: Settings,
     trials: Sequence[Trial],
     cell_name: str,
-    toolchain: Toolchain,
     target_name: str,
 ) -> list[Builder]:
+    """Raises Missing."""
     cell, target = settings.cells[cell_name], settings.targets[target_name]
+    stacks = list(installing.stacks(trials, cell_name, cell, target))
     requests = [
         BuildRequest(
             f"{target_name} in {cell_name}" + (f" with {trial.label}" if trial.moved else ""),
-            *(cell_name, cell, toolchain, target_name, target),
-            {name: trial.material(name, cell) for name in target.uses},
+            *(cell_name, own.cell, own.toolchain, target_name, target, own.used),
             partial(Layout, trial, cell, target),
+            own.packages,
         )
-        for trial in trials
+        for trial, own in zip(trials, stacks, strict=True)
     ]
-    return targets.of(target).stage(stack, requests)
+    pairs = list(zip(requests, (own.conflict for own in stacks), strict=True))
+    possible = [request for request, conflict in pairs if not conflict]
+    builders = iter(targets.of(target).stage(stack, possible) if possible else ())
+    return [
+        partial(_uninstalled, request, conflict) if conflict else next(builders)
+        for request, conflict in pairs
+    ]
+
+
+def _uninstalled(request: BuildRequest, conflict: str, jobs: int) -> Build:
+    detail = f"{CONFLICT}: {conflict}"
+    return Build(request, BuildResult(Result("failed", detail, output=detail, kind="conflict")))
 
 
 def build(staged: Sequence[Sequence[Builder]], limit: int) -> list[list[Build]]:
@@ -65,7 +78,11 @@ def build(staged: Sequence[Sequence[Builder]], limit: int) -> list[list[Build]]:
 
 def results(sides: Sequence[Build], edited: tuple[str, ...]) -> list[TargetResult]:
     old, new = sides[0].request.used, sides[-1].request.used
-    moved = {name: (old[name].tree.files, new[name].tree.files) for name in new if old[name] is not new[name]}
+    moved = {
+        name: (old[name].tree.files, new[name].tree.files)
+        for name in new
+        if old[name].dependency is not new[name].dependency
+    }
     changed = {name: tuple(trees.differences(*pair)) for name, pair in moved.items()}
 
     def pins(built: Build) -> dict[str, UsedPin]:
@@ -83,7 +100,20 @@ def results(sides: Sequence[Build], edited: tuple[str, ...]) -> list[TargetResul
             *built.result.issues,
             *(ProvenanceIssue("", each) for each in strays.from_working_tree(seen, side)),
         )
-        return replace(built.result, issues=issues, uses=uses, blind=built.steps.blind)
+        return replace(
+            built.result,
+            issues=issues,
+            uses=uses,
+            blind=built.steps.blind,
+            settings=tuple(built.steps.settings),
+        )
 
     pairs = zip(sides, reversed(sides), strict=True)
-    return [TargetResult(build(built, other), pins(built), edited=edited) for built, other in pairs]
+    return [
+        TargetResult(build(built, other), pins(built), edited=edited, stack=_stack(built.request))
+        for built, other in pairs
+    ]
+
+
+def _stack(request: BuildRequest) -> dict[str, str]:
+    return {**request.packages, **request.toolchain.versions}

@@ -35,5 +35,5 @@ def describe(project: Project, old: Material, new: Material) -> Change:
         tuple(filter(selection.is_licence, changed)),
         tuple(patch for patch in new.taken if patch not in old.taken),
         (*notes, *changelog.notes),
-        len(changed),
+        None if new.dependency.manifest.source.image else len(changed),
     )

@@ -57,14 +57,11 @@ def prepare(stack: ExitStack, project: Project, question: Question, scope: Scope
             cell.name, settings.cells[cell.name], rule, (TrialResult(),) * len(trials), cases=scope.cases
         )
         job = jobs[cell.name] = replace(job, seed=scope.seed, sweep=scope.sweep, workloads=workloads)
-        if not (busy := [target for target, gates in cell.required.items() if gates]):
-            continue
-        try:
-            toolchain = toolchains.find(job.cell)
-        except toolchains.Missing as missing:
-            jobs[cell.name] = replace(job, built=job.not_run(f"{missing.cause}. {missing.remedy}"))
-            continue
-        staged += [building.stage(stack, settings, trials, cell.name, toolchain, target) for target in busy]
+        for target in (target for target, gates in cell.required.items() if gates):
+            try:
+                staged.append(building.stage(stack, settings, trials, cell.name, target))
+            except toolchains.Missing as missing:
+                jobs[cell.name] = replace(job, built=job.not_run(f"{missing.cause}. {missing.remedy}"))
     built = building.build(staged, building.jobs(scope))
     differ = trials[0].checkout is not new.checkout
     edited = tuple(name.rpartition("/")[2] for name in trials[0].checkout.edited if differ)
@@ -97,7 +94,7 @@ def prepare(stack: ExitStack, project: Project, question: Question, scope: Scope
         said,
         terms,
     )
-    return Prepared(plan, list(jobs.values()), built)
+    return Prepared(replace(plan, settings=dict(new.settings)), list(jobs.values()), built)
 
 
 def _cell(settings: Settings, scope: Scope, name: str, targets: Iterable[str]) -> CellReport:
@@ -125,11 +122,11 @@ def _with_build(job: Job, sides: Sequence[Build], scope: Scope, edited: tuple[st
     gates = tuple(gate for gate in required if gate != "build")
     task = Task(name, request.target, gates, tuple(each.environment for each in sides if each.environment))
     built = tuple(
-        replace(trial, targets=trial.targets | {name: result}, toolchain=toolchain.versions)
-        for trial, result in zip(job.built, results, strict=True)
+        replace(trial, targets=trial.targets | {name: result}, toolchain=side.request.toolchain.versions)
+        for trial, result, side in zip(job.built, results, sides, strict=True)
     )
     is_due = bool(gates) and builds.Builds(results, required).is_sound
-    return replace(job, built=built, arch=toolchain.arch, tasks=(*job.tasks, *[task] * is_due))
+    return replace(job, built=built, arch=toolchain.arch or job.arch, tasks=(*job.tasks, *[task] * is_due))
 
 
 def _unconfigured(scope: Scope, settings: Settings, cells: list[CellReport]) -> list[Obstacle]:

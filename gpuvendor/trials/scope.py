@@ -62,7 +62,7 @@ def covered(settings: Settings, name: str, trial: Trial) -> dict[str, tuple[str,
             and not trial.pins.is_overridden(dependency, cell)
             and kinds.of(target).can_use(cell, material)
         )
-        if moved or not trial.moved:
+        if moved or name in trial.settings or not (trial.moved or trial.settings):
             found[target_name] = moved
     return found
 
@@ -77,7 +77,7 @@ def choose(settings: Settings, scope: Scope, trial: Trial) -> Chosen:
         why = (
             ("" if name in scope.cells else "not asked for")
             if scope.cells
-            else _absence(settings.cells[name])
+            else _absence(settings, name, asked, trial)
             if asked
             else "not asked for"
         )
@@ -88,9 +88,15 @@ def choose(settings: Settings, scope: Scope, trial: Trial) -> Chosen:
     return Chosen(cells, tuple(name for name, targets in every.items() if targets), left_out)
 
 
-def _absence(cell: Cell) -> str:
+def _absence(settings: Settings, name: str, targets: Collection[str], trial: Trial) -> str:
+    cell, project = settings.cells[name], trial.checkout.project
+    if name in trial.settings:  # no other cell can speak for it
+        return ""
     if cell.optional:
         return "optional; name it with --cell"
+    used = (project.dependency(each).manifest for target in targets for each in settings.targets[target].uses)
+    if any(each.is_environment and not each.source.pypi for each in used):  # it may bring the toolchain
+        return ""
     try:
         toolchains.find(cell, fetch=False)
     except Missing as missing:

@@ -52,6 +52,8 @@ def resolve(project: Project, dependency: Dependency, ref: str) -> Pin:
 def _swap(project: Project, swap: str) -> tuple[str, Material]:
     name, _, place = swap.partition("=")
     dependency, path = project.dependency(name), Path(place).expanduser()
+    if dependency.manifest.is_environment:
+        raise BadInput(f"--with {swap}: {name} is installed, not vendored", "Name a version with `compare`.")
     if not place or not path.exists():
         raise BadInput(f"--with {swap}: there is no such folder or manifest", "Write it as --with NAME=PATH.")
     if path.is_file():
@@ -71,6 +73,8 @@ def _swap(project: Project, swap: str) -> tuple[str, Material]:
 
 
 class Trial:
+    settings: Mapping[str, tuple[str, ...]] = {}  # for each cell that is on trial, what is new in it
+
     def __init__(self, pins: Pins, checkout: Checkout, moved: Mapping[str, Material]) -> None:
         self.pins, self.checkout, self.moved = pins, checkout, moved
 
@@ -78,6 +82,10 @@ class Trial:
         if name in self.moved and not self.pins.is_overridden(name, cell):
             return self.moved[name]
         return self.pins.material(name, cell)
+
+    def cell(self, name: str, cell: Cell) -> Cell:
+        """The project's cell, as this trial has it."""
+        return cell
 
     @property
     def label(self) -> str:

@@ -23,6 +23,20 @@ def use(side: TargetResult, name: str) -> PinUse:
     return PinUse(tuple(sorted(read)), tuple(sorted(others)))
 
 
+def _has_conflict(sides: Sequence[TargetResult]) -> bool:
+    """Whether a trial's packages could not be installed, which counts even where there is no build gate."""
+    return any(side.build.result.kind == "conflict" for side in sides)
+
+
+def forced(sides: Sequence[TargetResult]) -> list[str]:
+    """What else differs between the trials, if both could be installed."""
+    old, new = sides[0].stack, sides[-1].stack
+    if _has_conflict(sides):
+        return []
+    names = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+    return [f"{name} ({old.get(name, 'absent')} to {new.get(name, 'absent')})" for name in names]
+
+
 def _few(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
 
@@ -81,7 +95,7 @@ class Builds:
             remedy = f"it read another copy: {_few(others)}" if others else "check its include paths"
             detail = f"{_UNREAD} {name} at either pin, and no test did, so this target is no evidence"
             yield Judged(name, "warning", f"{detail}; {remedy}")
-        if "build" in self.required and not doubts:
+        if ("build" in self.required or _has_conflict(self.sides)) and not doubts:
             old, new = self.sides[0].build.result, self.sides[-1].build.result
             judged = cases.judge("", old, new) if len(self.sides) > 1 else cases.judge_alone("", new)
             if judged.status == "known" and failures.difference(

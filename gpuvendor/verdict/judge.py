@@ -42,6 +42,9 @@ def _with_reach(report: Report, plan: Plan, results: Iterable[Sequence[TrialResu
         messages = (
             f"{file.rpartition('/')[2]}: {text}" for file in said if file in read for text in said[file]
         )
+        # A package that only names others stands for their files.
+        changed = max([change.files_changed or 0, *(len(pin.changed) for _, pin in users)])
+        change = replace(change, files_changed=changed or change.files_changed)
         change = replace(change, files_read=tuple(sorted(read)), new_messages=tuple(messages))
         if sources := {
             name for side, _ in users for name in side.build.artifacts.includers.get(change.name, ())
@@ -71,14 +74,29 @@ class _Cell:
             elif required:
                 self.findings += [decide.unproved(cell.name, target, gate, new.obstacle) for gate in required]
                 self._cover(moved)  # so that the toolchain is the one gap
+        self._add_unused_settings()
         if any(each.status == "known" and new.targets[each.target].built_in for each in self.findings):
-            self.report = replace(self.report, notes=(*new.notes, _FROM_BUNDLE))
+            self.report = replace(self.report, notes=(*self.report.notes, _FROM_BUNDLE))
 
     def _add(self, target: str, gate: str, judged: Iterable[Judged]) -> None:
         self.findings += [
             Finding(self.report.name, target, gate, case, status, detail, log=log, measure=measure)
             for case, status, detail, log, measure in judged
         ]
+
+    def _add_unused_settings(self) -> None:
+        """A change of compiler or flags is judged only by a build that heeds it."""
+        if (
+            any(each.status in (*BLOCKING, "not-run") for each in self.findings)
+            or not self.trials[-1].targets
+        ):
+            return
+        for name in self.plan.settings.get(self.report.name, ()):
+            parts = (part for target in self.trials[-1].targets.values() for part in target.traced)
+            if not any(name in part.settings for part in parts):
+                what = f"the cell's `{name}`" if name in ("cxx", "cuda") else f"the flag {name}"
+                why = f"nothing was compiled with {what}; have the build take $CXX, $CUDACXX and $CXXFLAGS"
+                self._add("", "build", [Judged(name, "undecided", why)])
 
     def _cover(self, names: Iterable[str]) -> None:
         self.report = replace(self.report, covers=tuple(dict.fromkeys([*self.report.covers, *names])))
@@ -91,6 +109,9 @@ class _Cell:
         held = {name: pin for name, pin in built.pins.items() if not pin.moved}
         labels = {name: "a local folder" if pin.swapped else pin.label for name, pin in held.items()}
         self.report = replace(self.report, pins=self.report.pins | labels)
+        if forced := builds.forced(sides):
+            note = f"{target}: besides the pins, the two sides had to differ in {', '.join(forced)}"
+            self.report = replace(self.report, notes=(*self.report.notes, note))
         if change := built.change(target):
             self.report = replace(self.report, builds=(*self.report.builds, change))
             self._add(target, "static", builds.spills(change, rules, self.report.backend))
@@ -117,7 +138,13 @@ def _with_commands(plan: Plan, finding: Finding) -> Finding:
 def _reproduce(plan: Plan, finding: Finding) -> str:
     if finding.status not in (*BLOCKING, "undecided", "known", "flaky"):
         return ""
-    argv = ["gpuvendor", *plan.command, "--cell", finding.cell, "--target", finding.target]
+    argv = [
+        "gpuvendor",
+        *plan.command,
+        "--cell",
+        finding.cell,
+        *["--target", finding.target] * bool(finding.target),
+    ]
     if finding.gate in ("smoke", "perf") and finding.case != COMMAND:
         argv.append(f"--case={finding.case}")
     if not plan.alone:

@@ -89,6 +89,10 @@ class State(Struct, frozen=True):
         return self.version or (self.commit or "")[:12] or "none"
 
 
+class FirstBad(State, frozen=True):
+    name: str = ""  # of the dependency
+
+
 class Change(Struct, frozen=True):
     name: str
     old: State
@@ -186,7 +190,7 @@ class Report(Struct, frozen=True, kw_only=True):
     partial: bool = False  # only some targets or cases were asked for, or --with swapped a pin
     project: Origin = Origin()
     tried: tuple[Tried, ...] = ()
-    first_bad: State | None = None
+    first_bad: FirstBad | None = None
     next: tuple[Advice, ...] = ()
 
     @property

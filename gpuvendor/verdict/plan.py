@@ -44,3 +44,4 @@ class Plan(Struct, frozen=True):
     alone: bool = False  # there is one trial, with nothing to compare it to
     messages: dict[str, dict[str, tuple[str, ...]]] = {}  # upstream's new errors, by dependency and file
     licences: dict[str, dict[str, str]] = {}  # how their terms changed, by dependency and file
+    settings: dict[str, tuple[str, ...]] = {}  # by cell, the compilers and flags that only the new trial has

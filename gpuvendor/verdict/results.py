@@ -82,6 +82,9 @@ class Traced(Struct, frozen=True, kw_only=True):
     uses: dict[str, PinUse] = {}  # by dependency
     read: tuple[str, ...] = ()  # of the scratch copy's files, from the top of the repository
     blind: str = ""  # why it could not be seen, if it could not
+    settings: tuple[
+        str, ...
+    ] = ()  # of the cell's `cxx`, `cuda` and each flag, those that a compiler was run with
 
 
 class BuildResult(Traced, frozen=True):
@@ -113,6 +116,7 @@ class TargetResult(Struct, frozen=True):
     checks: dict[str, CheckResult] = {}  # by gate
     built_in: tuple[str, ...] = ()  # the folders of another machine, if it was built there
     edited: tuple[str, ...] = ()  # the last names of the project's files that differ in the other trial
+    stack: dict[str, str] = {}  # the version of each compiler, and of each package that no pin names
 
     @property
     def traced(self) -> list[Traced]:

@@ -1,5 +1,6 @@
 """Choosing new pins, judging them and, on evidence, moving to them."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,9 +9,10 @@ from msgspec.structs import replace
 from gpuvendor import sources
 from gpuvendor.config import project as projects
 from gpuvendor.config.manifest import Pin
-from gpuvendor.config.project import SETTINGS_FILES, Project
+from gpuvendor.config.project import SETTINGS_FILES, Dependency, Project
 from gpuvendor.errors import BadInput, Failure, NotUpstream
 from gpuvendor.report import merge, message
+from gpuvendor.sources import groups
 from gpuvendor.sources.choice import Choice
 from gpuvendor.system import console, git
 from gpuvendor.trials import changes, checkout, trial
@@ -31,6 +33,7 @@ class Request(NamedTuple):
     commit: bool = False
     accept: str | None = None
     newest_safe: bool = False
+    group: str | None = None
 
 
 def _up_to_date(project: Project, names: Sequence[str], notes: Sequence[str]) -> Report:
@@ -43,23 +46,42 @@ def _up_to_date(project: Project, names: Sequence[str], notes: Sequence[str]) ->
     )
 
 
+def _offered(project: Project, dependency: Dependency, request: Request, notes: list[str]) -> list[Pin]:
+    """The pins that it may have, the best first. Only a group has a use for more than that one."""
+    choice = Choice(sources.upstream(project, dependency))
+    if ref := request.to.get(dependency.name):
+        pins = [trial.resolve(project, dependency, ref)]
+        choice.notes += choice.upstream.moved_tag(dependency.pin) if pins == [dependency.pin] else ()
+    else:
+        is_solved = request.group and dependency.manifest.source.kind in groups.RESOLVERS
+        pins = [*itertools.islice(choice.candidates(), None if is_solved else 1), dependency.pin]
+    notes += [f"{dependency.name}: {note}" for note in choice.notes]
+    return pins
+
+
+def _left_behind(project: Project, names: Sequence[str]) -> Iterator[str]:
+    for group in sorted(filter(None, {project.dependency(name).manifest.policy.group for name in names})):
+        if others := [name for name in groups.members(project, group) if name not in names]:
+            yield f"the group {group} also has {', '.join(others)}, which `bump --group {group}` moves too"
+
+
 def together(project: Project, names: Sequence[str], request: Request, scope: Scope) -> Report:
     if request.commit:
         staging.refuse_to_commit(project)
-    if request.newest_safe:
+    if request.newest_safe and not request.group:
         return _newest_safe(project, names[0], request, scope)
-    wanted: dict[str, tuple[Pin, Pin]] = {}
     notes: list[str] = []
-    for dependency in project.select(names):
-        choice = Choice(sources.upstream(project, dependency))
-        if ref := request.to.get(dependency.name):
-            pin: Pin | None = trial.resolve(project, dependency, ref)
-            choice.notes += choice.upstream.moved_tag(dependency.pin) if pin == dependency.pin else ()
-        else:
-            pin = next(choice.candidates(), None)
-        notes += [f"{dependency.name}: {note}" for note in choice.notes]
-        if pin and not pin.is_same(dependency.pin):
-            wanted[dependency.name] = dependency.pin, pin
+    offered = {each.name: _offered(project, each, request, notes) for each in project.select(names)}
+    if request.group:
+        chosen = groups.newest(project, offered, notes)
+    else:
+        chosen = {name: pins[0] for name, pins in offered.items()}
+        notes += _left_behind(project, names)
+    wanted = {
+        each.name: (each.pin, chosen[each.name])
+        for each in project.select(names)
+        if not sources.upstream(project, each).is_same(each.pin, chosen[each.name])
+    }
     if not wanted:
         report = _up_to_date(project, names, notes)
         return replace(report, reason="the pin is there already") if request.to else report
@@ -185,13 +207,17 @@ def _newest_safe(project: Project, name: str, request: Request, scope: Scope) ->
 
 
 def each_alone(project: Project, request: Request, scope: Scope) -> Report:
-    """One after another, each on top of those that moved before it."""
+    """One after another, each on top of those that moved before it. A group moves as one."""
 
     def reports() -> Iterator[tuple[str, Report]]:
         for dependency in project.select([]):
+            group = dependency.manifest.policy.group
+            names = groups.members(project, group) if group else [dependency.name]
+            if dependency.name != project.select(names)[0].name:
+                continue
             now = projects.load(project.root)
             try:
-                yield dependency.name, together(now, [dependency.name], request, scope)
+                yield dependency.name, together(now, names, request._replace(group=group), scope)
             except Failure as failure:
                 if now.journal.exists() or isinstance(failure, staging.NotCommitted):
                     raise

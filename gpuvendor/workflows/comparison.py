@@ -97,10 +97,17 @@ class Comparison:
             )
         except patches.Conflict as conflict:
             return unanswerable(self.project, moves, "patches", f"{conflict.cause}. {conflict.remedy}")
-        (name, (before, after)), *more = moves.items()
-        command = ["compare", name, _ref(before), _ref(after)]
+        typed = {
+            name: [
+                sources.upstream(self.project, each.dependency).ref(each.dependency.pin)
+                for each in (old[name], new[name])
+            ]
+            for name in moves
+        }
+        (name, ends), *more = typed.items()
+        command = ["compare", name, *ends]
         if more:
-            refs = (f"--to={name}={_ref(pins[1])}" for name, pins in moves.items())
+            refs = (f"--to={name}={ends[1]}" for name, ends in typed.items())
             command = ["bump", *moves, *refs, "--dry-run"]
         command += [f"--with={swap}" for swap in self.swaps]
         is_current = all(pins[0].is_same(self.project.dependency(name).pin) for name, pins in moves.items())
@@ -114,7 +121,3 @@ class Comparison:
 def of_refs(project: Project, name: str, old: str, new: str, swaps: Sequence[str] = ()) -> Question | Report:
     before, after = (trial.resolve(project, project.dependency(name), ref) for ref in (old, new))
     return Comparison(project, swaps).question({name: (before, after)})
-
-
-def _ref(pin: Pin) -> str:
-    return pin.version or pin.commit or ""

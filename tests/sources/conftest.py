@@ -12,7 +12,7 @@ from tests.support import Project, Run
 
 KNOWN_FOR_ONE_RUN = (
     *(history.refs, history._updated, history._tag_dates),
-    *(wheels.releases, wheels.allowed, wheels._setting, wheels._only_folders),
+    *(wheels.releases, wheels.allowed, wheels._settings, wheels._only_folders),
     *(url._downloaded, git._refused, _project_settings),
 )
 

@@ -43,6 +43,8 @@ def test_verify_says_what_a_pull_request_asks_less_of(pull):
         "raises gate.slowdown from 3% to 50%",
         "adds x* to gate.ignore",
         "drops licence from gate.block",
+        "in the cell a, `flags` goes from -Wall to none",
+        "gpuvendor.yaml differs from HEAD^'s; the new targets and gates were used",
     ]
 
 

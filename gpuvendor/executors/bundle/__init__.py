@@ -47,6 +47,7 @@ class Bundle:
 
     def obstacle(self, job: Job) -> str:
         needs = {"platform", *(need for task in job.tasks for need in targets.of(task.target).machine)}
+        needs |= {"python" for task in job.tasks for side in task.sides if side.place.needs_tools_python}
         for need in sorted(needs):
             there, here = getattr(self.contents.machine, need), getattr(archive.Machine.here(), need)
             if there != here:
@@ -56,7 +57,8 @@ class Bundle:
     def run(self, job: Job, setting: Setting) -> Trials:
         try:
             self.unpacked = self.unpacked or Unpacked(str(self.path), self.contents, self.blobs)
+            job = self.unpacked.job(job)
         except Missing as missing:
             return job.not_run(f"{missing.cause}. {missing.remedy}")
         with setting:
-            return executors.for_cell(job.cell).run(self.unpacked.job(job), self.unpacked.aliases)
+            return executors.for_cell(job.cell).run(job, self.unpacked.aliases)

@@ -61,9 +61,13 @@ class _Load:
         sides = []
         for side, build in zip(task.sides, self.builds[job.name, task.name], strict=True):
             self._folder(side.folder, targets.of(task.target))
+            for folder in side.place.folders:
+                self._folder(folder, None)
             for pin in side.pins:
-                self._dependency(side, pin, build.request.used[pin.name])
-            sides.append(self._with_toolkit(side) if job.cell.backend == "cuda" and side.runtime else side)
+                if not (material := build.request.used[pin.name]).dependency.manifest.is_environment:
+                    self._dependency(side, pin, material)
+            needs_toolkit = job.cell.backend == "cuda" and side.runtime and not side.place.container
+            sides.append(self._with_toolkit(side) if needs_toolkit else side)
         return replace(task, sides=tuple(sides))
 
     def _dependency(self, side: RunEnvironment, pinned: PinFiles, material: Material) -> None:

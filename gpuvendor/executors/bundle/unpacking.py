@@ -20,6 +20,7 @@ from gpuvendor.executors.bundle.archive import Contents, Entry
 from gpuvendor.executors.job import Job
 from gpuvendor.sources import archives
 from gpuvendor.system import cache, files, tools, trees
+from gpuvendor.system.places import Place
 from gpuvendor.toolchains import Missing
 
 
@@ -98,12 +99,33 @@ class Unpacked:
         return self._roots.sub(lambda found: str(self.places[found[0]]), text)
 
     def job(self, job: Job) -> Job:
+        """Raises Missing."""
+        sides = ((task, (self._side(side, job.cell.backend) for side in task.sides)) for task in job.tasks)
+        return replace(job, tasks=tuple(replace(task, sides=tuple(each)) for task, each in sides))
+
+    def _place(self, place: Place, backend: str) -> Place:
+        """An image is not carried, but pulled by its digest."""
+        moved, container = self._moved, place.container
+        if container:
+            from gpuvendor.environments import image
+
+            container = image.enter(container.image, backend, place.needs_tools_python).container
         return replace(
-            job, tasks=tuple(replace(task, sides=tuple(map(self._side, task.sides))) for task in job.tasks)
+            place,
+            variables={name: moved(value) for name, value in place.variables.items()},
+            paths={name: tuple(map(moved, folders)) for name, folders in place.paths.items()},
+            folders=tuple(map(moved, place.folders)),
+            python=moved(place.python),
+            container=container,
         )
 
-    def _side(self, side: RunEnvironment) -> RunEnvironment:
-        moved = self._moved
+    def _side(self, side: RunEnvironment, backend: str) -> RunEnvironment:
+        place = self._place(side.place, backend)
+
+        def moved(text: str) -> str:
+            is_image = place.container and side.place.container and text == side.place.container.root
+            return place.container.root if place.container and is_image else self._moved(text)
+
         side = replace(
             side,
             cwd=moved(side.cwd),
@@ -112,9 +134,17 @@ class Unpacked:
             folder=moved(side.folder),
             pins=tuple(replace(each, root=moved(each.root)) for each in side.pins),
             runtime=tuple(map(moved, side.runtime)),
+            place=place,
         )
-        if environment := side.env.get("VIRTUAL_ENV"):
-            _give_this_python(files.inside(Path(side.folder), environment))
+        if place.needs_tools_python or not (place.python or place.container):
+            homes = [side.folder, *place.folders]
+            for environment in filter(
+                None, (each.get("VIRTUAL_ENV") for each in (side.env, place.variables))
+            ):
+                home = next((each for each in homes if Path(environment).is_relative_to(each)), side.folder)
+                _give_this_python(
+                    Path(home) if environment == home else files.inside(Path(home), environment)
+                )
         return side
 
 

@@ -47,27 +47,45 @@ def folder(names: Iterable[str]) -> Path:
     return made
 
 
-def watched(argv: process.Argv, traces: Path, *, probes: bool = False) -> process.Argv:
+def set_root(traces: Path, root: str, shared: Iterable[str]) -> None:
+    """For traces made in a container: a path in no shared folder is then given as one below `root`."""
+    (traces / "root").write_bytes(marshal.dumps((root, tuple(f"{each}/" for each in shared))))
+
+
+def watched(
+    argv: process.Argv, traces: Path, *, probes: bool = False, python: process.Argv = (sys.executable,)
+) -> process.Argv:
     """The same command, traced. With `probes`, a test for a file counts as looking for it."""
-    return [sys.executable, "-IS", "-c", _START, traces, "probes" * probes, *argv]
+    return [*python, "-IS", "-c", _START, traces, "probes" * probes, *argv]
 
 
 def _loaded(path: Path) -> Trace:
     rows, opened, missing, is_connected, blind = marshal.loads(path.read_bytes())
-    files = [File(os.fsdecode(name), sha256) for name, sha256 in opened]
+    stated = path.with_name("root")
+    root, shared = marshal.loads(stated.read_bytes()) if stated.exists() else ("", ())
+
+    def outside(name: bytes | str) -> str:
+        text = os.path.normpath(os.fsdecode(name))
+        return text if f"{text}/".startswith(shared) else root + text
+
+    files = [File(outside(name) if root else os.fsdecode(name), sha256) for name, sha256 in opened]
     processes: list[Process] = []
     for row in rows:
-        program, argv, cwd = (os.fsdecode(row[key]) for key in ("program", "argv", "folder"))
+        program, argv, cwd = outside(row["program"]), os.fsdecode(row["argv"]), os.fsdecode(row["folder"])
         read = [files[number] for number in row["read"]] + [File(program)] * row["is_new"]
-        written = {os.path.normpath(os.fsdecode(name)) for name in row["written"]}
+        written = set(map(outside, row["written"]))
         parent = processes[row["parent"]] if row["parent"] >= 0 else None
         words = argv.removesuffix("\0").split("\0")
         processes.append(Process(parent, program, words, cwd, row["code"], row["is_new"], read, written))
-    return Trace(processes, {os.path.normpath(os.fsdecode(name)) for name in missing}, is_connected, blind)
+    return Trace(processes, set(map(outside, missing)), is_connected, blind)
 
 
 def _paths(traces: Path) -> Iterator[Path]:
     return traces.glob("*.trace")
+
+
+def count(traces: Path) -> int:
+    return len(list(_paths(traces)))
 
 
 def latest(traces: Path) -> Trace:

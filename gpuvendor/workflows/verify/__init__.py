@@ -150,7 +150,7 @@ class _Review:
     def question(self) -> Question | Report:
         project, label, commit = self.project, self.before.label, self.before.commit
         try:
-            plan = sides.plan(project, self.differences, base.cell_pins(self.settings, project, self.names))
+            plan = sides.plan(project, self.differences, base.cells(self.settings, project, self.names))
         except patches.Conflict as conflict:
             return self._conflict(conflict)
         self.notes += [f"this change {text}" for text in loosened.between(self.settings, project.settings)]
@@ -159,7 +159,7 @@ class _Review:
             self._cannot_judge(
                 name, f"every cell that uses {name} pins it, so the manifest's move is not judged"
             )
-        if not plan.shown:
+        if not plan.shown and not plan.cells:
             report = Report(
                 verdict="up-to-date",
                 reason=f"no pin differs from {label}",

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from gpuvendor.config import decode, document
 from gpuvendor.config.project import SETTINGS_FILES, Dependency, Project
 from gpuvendor.config.revision import Revision
@@ -56,16 +58,18 @@ def earlier_names(old: Mapping[str, Dependency], new: Mapping[str, Dependency]) 
     return _paired(old, new, signs)
 
 
-def cell_pins(old: Settings, project: Project, names: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    """What each of today's cells pinned then. A cell that is new has no move of its own."""
-    # One that is named for its pin, such as cudnn-9.13, is renamed when that pin moves.
+def cells(old: Settings, project: Project, names: Mapping[str, str]) -> dict[str, Cell]:
+    """Each of today's cells as it was then. A cell that is new has no move of its own."""
+    # One that is named for its pin or its compiler, such as cudnn-9.13, is renamed when that moves.
     signs: list[Callable[[Cell], object]] = [
         lambda cell: cell,
         lambda cell: cell.pins and (cell.backend, cell.cxx, cell.arch, sorted(cell.pins)),
         lambda cell: sorted(cell.pins),
+        lambda cell: replace(cell, cxx=None, cuda=None, flags=()),
     ]
-    cells, today = project.settings.cells, {was: name for name, was in names.items()}
-    return {name: cell.pins for name, cell in cells.items()} | {
-        name: {today.get(pinned, pinned): ref for pinned, ref in old.cells[was].pins.items()}
-        for name, was in _paired(old.cells, cells, signs).items()
+    now, today = project.settings.cells, {was: name for name, was in names.items()}
+    earlier = {name: old.cells[was] for name, was in _paired(old.cells, now, signs).items()}
+    return now | {
+        name: replace(cell, pins={today.get(pinned, pinned): ref for pinned, ref in cell.pins.items()})
+        for name, cell in earlier.items()
     }

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.config.settings import Cell
 from gpuvendor.trials.checkout import Checkout
@@ -12,6 +14,7 @@ from gpuvendor.workflows.verify.stated import Stated, same_files
 from gpuvendor.worktree.materials import Material
 
 Pair = tuple[Material, Material]
+_COMPILING = ("cxx", "cuda", "flags")
 
 
 class Plan(NamedTuple):
@@ -19,17 +22,27 @@ class Plan(NamedTuple):
     shown: dict[str, Pair]  # the move that the report leads with: the manifest's, or else the first cell's
     notes: list[str]
     unjudged: list[str]  # dependencies whose manifest's move would pass on the evidence for a cell's
+    cells: dict[str, Cell]  # those whose compilers or flags have changed, with the base's
 
 
-def plan(
-    project: Project, differences: Mapping[str, Difference], cell_pins: Mapping[str, Mapping[str, str]]
-) -> Plan:
-    made, settings = Plan({}, {}, [], []), project.settings
+def plan(project: Project, differences: Mapping[str, Difference], earlier: Mapping[str, Cell]) -> Plan:
+    made, settings = Plan({}, {}, [], [], {}), project.settings
+    for name, cell in settings.cells.items():
+        before = earlier[name] if earlier[name].backend == cell.backend else cell
+        then = replace(cell, cxx=before.cxx, cuda=before.cuda, flags=before.flags)
+        if then != cell and settings.targets_in(name):
+            made.cells[name] = then
+            ends = ((key, _shown(getattr(then, key)), _shown(getattr(cell, key))) for key in _COMPILING)
+            made.notes.extend(
+                f"in the cell {name}, `{key}` goes from {old} to {new}"
+                for key, old, new in ends
+                if old != new
+            )
     for name, found in differences.items():
         own = (found.old_material(project), found.new.material(project)) if found.moved else None
         judged: list[Pair] = []
         for cell_name, cell in settings.cells.items():
-            was, now = cell_pins[cell_name].get(name), cell.pins.get(name)
+            was, now = earlier[cell_name].pins.get(name), cell.pins.get(name)
             used = any(name in target.uses for target in settings.targets_in(cell_name).values())
             if not (pair := _in_cell(project, found, was, now) if now or (was and used) else own):
                 continue
@@ -44,6 +57,10 @@ def plan(
         if own and judged and not any(pair is own for pair in judged):
             made.unjudged.append(name)
     return made
+
+
+def _shown(value: str | tuple[str, ...] | None) -> str:
+    return (" ".join(value) if isinstance(value, tuple) else value) or "none"
 
 
 def _in_cell(project: Project, found: Difference, was: str | None, now: str | None) -> Pair | None:
@@ -73,10 +90,16 @@ class Held(Pins):
         return not self.move(name, cell)
 
 
+def _added(old: Cell, new: Cell) -> tuple[str, ...]:
+    keys = (key for key in ("cxx", "cuda") if getattr(old, key) != getattr(new, key))
+    return *keys, *(flag for flag in new.flags if flag not in old.flags)
+
+
 class New(Trial):
     def __init__(self, held: Held, checkout: Checkout) -> None:
         super().__init__(held, checkout, {name: new for name, (_, new) in held.plan.shown.items()})
-        self.held = held
+        self.held, cells = held, held.project.settings.cells
+        self.settings = {name: _added(then, cells[name]) for name, then in held.plan.cells.items()}
 
     def material(self, name: str, cell: Cell) -> Material:
         return move[1] if (move := self.held.move(name, cell)) else self.held.material(name, cell)
@@ -86,6 +109,9 @@ class Old(Trial):
     def __init__(self, held: Held, checkout: Checkout, removed: Mapping[str, Stated]) -> None:
         super().__init__(held, checkout, {name: old for name, (old, _) in held.plan.shown.items()})
         self.held, self.removed = held, removed
+
+    def cell(self, name: str, cell: Cell) -> Cell:
+        return self.held.plan.cells.get(name, cell)
 
     def material(self, name: str, cell: Cell) -> Material:
         """A case that misses a folder here would fail on both sides, and hide what the move does to it."""

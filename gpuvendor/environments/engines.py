@@ -1,0 +1,101 @@
+"""The programs that run images. Each gives a container this machine's network and the user's identity."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from gpuvendor.errors import Missing
+from gpuvendor.sources import registry
+from gpuvendor.system import cache, files, network, process
+
+
+class Engine(Protocol):
+    program: str
+
+    def __init__(self, program: str) -> None:
+        self.program = program
+
+    def has(self, image: str) -> bool:
+        """Whether a pull is still there."""
+
+    def pull(self, image: str, root: Path) -> process.Finished:
+        """If it makes a folder of the image's files, that is `root`."""
+
+    def launcher(self, image: str, root: Path, shared: Sequence[str], backend: str) -> list[str]:
+        """What runs the command that follows it, with that backend's GPUs."""
+
+
+def _is_plain(image: str) -> bool:
+    return registry.Name.of(image).is_plain
+
+
+class Apptainer(Engine):
+    """The image is a folder, which needs neither a loop device nor FUSE."""
+
+    def has(self, image: str) -> bool:
+        return True
+
+    def pull(self, image: str, root: Path) -> process.Finished:
+        settings = {
+            "CACHEDIR": str(cache.claim("packages", files.key("layers"))),
+            "TMPDIR": str(cache.temporary()),
+        }
+        if login := registry.credentials(image):
+            settings |= {"DOCKER_USERNAME": login[0], "DOCKER_PASSWORD": login[1]}
+        env = {f"{tool}_{name}": settings[name] for tool in ("APPTAINER", "SINGULARITY") for name in settings}
+        options = ("--sandbox", "--fix-perms", *["--no-https"] * _is_plain(image))
+        argv: process.Argv = [self.program, "build", *options, root, f"docker://{image}"]
+        return process.capture(argv, env=env, timeout=network.TRANSFER_SECONDS)
+
+    def launcher(self, image: str, root: Path, shared: Sequence[str], backend: str) -> list[str]:
+        alone = ("--no-privs", "--cleanenv", "--no-mount=home,cwd,hostfs,bind-paths", "--pwd=/")
+        gpus = {"cuda": ["--nv"], "rocm": ["--rocm"]}.get(backend, [])
+        binds = (f"--bind={path}" for path in (*shared, *filter(os.path.exists, ["/etc/hosts"])))
+        return [self.program, "--silent", "exec", *alone, *gpus, *binds, str(root)]
+
+
+class Docker(Engine):
+    nvidia = "--gpus=all"
+
+    def has(self, image: str) -> bool:
+        return not process.capture([self.program, "image", "inspect", image], timeout=120).code
+
+    def pull(self, image: str, root: Path, *options: str) -> process.Finished:
+        return process.capture([self.program, "pull", *options, image], timeout=network.TRANSFER_SECONDS)
+
+    def user(self) -> list[str]:
+        return [f"--user={os.getuid()}:{os.getgid()}", *(f"--group-add={group}" for group in os.getgroups())]
+
+    def launcher(self, image: str, root: Path, shared: Sequence[str], backend: str) -> list[str]:
+        host = ("--network=host", "--ipc=host", "--pid=host", "--security-opt=label=disable")
+        gpus = {"cuda": [self.nvidia], "rocm": ["--device=/dev/kfd", "--device=/dev/dri"]}.get(backend, [])
+        binds = (f"--volume={path}:{path}" for path in shared)
+        plain = ("--rm", "--interactive", "--pull=never", "--entrypoint=")
+        return [self.program, "run", *plain, *host, *self.user(), *gpus, *binds, image]
+
+
+class Podman(Docker):
+    nvidia = "--device=nvidia.com/gpu=all"
+
+    def pull(self, image: str, root: Path, *options: str) -> process.Finished:
+        return super().pull(image, root, *["--tls-verify=false"] * _is_plain(image))
+
+    def user(self) -> list[str]:
+        return ["--userns=keep-id", "--group-add=keep-groups"] if os.geteuid() else ["--user=0"]
+
+
+ENGINES: dict[str, type[Engine]] = {
+    "apptainer": Apptainer,
+    "singularity": Apptainer,
+    "podman": Podman,
+    "docker": Docker,
+}
+
+
+def find() -> Engine:
+    for name, engine in ENGINES.items():
+        if program := shutil.which(name):
+            return engine(program)
+    raise Missing("an image needs Apptainer, Podman or Docker, and none is on PATH", "Install one of them.")

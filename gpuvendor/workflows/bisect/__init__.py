@@ -1,0 +1,1 @@
+"""Finding what brought a regression: the release or commit of one pin, or the pin of several."""

@@ -1,0 +1,105 @@
+"""Finding the first release or commit that has a regression."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from gpuvendor import sources
+from gpuvendor.config.manifest import Pin
+from gpuvendor.config.project import Dependency, Project
+from gpuvendor.errors import BadInput
+from gpuvendor.sources.git import GitUpstream
+from gpuvendor.trials import trial
+from gpuvendor.trials.scope import Scope
+from gpuvendor.trials.trial import Question
+from gpuvendor.verdict.model import FirstBad, Report
+from gpuvendor.workflows.bisect.search import Ask, Search
+from gpuvendor.workflows.comparison import Comparison
+
+
+def between(project: Project, dependency: Dependency, good: Pin, bad: Pin, by_commit: bool) -> list[Pin]:
+    """From the good end to the bad, without the ends."""
+    upstream = sources.upstream(project, dependency)
+    scheme = upstream.scheme(good.version)
+    low, high = (scheme.rank(pin.version or "") for pin in (good, bad))
+    if low and high and low > high:
+        raise BadInput(
+            f"--good {good.label} is newer than --bad {bad.label}", "Give the older version as --good."
+        )
+    if by_commit and not isinstance(upstream, GitUpstream):
+        raise BadInput(f"--commits: {dependency.name} has no git source", "Leave it out.")
+    if low and high and not by_commit:
+        ranked = {
+            rank: pin
+            for pin in upstream.releases()
+            if (rank := scheme.release(pin.label)) and low < rank < high
+        }
+        if ranked or not isinstance(upstream, GitUpstream):
+            return [ranked[rank] for rank in sorted(ranked)]
+    if not isinstance(upstream, GitUpstream):
+        raise BadInput(f"{good.label} and {bad.label} cannot be ranked", "Give two releases.")
+    commits = upstream.history().between(good.commit or "", bad.commit or "", "--first-parent")
+    if not commits:
+        raise BadInput(
+            f"upstream has no commits that lead from {good.label} to {bad.label}",
+            "Give the older one as --good.",
+        )
+    return [Pin(commit=commit) for commit in reversed(commits[1:])]
+
+
+def bisect(
+    project: Project, name: str, ends: tuple[str, str], scope: Scope, swaps: Sequence[str], *, by_commit: bool
+) -> Report:
+    dependency, compared = project.dependency(name), Comparison(project, swaps)
+    good, bad = (trial.resolve(project, dependency, ref) for ref in ends)
+    if good.is_same(bad):
+        raise BadInput(f"--good and --bad are both {good.label}", "Give two versions.")
+    typed_commit = any(
+        ref.lower() in (pin.commit or "") for ref, pin in zip(ends, (good, bad), strict=True) if len(ref) >= 7
+    )
+    line = [good, *between(project, dependency, good, bad, by_commit or typed_commit), bad]
+    swapped = {name: material.tree.name for name, material in compared.pins.swapped.items()}
+    search = Search(project, compared.checkout, scope, swapped, good, bad, name)
+
+    def ask(pin: Pin) -> Question | Report:
+        return compared.question({name: (good, pin)})
+
+    report = search.judge(name, good, bad, ask)
+    if report.verdict != "unsafe":
+        return search.without_fault(report)
+    search.narrow(report)
+    # It is partial by the user's wish, and not by that narrowing.
+    return search.ended(first_bad(search, dependency, line, ask, report), partial=report.partial)
+
+
+def first_bad(
+    search: Search, dependency: Dependency, line: Sequence[Pin], ask: Ask, report: Report, setting: str = ""
+) -> Report:
+    """The line's first pin is good, and the report says that its last is bad."""
+    name, low, high, mute = dependency.name, 0, len(line) - 1, set[int]()
+    while untried := [number for number in range(low + 1, high) if number not in mute]:
+        middle = untried[len(untried) // 2]
+        step = search.judge(name, line[0], line[middle], ask, setting)
+        if (is_bad := search.is_bad(step)) is None:
+            mute.add(middle)
+        elif is_bad:
+            high, report = middle, step
+        else:
+            low = middle
+    upstream, first = sources.upstream(search.project, dependency), line[high]
+    if isinstance(upstream, GitUpstream) and first.commit and not first.version:
+        first = upstream.named(first.commit)
+    reason = (
+        f"the first bad {'release' if first.version else 'commit'} of {name} is {first.label}, "
+        f"after {line[low].label}: {report.reason}"
+    )
+    report = replace(
+        report, reason=reason, first_bad=FirstBad(first.version, first.commit, first.local_digest, name)
+    )
+    if unjudged := ", ".join(pin.label for pin in line[low + 1 : high]):
+        reason = (
+            f"{first.label} is bad and {line[low].label} is good, "
+            f"but the fault may have come with {unjudged}, which could not be judged"
+        )
+        return replace(report, verdict="inconclusive", reason=reason)
+    return report

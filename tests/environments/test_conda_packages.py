@@ -1,0 +1,94 @@
+"""The `conda` source, on a channel of our own."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.environments.conftest import pinned
+from tests.support import MAIN
+
+SMOKE = {"run": "./app"}
+
+
+def header(answer):
+    return {"include/lib.h": f"#define ANSWER {answer}\n", "share/prefix": "/placeholder\n"}
+
+
+def test_as_files_the_digest_outlasts_a_rebuild(project, channel):
+    for version, answer in (("1.0", "42"), ("1.1", "(6 * 7)"), ("1.2", "41")):
+        channel("lib", version, header(answer))
+    project.write({"main.c": MAIN})
+    pinned(project, "lib", "1.0", "conda", vendor="cache")
+    build = {"run": 'cc -I"$GPUVENDOR_DEP_LIB/include" main.c -o app'}
+    project.settings({"app": {"uses": ["lib"], "build": build, "smoke": SMOKE}})
+    project.run("bump", "lib", code=1)
+    project.run("bump", "lib", "--to", "1.1")
+    channel("lib", "1.1", header("0"), build=1)
+    project.run("cache", "prune", "--all")
+    project.run("test")
+    assert json.loads(project.run("sbom").out)["components"][0]["purl"] == "pkg:conda/lib@1.1"
+    assert "no conda channel of yours has lib 7" in project.run("bump", "lib", "--to", "7", code=2).err
+
+
+def test_as_an_environment_only_what_is_forced_differs(project, channel):
+    for name in ("free", "forced"):
+        for version in ("1", "2"):
+            channel(name, version, {f"share/{name}": version})
+    channel("lib", "1.0", header("42"), ["free <2", "forced <2"])
+    channel("lib", "1.1", header("(6 * 7)"), ["free", "forced >=2"])
+    channel("lib", "1.2", header("42"), ["forced >=3"])
+    project.write({"main.c": MAIN})
+    pinned(project, "lib", "1.0", "conda")
+    check = './app && cd "$CONDA_PREFIX/share" && grep -q 1 free && grep -qF "$CONDA_PREFIX" prefix'
+    project.settings(
+        {"app": {"uses": ["lib"], "build": {"run": "cc main.c -o app"}, "smoke": {"run": check}}}
+    )
+    [finding] = project.run("bump", "lib", "--json", code=1).findings("regressed")
+    assert "forced >=3" in finding["detail"]
+    run = project.run("bump", "lib", "--to", "1.1", "--json")
+    assert run.json["cells"][0]["notes"] == [
+        "app: besides the pins, the two sides had to differ in forced (1 to 2)"
+    ]
+    assert "Installing" not in project.run("compare", "lib", "1.0", "1.1", "--offline").err
+
+
+def compiler(channel, version, answer, tmp_path):
+    script = f'#!/bin/sh\n[ "$1" = --version ] && exec echo "ours {version}"\n'
+    script += f'exec {shutil.which("g++")} -DANSWER={answer} "$@"\n'
+    activate = f'touch {tmp_path}/ran; export CXX="$CONDA_PREFIX/bin/our-g++"\n'
+    channel("impl", version, {"bin/our-g++": script})
+    channel("gxx", version, {"etc/conda/activate.d/gxx.sh": activate}, [f"impl {version}.*"])
+
+
+@pytest.mark.parametrize(("command", "code"), [("$CXX", 1), ("g++ -DANSWER=42", 3)])
+def test_a_compiler_that_it_brings_is_the_toolchain(project, channel, tmp_path, command, code):
+    compiler(channel, "1.0", 42, tmp_path), compiler(channel, "2.0", 41, tmp_path)
+    project.write({"main.cpp": "int main() { return ANSWER != 42; }\n"})
+    pinned(project, "gxx", "1.0", "conda")
+    project.settings(
+        {"app": {"uses": ["gxx"], "build": {"run": f"{command} main.cpp -o app"}, "smoke": SMOKE}}
+    )
+    project.run("sync")
+    assert not (tmp_path / "ran").exists()
+    [cell] = project.run("bump", "gxx", "--json", code=code).json["cells"]
+    assert cell["toolchain"]["cxx"] == "ours 2.0" and "cxx (ours 1.0 to ours 2.0)" in cell["notes"][0]
+
+
+def test_a_failed_install_leaves_nothing_behind(project, channel, tmp_path):
+    channel("part", "1.0", {"share/part": "1"})
+    channel("lib", "1.0", header("42"), ["part"])
+    pinned(project, "lib", "1.0", "conda")
+    project.settings({"app": {"uses": ["lib"], "smoke": {"run": 'cat "$CONDA_PREFIX/share/part"'}}})
+    whole = (archive := tmp_path / "channel/noarch/part-1.0-0.tar.bz2").read_bytes()
+    archive.write_bytes(whole[:50])
+    project.run("test", code=4)
+    archive.write_bytes(whole)
+    project.run("test")
+
+
+def test_without_the_extra_the_error_says_how_to_install_it(project, tmp_path):
+    (tmp_path / "rattler.py").write_text("raise ImportError\n")
+    pinned(project, "lib", "1.0", "conda")
+    project.settings()
+    assert "pip install py-rattler" in project.run("sync", code=4, env={"PYTHONPATH": str(tmp_path)}).err
