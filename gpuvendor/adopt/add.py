@@ -20,6 +20,7 @@ from gpuvendor.system import console, files, git
 from gpuvendor.worktree import materials, moves, survey, sync
 
 FOLDER = "third_party"
+_IMAGE = re.compile(r"image:(?P<name>(?:[\w.-]+(?::\d+)?/)?[\w./-]+)(?::(?P<tag>\w\S*))?")
 
 
 class Request(NamedTuple):
@@ -36,7 +37,15 @@ def _source(typed: str) -> tuple[Source, str | None]:
     """The source that a user typed, and the version that came with it."""
     if not typed.isprintable():
         raise BadInput(f"{typed!r} holds a control character", "Type the address again.")
+    if typed.startswith("image:"):
+        if not (image := _IMAGE.fullmatch(typed)):
+            raise BadInput(
+                f"{typed!r} names no image", "Write it as image:nvidia/cuda:13.0.1-devel-ubuntu24.04."
+            )
+        return Source(image=image["name"]), image["tag"]
     package, _, version = typed.partition("==")
+    if conda := re.fullmatch(r"conda:([\w.+-]+)(?:==?([^=]+))?", typed):
+        return Source(conda=conda[1]), conda[2]
     if values.is_name(package) and not addresses.is_archive(package):
         return Source(pypi=package), version or None
     if "{version" in typed or addresses.is_archive(typed):
@@ -50,12 +59,14 @@ def _source(typed: str) -> tuple[Source, str | None]:
         return Source(git=addresses.public(typed.removeprefix("git+"))), None
     raise BadInput(
         f"{typed!r} is no git URL, archive URL or PyPI name",
-        "Give a whole address, such as https://github.com/NVIDIA/cutlass, or NAME or NAME==VERSION.",
+        "Give a whole address, such as https://github.com/NVIDIA/cutlass, or NAME[==VERSION], "
+        "conda:NAME[==VERSION] or image:NAME:TAG.",
     )
 
 
 def _draft(project: Project, request: Request, source: Source) -> Dependency:
-    name = request.name or manifests.free_name(source.pypi or addresses.name(source.address), ())
+    own = addresses.name(source.address) if source.git or source.url else source.address.rpartition("/")[2]
+    name = request.name or manifests.free_name(own + "-image" * bool(source.image), ())
     if not values.is_name(name) or len(name) > manifests.NAME_LIMIT:
         raise BadInput(
             f"--name: {name!r} cannot name a dependency",
@@ -65,11 +76,11 @@ def _draft(project: Project, request: Request, source: Source) -> Dependency:
         raise BadInput(f"{taken[0]} exists", f"Move it with `gpuvendor bump {name}`, or give another --name.")
     can_link = project.repository and not request.include
     usual = "cache" if request.no_path or not source.git else "submodule" if can_link else "copy"
-    path = None if request.no_path else request.path or f"{FOLDER}/{name}"
+    is_installed = source.image or (source.conda and not (request.path or request.no_path or request.include))
+    vendor = request.vendor or ("environment" if is_installed else usual)
+    path = request.path or (None if request.no_path or vendor == "environment" else f"{FOLDER}/{name}")
     try:
-        draft = manifests.draft(
-            name, source, vendor=request.vendor or usual, path=path, include=request.include
-        )
+        draft = manifests.draft(name, source, vendor=vendor, path=path, include=request.include)
     except BadInput as error:  # the line of a file that was never written would mislead
         raise BadInput(error.cause.partition(" ")[2], error.remedy) from None
     projects.check_paths(project.root, [*project.dependencies.values(), draft])
@@ -92,6 +103,8 @@ def _refuse_occupied(project: Project, draft: Dependency) -> None:
 
 def _newest(upstream: Upstream) -> str:
     address = upstream.manifest.source.address
+    if upstream.manifest.source.image:
+        raise BadInput("an image needs a tag, whose flavour its bumps keep", f"Write image:{address}:TAG.")
     try:
         labels = [pin.label for pin in upstream.releases()]
     except BadInput:

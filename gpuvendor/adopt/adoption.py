@@ -113,7 +113,9 @@ class Adoption:
         return self._independent(groups)
 
     def _restates(self, site: PinSite, source: Source, ref: str) -> bool:
-        if site.path or addresses.identity(site.source.address) != addresses.identity(source.address):
+        if site.path or (site.is_environment and site.source != source):
+            return False
+        if addresses.identity(site.source.address) != addresses.identity(source.address):
             return False
         return site.ref.lower() == ref.lower() or pinning.is_tag_and_commit(source, site.ref, ref)
 
@@ -130,6 +132,11 @@ class Adoption:
             else:
                 kept.append(group)
         return kept
+
+    def _group(self, site: PinSite) -> str | None:
+        """None for one that is alone, or where the project has two versions of a member."""
+        members = {(each.name, each.ref) for each in self.sites if site.group and each.group == site.group}
+        return site.group if 1 < len(members) == len(dict(members)) else None
 
     def _place(self, file: str, start: int) -> str:
         return text.place(start) if (text := self.texts.get(file)) else file
@@ -152,14 +159,16 @@ class Adoption:
         draft = manifests.draft(
             name,
             first.source,
-            vendor="submodule" if first.path else "cache",
+            vendor="submodule" if first.path else "environment" if first.is_environment else "cache",
             path=first.path,
             policy={"allow": allow} if allow else None,
             also_pinned_in=patterns.write(self.texts, spans, self.moving),
         )
         projects.check_paths(self.project.root, [*self.project.dependencies.values(), draft])
         pin, branch, note = pinning.resolve(self.project, draft, group)
-        dependency = draft.changed(pin=pin, policy=Policy(allow=allow, branch=branch))
+        dependency = draft.changed(
+            pin=pin, policy=Policy(allow=allow, branch=branch, group=self._group(first))
+        )
         if labels := [span for each in group for span in each.labels if span.names(pin.version)]:
             with suppress(BadInput):  # the pin is adopted even if its comment cannot be
                 others = patterns.write(self.texts, [*spans, *labels], self.moving)

@@ -45,6 +45,9 @@ class PinSite(NamedTuple):
     allow: str = ""
     note: str = ""
     is_patched: bool = False  # by the build that downloads it
+    is_environment: bool = False
+    may_be_range: bool = False  # as conda's =1.2 is, unless there is a version 1.2
+    group: str = ""  # of packages that are built for each other
 
 
 class Skipped(NamedTuple):

@@ -13,8 +13,9 @@ from gpuvendor.config.manifest import Pin, Source
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.errors import BadInput, EnvironmentFault
 from gpuvendor.sources import history, versions
+from gpuvendor.sources.base import Upstream
 from gpuvendor.sources.git import GitUpstream
-from gpuvendor.system import git
+from gpuvendor.system import git, network
 from gpuvendor.worktree import other_pins
 
 
@@ -29,21 +30,44 @@ def resolve(project: Project, draft: Dependency, group: Sequence[PinSite]) -> Pi
     if isinstance(upstream, GitUpstream):
         is_commit = re.fullmatch(addresses.COMMIT, site.ref)
         return _commit(upstream, group) if is_commit else Pinned(_tag(upstream, site.ref))
+    if site.is_environment and not site.source.image:
+        return _package(upstream, group)
+    hashes = [span for each in group for span in each.spans if span.kind in other_pins.HASHES]
+    ref = f"{site.ref}@sha256:{hashes[0].text}" if site.source.image and hashes else site.ref
     try:
         # The project's spelling stays, as in 3.5.1 for 3.5.1.0, so that its files agree with the manifest.
-        pin = replace(upstream.resolve(site.ref), version=site.ref)
+        pin = replace(upstream.resolve(ref), version=site.ref)
     except EnvironmentFault:
         return Pinned(Pin(version=site.ref), note="could not be fetched, so the first bump adds the digest")
-    for span in (span for each in group for span in each.spans):
-        if (
-            span.kind in other_pins.HASHES
-            and (real := upstream.archive_hashes(pin)[span.kind]) != span.text.lower()
-        ):
+    for span in hashes:
+        if (real := upstream.archive_hashes(pin)[span.kind]) != span.text.lower():
             raise BadInput(
                 f"the archive's {span.kind} is {real}, not the {span.text} that is stated",
                 "Find out whether upstream changed the archive, then update the hash.",
             )
     return Pinned(pin)
+
+
+def _package(upstream: Upstream, group: Sequence[PinSite]) -> Pinned:
+    """It is looked up and not downloaded, since one such as PyTorch is very large."""
+    site = group[0]
+    try:
+        labels = [pin.label for pin in upstream.releases()]
+        if site.ref not in labels:
+            network.require(f"the list of the releases of {site.name}")  # offline, it is of local files
+    except EnvironmentFault:
+        if all(each.may_be_range for each in group):
+            raise
+        return Pinned(Pin(version=site.ref), note="upstream could not be asked whether it has that version")
+    wanted = versions.parse(site.ref)
+    public = (versions.parse(label.partition("+")[0]) for label in labels)  # 2.9.0 takes 2.9.0+cu128
+    if site.ref in labels or (site.source.pypi and wanted and wanted in public):
+        return Pinned(Pin(version=site.ref))
+    if site.may_be_range and (within := [label for label in labels if label.startswith(f"{site.ref}.")]):
+        newest = max(within, key=versions.loose_rank)
+        raise BadInput(f"`={site.ref}` is a range", f"Pin an exact version, such as {newest}.")
+    what = "wheel" if site.source.pypi else "package"
+    raise BadInput(f"there is no {what} of {site.name} {site.ref} for this machine", "Check the version.")
 
 
 def is_tag_and_commit(source: Source, *refs: str) -> bool:

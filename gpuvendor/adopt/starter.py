@@ -21,7 +21,7 @@ _PACKAGING = r"pyproject\.toml|setup\.cfg|[^/]*(setup|build)[^/]*(/[^/]+)?\.py"
 _MAKEFILES = r"(GNUm|M|m)akefile|[^/]*\.mk"
 _SUITE_NEEDS = {"cudnn": "nvidia-cudnn-cu13", "nvrtc": "nvidia-cuda-nvrtc"}
 _SMALL = 12  # source files
-_VENDORS = {"cuda": r"(?i)[/:]nvidia/|^nvidia-", "rocm": r"(?i)[/:]rocm\w*/|^rocm-"}
+_VENDORS = {"cuda": r"(?i)(^|[/:])nvidia/|^nvidia-", "rocm": r"(?i)(^|[/:])rocm\w*/|^rocm-"}
 
 
 class _Build(NamedTuple):
@@ -122,7 +122,34 @@ def compile_targets(
             obstacles[each.name] = "the build patches it, and only the build shows whether that still works"
         elif _is_foreign(each, backend):
             obstacles[each.name] = f"it is for another GPU vendor than the {backend} cell"
-    return Sampler(texts, dependencies, backend).run(obstacles)
+    return Sampler(texts, [each for each in dependencies if not each.manifest.is_environment], backend).run(
+        obstacles
+    )
+
+
+def _environments(dependencies: Sequence[Dependency], backend: str) -> dict[str, list[str]]:
+    """By kind of source, the names of pins that can be installed together."""
+    by_kind: dict[str, list[Dependency]] = {}
+    for each in dependencies:
+        if each.manifest.is_environment and not _is_foreign(each, backend):
+            by_kind.setdefault(each.manifest.source.kind, []).append(each)
+    return {kind: [each.name for each in _together(pins, backend)] for kind, pins in by_kind.items()}
+
+
+def _together(pins: list[Dependency], backend: str) -> list[Dependency]:
+    """Of several versions of a package, those of one file go together. The most stated pin leads to it."""
+    if pins[0].manifest.source.image:
+        return [min(pins, key=lambda each: "devel" not in each.pin.label)]
+    if len({each.manifest.source.address for each in pins}) == len(pins):
+        return pins
+    by_file: dict[str, dict[str, Dependency]] = {}
+    for each in pins:
+        for other in each.manifest.also_pinned_in:
+            by_file.setdefault(other.file, {}).setdefault(each.manifest.source.address, each)
+    leading = max(pins, key=lambda each: len(each.manifest.also_pinned_in))
+    files = [other.file for other in leading.manifest.also_pinned_in]
+    best = max(files, key=lambda file: (backend in file, len(by_file[file])), default="")
+    return list(by_file[best].values()) if best else [leading]
 
 
 def _full_build_uses(
@@ -148,7 +175,10 @@ def _full_build_uses(
 
 def settings(texts: ProjectFiles, dependencies: Sequence[Dependency], samples: list[Sample]) -> str:
     backend, build = _backend(texts), _detect_build(texts)
-    named = _used(texts, build, dependencies, backend) if build else []
+    vendored = [each for each in dependencies if not each.manifest.is_environment]
+    named = _used(texts, build, vendored, backend) if build else []
+    environments = _environments(dependencies, backend) if build else {}
+    installed = {name for names in environments.values() for name in names}
     used = _full_build_uses(texts, named, samples, bool(build and build.smoke))
     taken = {"kernels", *(each.name for each in samples)}
     loader = jinja2.PackageLoader("gpuvendor", "adopt")
@@ -161,7 +191,10 @@ def settings(texts: ProjectFiles, dependencies: Sequence[Dependency], samples: l
         build=build,
         used=used,
         offered=[each.name for each in named if each.name not in used],
-        unused=[each.name for each in dependencies if each not in named],
+        unused=[each.name for each in dependencies if each not in named and each.name not in installed],
+        environments={
+            manifests.free_name(f"in-{kind}", taken): names for kind, names in environments.items()
+        },
         is_bazel=any(re.fullmatch(starlark.FILES, name) for name in texts.names),
         suite=_suite(dependencies),
     )

@@ -13,8 +13,9 @@ from gpuvendor.cli import options
 @click.option("--to", metavar="REF", help="A version, tag, branch or commit.  [default: the newest release]")
 @click.option(
     "--vendor",
-    type=click.Choice(["submodule", "copy", "cache"]),
-    help="How the files are kept.  [default: submodule for git, else cache]",
+    type=click.Choice(["submodule", "copy", "cache", "environment"]),
+    help="How the files are kept.  "
+    "[default: submodule for git, environment for conda and images, else cache]",
 )
 @click.option("--path", metavar="FOLDER", help="From the project's root.  [default: third_party/NAME]")
 @click.option("--no-path", is_flag=True, help="Keep the files in the cache alone.")
@@ -24,7 +25,8 @@ from gpuvendor.cli import options
 def command(as_json: bool, **asked: Any) -> None:
     """Add a dependency, put it in the tree and stage it.
 
-    SOURCE is a git URL, the URL of an archive (one release's, or with {version} in it), or a PyPI name.
+    SOURCE is a git URL, the URL of an archive (one release's, or with {version} in it), a PyPI name,
+    conda:NAME or image:NAME:TAG.
     """
     from gpuvendor.adopt import add
     from gpuvendor.system import console
@@ -41,5 +43,6 @@ def command(as_json: bool, **asked: Any) -> None:
         options.print_json({"format": 1, **fields, "path": manifest.path})
     else:
         where = f"{manifest.path} ({manifest.vendor})" if manifest.path else "the cache"
+        where = "an environment" if manifest.is_environment else where
         console.say(f"Added {added.name} {added.pin.label} in {where}, and wrote {added.file}.")
         console.say(f"To have its bumps judged, add {added.name} to a target's `uses` in gpuvendor.yaml.")

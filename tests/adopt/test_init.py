@@ -43,13 +43,11 @@ UNFIT = [
     ("requirements.txt", "nvidia-cudnn-frontend==1.0.0 \\\n  --hash=sha256:00", "--hash"),
     ("requirements.txt", "nvidia-cudnn-frontend==7", "no wheel"),
     ("requirements.txt", "nvidia-cudnn-frontend==1.0.0; python_version < '3.9'", "only for python_version"),
-    ("requirements/cuda.txt", "torch==2.9.0", "version 2.9.0: it is installed"),
-    ("pyproject.toml", 'requires = ["jax[cuda12] == 0.6.2"]', "version 0.6.2"),
-    ("environment.yml", "dependencies:\n  - conda-forge::cudnn=9.10.2", "version 9.10.2"),
+    ("pyproject.toml", 'requires = ["nvidia-cudnn-frontend[a] == 0.6.2"]', "no wheel"),
+    ("ci.sh", "conda install conda-forge::cudnn=9.10.2", "version 9.10.2"),
     ("ci/apt.sh", "V=9.1.0.70-1\napt-get install libcudnn9-cuda-12=${V}", "version 9.1.0.70-1"),
-    ("Dockerfile", "ARG V=12.8.1\nFROM nvidia/cuda:${V}-devel AS base", "image nvidia/cuda:12.8.1-devel "),
-    ("ci.yml", "container: {image: 'rocm/dev-ubuntu-22.04:6.4'}", "image rocm/dev-ubuntu-22.04:6.4 "),
-    ("ci.yml", "image: ours/builder:cuda12.8-v3", "image ours/builder:cuda12.8-v3 "),
+    ("ci.sh", "V=12.8.1\ndocker pull nvidia/cuda:${V}-devel", "image nvidia/cuda:12.8.1-devel "),
+    ("ci.sh", "docker run ours/builder:cuda12.8-v3", "image ours/builder:cuda12.8-v3 "),
     ("ci.yml", "matrix:\n  cuda: ['12.4', '12.8']", "set to 12.4"),
     ("install.sh", "CUDNN_VERSION=9.10.2.21", "set to 9.10.2.21"),
     ("install.sh", 'export NCCL_TAG="${NCCL_TAG:-v2.27.3-1}"', "set to v2.27.3-1"),
@@ -103,9 +101,9 @@ def test_what_is_no_pin_is_not_listed(adopt):
 
 
 def test_a_package_is_listed_though_its_line_has_a_pin(adopt):
-    outcome = adopt({"ci.sh": "pip install torch==2.9.0 nvidia_cudnn_frontend==<number>\n"})
+    outcome = adopt({"ci.sh": "pip install torchao==0.9.0 nvidia_cudnn_frontend==<number>\n"})
     assert [each.dependency.name for each in outcome.adopted] == ["nvidia-cudnn-frontend"]
-    assert [each.name for each in outcome.skipped] == ["torch"]
+    assert [each.name for each in outcome.skipped] == ["torchao"]
 
 
 @pytest.mark.parametrize("old", ["1.0.0", "0.9"])

@@ -18,6 +18,7 @@ from gpuvendor.config.settings import Settings
 from gpuvendor.errors import BadInput
 from gpuvendor.worktree import other_pins
 from tests.adopt import samples
+from tests.adopt.test_environment_pins import IMAGES, filled
 from tests.support import Folder
 
 FACTS = {"repository": "https://host.invalid/a.git", "archives": "https://host.invalid/o/a/archive"}
@@ -33,6 +34,8 @@ FILES = [
     for files in (*samples.FORMS.values(), *samples.SPELLINGS.values(), samples.REQUIREMENT)
     for name, text in files.items()
 ]
+FILES += [each for files in IMAGES.values() for each in filled(files, "12.8.1-devel-ubuntu24.04").items()]
+FILES += [("environment.yml", "dependencies:\n  - 'nvidia::cudnn=9.1.0'\n  - pip: [torch==2.9.0]\n")]
 GAPS = st.sampled_from(
     [
         " ",
@@ -58,7 +61,15 @@ def pins_in(name, content):
             with suppress(BadInput):
                 others = patterns.write(texts, site.spans, {name: set()})
                 found.append(
-                    (site, manifests.draft("lib", site.source, vendor="cache", also_pinned_in=others))
+                    (
+                        site,
+                        manifests.draft(
+                            "lib",
+                            site.source,
+                            vendor="environment" if site.is_environment else "cache",
+                            also_pinned_in=others,
+                        ),
+                    )
                 )
         return found
 

@@ -1,6 +1,17 @@
 """The forms in which projects pin their dependencies. Each module's `find` reads one."""
 
-from gpuvendor.adopt.forms import cmake, mentions, pin_file, rapids, requirement, rows, starlark, submodule
+from gpuvendor.adopt.forms import (
+    cmake,
+    conda,
+    image,
+    mentions,
+    pin_file,
+    rapids,
+    requirement,
+    rows,
+    starlark,
+    submodule,
+)
 
 FORMS = (
     submodule.find,
@@ -9,6 +20,8 @@ FORMS = (
     starlark.find,
     rapids.find,
     pin_file.find,
-    requirement.find,
+    image.find,
+    conda.find,
+    requirement.find,  # after conda, whose pins look the same
     mentions.find,  # last, since it lists what the others have not read
 )

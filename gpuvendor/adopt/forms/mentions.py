@@ -1,10 +1,10 @@
-"""Versions of the GPU stack that no other form reads, such as images and variables. They are only listed."""
+"""Versions of the GPU stack that no other form reads, as in variables. They are only listed."""
 
 import re
 from collections.abc import Iterator
 from itertools import islice
 
-from gpuvendor.adopt import addresses, pin_sites
+from gpuvendor.adopt import addresses, pin_sites, stack
 from gpuvendor.adopt.pin_sites import Found, Mention
 from gpuvendor.adopt.project_files import ProjectFiles, Text
 
@@ -15,13 +15,6 @@ _FILES = (
     r"|(requirements|constraints)/[^/]+\.(txt|in)|(devcontainer|versions?)\.json"
     r"|[^/]*(setup|build|matrix|version)[^/]*\.py"
 )
-_STACK = (
-    r"cuda|cudnn|cutlass|cublas|cusparse|cusolver|cudss|cufile|cutensor|cccl|nccl|nvcc|nvrtc|nvshmem|nvtx|nvidia"
-    r"|tensorrt|trt(?![a-z])|triton|torch|jax(?:lib)?(?![a-z])|flash[-_]?(?:attn|attention|infer|mla)|deep_?gemm"
-    r"|deep_?ep|xformers|transformer[-_]?engine|gdrcopy|magma|rocm|amdgpu|hip(?![a-z])|hipblas|rocblas|rccl|miopen"
-    r"|aiter|composable[-_]kernel"
-)
-_OF_STACK = re.compile(rf"(?i)(?:^|[^a-z]|lib|py|ao)(?:{_STACK})")
 _NUMBER = r"v?\d+(?:\.[\w*]+)+(?:[+~-][\w.+~-]+)?"
 _VALUE = rf"(?:{_NUMBER}|[0-9a-f]{{7,40}}|\d+\.?)(?![\w.])"
 _VARIABLE = r"\$\{(\w+)(?::?-([^{}]*))?\}|\$(\w+)"
@@ -45,12 +38,11 @@ _REF_OPTION = re.compile(rf"""(?:-b|--branch|checkout)[= \t]+["']?({_VALUE})""")
 _DOWNLOAD = re.compile(rf"(?i)(?:{addresses.ARCHIVE}|\.(?:whl|deb|rpm|run|json|conda))(?:$|[?#])|@")
 
 _MOST = 500  # of one form in one file; a file with more is a table of releases
-_IN_ENVIRONMENT = "it is installed in the build's environment, whose packages gpuvendor does not pin"
-_SEPARATE_CELLS = "To compare two of them, run `gpuvendor test` in each."
+_INSTALLED = "init adopts only exact pins, of the PyPI packages that it knows and in conda files"
 
 
 def find(texts: ProjectFiles) -> Iterator[Found]:
-    for text in texts.matching(_FILES, f"(?i){_STACK}"):
+    for text in texts.matching(_FILES, f"(?i){stack.WORDS}"):
         if text.file.endswith(".json") and '"packages"' in text.content:
             continue  # rapids-cmake's, which has a form of its own
         by_name: dict[str, dict[int, Mention]] = {}
@@ -65,7 +57,7 @@ def find(texts: ProjectFiles) -> Iterator[Found]:
 
 
 def _of_stack(form: re.Pattern[str], text: Text) -> Iterator[re.Match[str]]:
-    return islice((match for match in form.finditer(text.content) if _OF_STACK.search(match[0])), _MOST)
+    return islice((match for match in form.finditer(text.content) if stack.NAMED.search(match[0])), _MOST)
 
 
 def _expanded(text: Text, value: str) -> str:
@@ -85,10 +77,10 @@ def _images(text: Text) -> Iterator[tuple[int, str, str, str]]:
             (".bzl", ".bazel")
         )
         if not is_label and re.search(r"\d", tag := _expanded(text, match["value"][1:])):
-            reason = f"the container image {match['name']}:{tag} is not a kind of pin that gpuvendor moves"
-            name = match["name"] if _OF_STACK.search(match["name"]) else f"{match['name']}:{tag}"
-            if _OF_STACK.search(name):
-                yield match.start(), name, reason, _SEPARATE_CELLS
+            reason = f"the container image {match['name']}:{tag} is in no FROM or `image:` line"
+            name = match["name"] if stack.NAMED.search(match["name"]) else f"{match['name']}:{tag}"
+            if stack.NAMED.search(name):
+                yield match.start(), name, reason, pin_sites.BY_HAND
 
 
 def _settings(text: Text) -> Iterator[tuple[int, str, str, str]]:
@@ -96,18 +88,19 @@ def _settings(text: Text) -> Iterator[tuple[int, str, str, str]]:
     short = tuple(f"{match['name']}_" for match in _of_stack(_REPOSITORY, text))
     settings = _SETTING.finditer(text.content)
     for match in islice(
-        (each for each in settings if _OF_STACK.search(each["name"]) or each["name"].startswith(short)), _MOST
+        (each for each in settings if stack.NAMED.search(each["name"]) or each["name"].startswith(short)),
+        _MOST,
     ):
-        is_plain = re.fullmatch(f"(?i){_STACK}", match["name"]) and "." in match["value"]
+        is_plain = re.fullmatch(f"(?i){stack.WORDS}", match["name"]) and "." in match["value"]
         is_matrix = is_plain and re.search(r"\.ya?ml$", text.file) and ":" in match[0]
         if (is_matrix or _NAMES_A_VERSION.search(match["name"])) and not _NAMES_A_BOUND.search(match["name"]):
             reason = f"it is set to {match['value']}, but nothing here says which source that is a version of"
             yield match.start(), match["name"], reason, pin_sites.BY_HAND
     for match in _of_stack(_PACKAGE, text):
         is_code = re.search(r"\b(if|elif|assert|and|or)\s+$", text.line_before(match.start()))
-        if _OF_STACK.search(match["name"]) and not is_code and not _NAMES_A_VERSION.search(match["name"]):
-            reason = f"version {_expanded(text, match['value'])}: {_IN_ENVIRONMENT}"
-            yield match.start(), match["name"], reason, _SEPARATE_CELLS
+        if stack.NAMED.search(match["name"]) and not is_code and not _NAMES_A_VERSION.search(match["name"]):
+            reason = f"version {_expanded(text, match['value'])}: {_INSTALLED}"
+            yield match.start(), match["name"], reason, pin_sites.BY_HAND
 
 
 def _addresses(text: Text) -> Iterator[tuple[int, str, str, str]]:
@@ -118,6 +111,6 @@ def _addresses(text: Text) -> Iterator[tuple[int, str, str, str]]:
         line = text.line_before(match.end()) + text.content[match.end() : end if end >= 0 else None]
         is_download = _DOWNLOAD.search(path) and re.search(r"\d[._]\d|[0-9a-f]{7}|[${]", path)
         is_clone = re.search(r"\bgit\b.*\bclone\b", line) and _REF_OPTION.search(line)
-        if (is_download or is_clone) and (library := _OF_STACK.search(path)):
+        if (is_download or is_clone) and (library := stack.NAMED.search(path)):
             reason = "a version of it is fetched from an address that a bump cannot edit"
             yield match.start(), library[0].strip("/-_.").lower(), reason, pin_sites.BY_HAND

@@ -14,10 +14,16 @@ from gpuvendor.adopt.project_files import ProjectFiles, Text
 from gpuvendor.config.manifest import Source
 from gpuvendor.sources import requirements
 
-KNOWN = re.compile(
-    r"nvidia-(?!ml-py|pyindex|smi).+|cuda-(python|bindings|core|cccl|tile)|cupy-(cuda|rocm).+|cutensor-cu\d+"
-    r"|(pytorch-)?triton(-rocm)?|tensorrt(-cu\d+)?(-libs|-bindings)?|flashinfer-(python|cubin)|flash-attn(-\d)?"
-    r"|xformers|transformer-engine(-cu\d+)?|rocm-sdk-.+|amd-aiter"
+# Nearly every project gives these a lower bound, so only an exact version is a pin.
+_FRAMEWORKS = re.compile(r"(torch)(?:vision|audio)?|(jax)(?:lib|-(?:cuda|rocm)\d+-(?:plugin|pjrt))?")
+# Imported or run, and so judged with all that they require.
+_INSTALLED = re.compile(
+    rf"{_FRAMEWORKS.pattern}|nvidia-(cutlass-dsl|cuda-nvcc)|cuda-(python|bindings|core|tile)|cupy-(cuda|rocm).+"
+    r"|(pytorch-)?triton(-rocm)?|tensorrt(-cu\d+)?(-bindings)?|flashinfer-(python|cubin)|flash-attn(-\d)?"
+    r"|xformers|transformer-engine(-cu\d+)?|amd-aiter"
+)
+_FILES_ONLY = re.compile(
+    r"nvidia-(?!ml-py|pyindex|smi).+|cuda-cccl|cutensor-cu\d+|tensorrt(-cu\d+)?-libs|rocm-sdk-.+"
 )
 
 _FILES = (
@@ -26,6 +32,7 @@ _FILES = (
     r"|CMakeLists\.txt|[^/]*\.(sh|ya?ml|cmake)"
 )
 _HINT = r"(?i)nvidia[-_.]|cuda[-_.]|cupy|cutensor|triton|tensorrt|flash|xformers|transformer|rocm[-_.]|aiter"
+_HINT += "|torch|jax"
 _EXTRAS = r"(?:\[[\w, -]*\])?"
 _VERSION = r"\d[\w.+!]*"
 _REQUIREMENT = re.compile(
@@ -93,7 +100,11 @@ def _package(stated: list[_Stated]) -> Iterator[Found]:
 
 def _requirements(text: Text) -> Iterator[_Stated]:
     for match in _REQUIREMENT.finditer(text.content):
-        if KNOWN.fullmatch(name := canonicalize_name(match["name"])) and not text.is_commented(match.start()):
+        name, start = canonicalize_name(match["name"]), match.start()
+        if _FRAMEWORKS.fullmatch(name) and not match["operator"].startswith("=="):
+            continue
+        is_known = _INSTALLED.fullmatch(name) or _FILES_ONLY.fullmatch(name)
+        if is_known and not text.is_commented(start) and text.line(start) not in text.declaring:
             yield _Stated(name, text, match)
 
 
@@ -115,4 +126,6 @@ def _site(stated: _Stated, place: str, *, is_floor: bool) -> PinSite:
         (pin_sites.span(version, "version", _VERSION),),
         allow=re.sub(r"\s", "", match["bounds"]).lstrip(","),
         note="the project states only a lower bound, which is taken as the pin" * is_floor,
+        is_environment=bool(_INSTALLED.fullmatch(name)),
+        group="".join(framework.groups("")) if (framework := _FRAMEWORKS.fullmatch(name)) else "",
     )
