@@ -21,6 +21,7 @@ from pathlib import Path
 
 import timing
 import workloads
+import yaml
 from timing import Cost, run
 
 TOOL, PERU = (Path(sys.executable).with_name(name) for name in ("gpuvendor", "peru"))
@@ -132,6 +133,23 @@ class Bench:
         }
         return workloads.project(self.fresh(), pins)
 
+    def _bumped(self, vendor: str, count: int, behind: int | None = None) -> dict[str, Cost]:
+        """One target reads a header of each dependency. All have a newer release, or `behind` of them."""
+        home, names = self.fresh(), [f"lib{number}" for number in range(count)]
+        pins = {name: workloads.upstream(home / name, files=10, stem=f"{name}_") for name in names}
+        for name in names[:behind]:
+            workloads.release(pins[name], f"{name}_0.h")
+        folder = workloads.project(self.fresh(), pins, vendor)
+        app = {"uses": names, "smoke": {"run": "cat third_party/*/include/part0/*_0.h"}}
+        settings = {"format": 1, "targets": {"app": app}, "gate": {"repeat_budget": "0s"}}
+        (folder / "gpuvendor.yaml").write_text(yaml.safe_dump(settings))
+        run(TOOL, "sync", cwd=folder, env=(env := {"GPUVENDOR_CACHE_DIR": self.fresh()}))
+        workloads.git(folder, "add", "-A")
+        workloads.git(folder, "commit", "-qm", "Add a target")
+        cost = run(TOOL, "bump", "--all", cwd=folder, env=env)
+        assert all("v1.1" in (folder / f"manifests/{name}.yaml").read_text() for name in names[:behind])
+        return {"`bump --all`": cost}
+
     def _large(self, vendor: str, files: int) -> Path:
         pin = workloads.upstream(self.fresh() / "lib", files=files, lines=10)
         return workloads.project(self.fresh(), {"lib": pin}, vendor)
@@ -164,6 +182,9 @@ class Bench:
     def scale(self) -> None:
         inputs = {
             "dependencies": (400, self._synced(self._many)),
+            "dependencies, 2 of them behind": (400, functools.partial(self._bumped, "submodule", behind=2)),
+            "copies, all behind": (40, functools.partial(self._bumped, "copy")),
+            "submodules, all behind": (40, functools.partial(self._bumped, "submodule")),
             "tags": (10_000, self._tagged),
             "files in a submodule": (50_000, self._synced(functools.partial(self._large, "submodule"))),
             "files in a copy": (50_000, self._synced(functools.partial(self._large, "copy"))),

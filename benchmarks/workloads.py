@@ -33,7 +33,9 @@ def _lines() -> list[str]:
     return [" ".join(chance.choices(words, k=8)) + ";\n" for _ in range(5000)]
 
 
-def upstream(folder: Path, *, files: int, lines: int = 100, commits: int = 1, tags: int = 1) -> Upstream:
+def upstream(
+    folder: Path, *, files: int, lines: int = 100, commits: int = 1, tags: int = 1, stem: str = ""
+) -> Upstream:
     """A packed repository of headers. Each later commit rewrites a tenth of the lines of five of them."""
     folder.mkdir(parents=True)
     git(folder, "init", "-q", "--bare", "--template=", "--initial-branch=main")
@@ -53,13 +55,22 @@ def upstream(folder: Path, *, files: int, lines: int = 100, commits: int = 1, ta
                 body[::10] = chance.choices(pool, k=len(body[::10]))
                 text = f"// {salt} {number}\n{''.join(body)}"
                 child.stdin.write(
-                    f"M 644 inline include/part{number // 25}/{number}.h\ndata {len(text)}\n{text}"
+                    f"M 644 inline include/part{number // 25}/{stem}{number}.h\ndata {len(text)}\n{text}"
                 )
     head = git(folder, "rev-parse", "main")
     names = sorted(f"v1.{number}" for number in range(tags))
     (folder / "packed-refs").write_text("".join(f"{head} refs/tags/{name}\n" for name in names))
     git(folder, "repack", "-adfq")  # with deltas and a bitmap, as a server keeps it
     return Upstream(folder.as_uri(), "v1.0", head)
+
+
+def release(pin: Upstream, header: str) -> None:
+    """Have the pin's upstream release v1.1, with one header changed."""
+    feed = (
+        f"commit refs/tags/v1.1\ncommitter b <b@example.invalid> 9 +0000\ndata 0\nfrom {pin.commit}\n"
+        f"M 644 inline include/part0/{header}\ndata 4\nnew\n"
+    )
+    git(Path(pin.url.removeprefix("file://")), "fast-import", "--quiet", feed=feed)
 
 
 def project(folder: Path, pins: Mapping[str, Upstream], vendor: str = "submodule") -> Path:

@@ -31,7 +31,7 @@ class Dependency(msgspec.Struct, frozen=True):
         return Dependency(self.name, self.file, msgspec.structs.replace(self.manifest, **fields))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Project:
     root: Path
     settings: Settings
@@ -128,6 +128,7 @@ def read_text(path: Path, shown: str) -> str:
         raise BadInput(f"{shown}: {error.strerror}", "Check its name and its permissions.") from None
 
 
+@functools.cache  # `bump --all` loads the project again after each move
 def parse_manifest(text: str, shown: str) -> Manifest:
     return decode.decode(document.parse(text, shown), Manifest, shown)
 

@@ -67,14 +67,40 @@ def of(
 ) -> dict[str, PinUse]:
     """By dependency. `other` has the same dependencies as the other trial has them."""
     rivals = {each.name: each.files for each in other}
-    return {pin.name: _Pin(pin, rivals.get(pin.name, {}), side, is_build).use(seen) for pin in side.pins}
+    roots = {each.name: os.path.realpath(each.root) + "/" for each in side.pins}
+    pins = [_Pin(pin, rivals.get(pin.name, {}), side, is_build, roots) for pin in side.pins]
+    return {each.pin.name: each.use(part) for each, part in zip(pins, _shared_out(seen, pins), strict=True)}
+
+
+def _shared_out(seen: Sequence[Reader], pins: Sequence["_Pin"]) -> list[Sequence[Reader]]:
+    """For each pin, the reads that may bear on it: of files named like its own, and of the working tree.
+
+    An image does not list its files, so it gets them all.
+    """
+    named: dict[str, list[int]] = {}
+    for number, each in enumerate(pins):
+        for name in {*each.namesakes, *(name for name, _ in each.superseded)}:
+            named.setdefault(name, []).append(number)
+    parts: list[list[Reader]] = [[] for _ in pins]
+    original = pins[0].side.original if pins else ""
+    for reader in seen:
+        read: dict[int, list[File]] = {}
+        for file in reader.read:
+            is_original = original and file.path.startswith(original)
+            for number in range(len(pins)) if is_original else named.get(file.path.rpartition("/")[2], ()):
+                read.setdefault(number, []).append(file)
+        for number, files in read.items():
+            parts[number].append(Reader(reader.name, files))
+    return [seen if each.is_image else part for each, part in zip(pins, parts, strict=True)]
 
 
 class _Pin:
-    def __init__(self, pin: PinFiles, rival: trees.Index, side: RunEnvironment, is_build: bool) -> None:
+    def __init__(
+        self, pin: PinFiles, rival: trees.Index, side: RunEnvironment, is_build: bool, roots: dict[str, str]
+    ) -> None:
         self.pin, self.side, self.is_build = pin, side, is_build
-        self.root, self.folder = (os.path.realpath(each) + "/" for each in (pin.root, side.folder))
-        self.neighbours = tuple(os.path.realpath(each.root) + "/" for each in side.pins if each is not pin)
+        self.root, self.folder = roots[pin.name], os.path.realpath(side.folder) + "/"
+        self.neighbours = tuple(root for name, root in roots.items() if name != pin.name)
         self.homes = (self.folder, *(os.path.realpath(each) + "/" for each in side.place.folders))
         self.is_image = bool(side.place.container and side.place.container.root == pin.root)
         self.namesakes: dict[str, list[str]] = {}

@@ -1,5 +1,6 @@
 """Choosing new pins, judging them and, on evidence, moving to them."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -25,6 +26,8 @@ from gpuvendor.workflows import advice, comparison
 from gpuvendor.workflows.comparison import Comparison
 from gpuvendor.worktree import journal, moves, staging, survey
 
+_origin = functools.lru_cache(1)(checkout.origin)  # git looks at every submodule to tell it
+
 
 class Request(NamedTuple):
     to: Mapping[str, str] = {}
@@ -42,7 +45,7 @@ def _up_to_date(project: Project, names: Sequence[str], notes: Sequence[str]) ->
         verdict="up-to-date",
         reason=f"nothing newer is allowed than {pins}",
         notes=tuple(notes),
-        project=checkout.origin(project),
+        project=_origin(project),
     )
 
 
@@ -210,19 +213,21 @@ def each_alone(project: Project, request: Request, scope: Scope) -> Report:
     """One after another, each on top of those that moved before it. A group moves as one."""
 
     def reports() -> Iterator[tuple[str, Report]]:
+        now = project
         for dependency in project.select([]):
             group = dependency.manifest.policy.group
             names = groups.members(project, group) if group else [dependency.name]
             if dependency.name != project.select(names)[0].name:
                 continue
-            now = projects.load(project.root)
             try:
-                yield dependency.name, together(now, names, request._replace(group=group), scope)
+                report = together(now, names, request._replace(group=group), scope)
             except Failure as failure:
                 if now.journal.exists() or isinstance(failure, staging.NotCommitted):
                     raise
                 why = f"{dependency.name}: {failure.cause}. {failure.remedy}"
-                yield dependency.name, comparison.unanswerable(now, {}, dependency.name, why)
+                report = comparison.unanswerable(now, {}, dependency.name, why)
+            yield dependency.name, report
+            now = now if report.verdict == "up-to-date" else projects.load(project.root)
 
     if request.commit:
         staging.refuse_to_commit(project)

@@ -121,7 +121,7 @@ def point(place: Place) -> None:
     if not marker.exists():
         files.write(marker, _pointer(place))
     own, nested = git.Repository(place.folder, git_dir, git_dir), dict(place.inner(git_dir, place.folder))
-    for path in own.gitlinks().keys() - nested.keys():
+    for path in own.gitlinks().keys() - nested.keys() if (git_dir / "index").exists() else ():
         _forget(place.folder, path)
     git.run("read-tree", "--no-recurse-submodules", "--reset", place.commit, cwd=place.folder)
     git.attempt("update-index", "-q", "--refresh", cwd=place.folder)

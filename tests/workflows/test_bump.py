@@ -164,3 +164,15 @@ def test_a_file_that_the_build_needs_and_git_ignores(app):
     )
     [note] = app.run("bump", "lib", "--json", code=3).json["notes"]
     assert note.startswith("git ignores local.h, so no trial has it")
+
+
+def test_all_reads_the_project_again_only_after_a_trial(project, upstream, tmp_path):
+    """Git's log of its own commands shows the work that looks at every dependency."""
+    project.settings()
+    for number in range(5):
+        project.manifest(f"lib{number}", {"git": upstream.url}, upstream.pin("v1.2"), "cache", path=None)
+    project.commit()
+    run = project.run("bump", "--all", "--json", env={"GIT_TRACE": str(tmp_path / "trace")})
+    commands = (tmp_path / "trace").read_text()
+    assert run.json["verdict"] == "up-to-date"
+    assert (commands.count("git diff "), commands.count("--show-toplevel")) == (1, 2)
