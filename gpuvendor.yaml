@@ -7,7 +7,15 @@ targets:
   portable:                  # the same cases, on kernels that need no cuDNN
     uses: [cccl]
     suite: [conv, sdpa, indexing, primitives]
-    cells: [rocm, portable-32, portable-64]
+    cells: [portable-32, portable-64]
+  amd:                       # those kernels, on rocPRIM
+    uses: [rocprim]
+    suite: [conv, sdpa, indexing, primitives]
+    cells: [rocm]
+  conv-v0:                   # the frontend before its graph API
+    uses: [cudnn-frontend-v0, cudnn-v8]
+    suite: [conv]
+    cells: [cudnn-8]
 matrix:
   cuda-gcc:
     backend: cuda
@@ -18,6 +26,11 @@ matrix:
     cxx: clang++
     flags: [-Werror=return-type]
     pins: {cudnn: 9.13.1.26}
+    optional: true
+  cudnn-8:                   # needs the conda extra; only the headers and the main library are pinned
+    backend: cuda
+    flags: [-Werror=return-type]
+    require: build
     optional: true
   rocm:
     backend: rocm

@@ -1,5 +1,5 @@
-# The frontend before its graph API, as a submodule. No target uses it, and `update = none` in .gitmodules
-# keeps it from being fetched until it is named: gpuvendor sync cudnn-frontend-v0
+# The frontend before its graph API, as a submodule. Only the optional cudnn-8 cell uses it, and
+# `update = none` in .gitmodules leaves it to that cell's first build.
 format: 1
 source:
   git: https://github.com/NVIDIA/cudnn-frontend

@@ -17,9 +17,8 @@ def command(names: tuple[str, ...], force: bool, as_json: bool) -> None:
 
     with workspace.for_writing() as project:
         chosen = project.select(names)
-        wanted = [each for each in chosen if names or not project.is_fetched_on_demand(each)]
-        done = sync.sync(project, chosen, force=force, fetched={each.name for each in wanted})
-        if installed := [each.name for each in wanted if each.manifest.is_environment]:
+        done = sync.sync(project, chosen, force=force)
+        if installed := [each.name for each in chosen if each.manifest.is_environment]:
             from gpuvendor.trials import installing
 
             installing.fetch(project, installed)

@@ -79,7 +79,7 @@ class Project:
         entry = self.submodules.get(self.from_top(path))
         return entry is not None and (entry.update == "none" or dependency.name in self._unused)
 
-    def is_fetched_on_demand(self, dependency: Dependency) -> bool:
+    def _is_optional(self, dependency: Dependency) -> bool:
         """Whether it is a conda package or an environment that only optional cells use. These are large."""
         manifest, settings = dependency.manifest, self.settings
         usual = (name for name, cell in settings.cells.items() if not cell.optional)
@@ -101,12 +101,16 @@ class Project:
         ]
 
     def select(self, names: Iterable[str]) -> list[Dependency]:
-        """The named dependencies; with no name, all that are not dormant."""
+        """The named dependencies; with no name, all but the dormant and the optional."""
         if named := [self.dependency(name) for name in dict.fromkeys(names)]:
             return named
         if unused := [name for name in self._unused if self.is_dormant(self.dependencies[name])]:
             _note_unused(", ".join(unused))
-        return [found for found in self.dependencies.values() if not self.is_dormant(found)]
+        return [
+            each
+            for each in self.dependencies.values()
+            if not (self.is_dormant(each) or self._is_optional(each))
+        ]
 
 
 @functools.cache

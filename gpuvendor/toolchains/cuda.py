@@ -137,7 +137,8 @@ def find(cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
         defines["CMAKE_CUDA_HOST_COMPILER"] = cxx.path
     versions = {"cuda": nvcc.version.rpartition(" V")[2], **base.versions, "arch": " ".join(arch)}
     identity = (*base.identity, nvcc.identity, str(root), numbers)
-    words = base.words | {"cuda": (nvcc.path, nvcc.real, f"{root}/bin/nvcc")}
+    is_the_cells = cell.cuda in (None, _release(nvcc))  # else a pin has taken its place
+    words = base.words | {"cuda": (nvcc.path, nvcc.real, f"{root}/bin/nvcc") * is_the_cells}
     words |= {flag: (flag, spelled) for flag, spelled in zip(cell.flags, for_nvcc, strict=True)}
     return Toolchain(
         "cuda", versions, identity, base.env | env, base.defines | defines, arch, root, words=words

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from gpuvendor import sources
 from gpuvendor.config.project import Dependency, Project
-from gpuvendor.errors import BadInput
+from gpuvendor.errors import BadInput, EnvironmentFault
 from gpuvendor.system import files, trees
 from gpuvendor.worktree import patches
 
@@ -53,7 +54,8 @@ def prepare(project: Project, dependency: Dependency, reader: Reader | None = No
 
 def locate(project: Project, dependency: Dependency) -> Path | None:
     """The folder with a dependency's files, if they are on this machine."""
-    if tree := sources.upstream(project, dependency).cached(dependency.pin):
-        return tree.root
+    with suppress(EnvironmentFault):  # a source whose extra is not installed has fetched nothing
+        if tree := sources.upstream(project, dependency).cached(dependency.pin):
+            return tree.root
     folder = project.root / dependency.manifest.path if dependency.manifest.path else None
     return folder if folder and next(trees.walk(folder), None) else None

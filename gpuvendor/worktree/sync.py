@@ -1,7 +1,7 @@
 """Making the tree match the pins."""
 
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from gpuvendor.config.project import Dependency, Project
@@ -13,21 +13,8 @@ from gpuvendor.worktree import journal, materials, moves, staging, submodule, su
 THREADS = 8
 
 
-def sync(
-    project: Project,
-    dependencies: Sequence[Dependency],
-    *,
-    force: bool = False,
-    fetched: Collection[str] | None = None,
-) -> dict[str, str]:
-    """What was done for each dependency. If one would lose work, none is touched.
-
-    Of those with no path, only the `fetched` are put in the cache; by default, all.
-    """
-    cached = [
-        each for each in dependencies if not each.manifest.path and (fetched is None or each.name in fetched)
-    ]
-    process.in_parallel(lambda each: materials.prepare(project, each), cached, THREADS)
+def sync(project: Project, dependencies: Sequence[Dependency], *, force: bool = False) -> dict[str, str]:
+    """What was done for each dependency. If one would lose work, none is touched."""
     gitlinks = project.repository.gitlinks() if project.repository else {}
     project.submodules  # noqa: B018 (read once, before the threads)
     fresh = [each for each in dependencies if _is_fresh(project, each)]
@@ -41,7 +28,7 @@ def sync(
         journal.apply(project, needed)
     written = {each.name for each in (*fresh, *(move.new for move in needed))}
     return {
-        each.name: "synced" if each.name in written else "cached" if each in cached else "unchanged"
+        each.name: "synced" if each.name in written else "unchanged" if each.manifest.path else "cached"
         for each in dependencies
     }
 
@@ -56,7 +43,9 @@ def _is_fresh(project: Project, dependency: Dependency) -> bool:
 def _plan(
     project: Project, dependency: Dependency, gitlinks: dict[str, str], force: bool
 ) -> moves.Move | None:
-    if project.is_dormant(dependency) and survey.is_empty(survey.folder_of(project, dependency)):
+    if not dependency.manifest.path:
+        materials.prepare(project, dependency)
+    elif project.is_dormant(dependency) and survey.is_empty(survey.folder_of(project, dependency)):
         return moves.plan(project, dependency, _material(project, dependency))
     if not survey.problems(project, dependency, gitlinks) and not _lacks_nested(project, dependency):
         return None

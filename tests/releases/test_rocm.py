@@ -2,11 +2,14 @@
 
 import os
 import re
+import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from gpuvendor.analysis.machine_code import read_kernels
+from tests.support import Upstream
 
 AMD_TARGETS = {"gfx90a", "gfx942", "gfx1100"}
 
@@ -16,7 +19,19 @@ needs_rocm = pytest.mark.skipif(
 )
 
 
+def pin_as_in_git(ours, folder):
+    """The installed headers, laid out as rocPRIM's repository has them, and with a version of their own."""
+    upstream = Upstream(folder)
+    shutil.copytree(Path(os.environ["ROCM_PATH"], "include/rocprim"), folder / "rocprim/include/rocprim")
+    version = "rocprim/include/rocprim/rocprim_version.hpp"
+    template = upstream.read(version) + "static_assert(@rocprim_VERSION_MINOR@ == 77);\n"
+    files = {version: None, f"{version}.in": template, "CMakeLists.txt": 'set(VERSION_STRING "3.77.1")\n'}
+    upstream.release("rocm-1.0.0", files)
+    ours.manifest("rocprim", {"git": upstream.url}, upstream.pin("rocm-1.0.0"), "cache", path=None)
+
+
 def built(ours, folder, settings):
+    pin_as_in_git(ours, folder / "rocprim")
     ours.write({"gpuvendor.yaml": settings.replace("-Werror=return-type", "-Wall, -Werror")})
     ours.run("build", "--wheel", "--cell", "rocm")
     [wheel] = ours.root.glob("dist/*.whl")
