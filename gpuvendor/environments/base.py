@@ -19,6 +19,7 @@ class Request(NamedTuple):
     backend: str = "host"
     more: Mapping[str, Sequence[str]] = {}  # by kind of source: requirements that are not pins
     needs_tools_python: bool = False
+    cuda: str = ""  # the release that a cuda cell is for
     is_passive: bool = False  # only fetch and unpack, and run nothing of upstream's
 
     def of(self, kind: str) -> list[Dependency]:

@@ -28,10 +28,11 @@ def _solved(request: Request, like: str) -> str:
     pins = request.of("conda")
     specs = [f"{each.manifest.source.address} =={each.pin.label}" for each in pins]
     specs += request.more.get("conda", ())
-    alone, note = (cache.note("conda solution", specs, channels.addresses(), other) for other in ("", like))
+    subject = specs, channels.addresses(), channels.machine(request.cuda)
+    alone, note = (cache.note("conda solution", *subject, other) for other in ("", like))
     if (name := cache.load(note, str)) and base.is_whole(name):
         return name
-    records = channels.solve(specs, channels.installed(base.root_of(like)) if like else ())
+    records = channels.solve(specs, channels.installed(base.root_of(like)) if like else (), request.cuda)
     name = files.key(sorted((each.url, each.sha256) for each in records), cache.root())
     what = base.title(pins) or specs[0]
     base.obtain(name, what, lambda folder: channels.install(records, folder, base.root_of(name), what))

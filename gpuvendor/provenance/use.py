@@ -18,7 +18,7 @@ _CARRIERS = re.compile(
 )
 _NOT_CODE = re.compile(
     r"(?i)(^|/)((licen[cs]e|copying|notice|readme|changelog)[^/]*|cmakelists\.txt|(gnu)?makefile|\.[^/]+)$"
-    r"|\.(cmake|mk|md|rst)$|\.dist-info/"
+    r"|\.(cmake|mk|md|rst|pth)$|\.dist-info/"
 )
 _HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tcc)$|(^|/)include/(.*/)?[^./]+$")
 _ASIDE = re.compile(
@@ -132,6 +132,12 @@ class _Pin:
                 elif (name := self.stands_for(file)) and name not in own:
                     is_tools = self.is_build and LIBRARY.fullmatch(Path(name).name)
                     others |= set() if is_tools and not _LINKER.search(reader.name) else {file.path}
+        # The compiler and the linker load libraries such as zstd for their own use.
+        is_incidental = self.is_build and all(
+            ".so" in name and LIBRARY.fullmatch(Path(name).name) for name in read
+        )
+        if is_incidental and any(map(_HEADER.search, self.pin.files)):
+            read = set()
         return PinUse(tuple(sorted(read)), tuple(sorted(others)), tuple(sorted(altered)))
 
     def _same(self, file: File) -> list[str]:

@@ -93,22 +93,26 @@ def _platforms() -> list[rattler.Subdir]:
     return [rattler.Subdir.current(), rattler.Subdir("noarch")]
 
 
-def _run(work: Callable[[], Awaitable[T]], what: str) -> T:
+def _run(work: Callable[[], Awaitable[T]], what: str, seconds: float = network.TRANSFER_SECONDS) -> T:
     async def limited() -> T:
-        return await asyncio.wait_for(work(), network.TRANSFER_SECONDS)
+        return await asyncio.wait_for(work(), seconds)
 
     try:
         return asyncio.run(limited())
     except _FAULTS as error:
         network.require(what)
-        raise EnvironmentFault(f"cannot get {what}: {console.one_line(str(error))}", network.REMEDY) from None
+        raise EnvironmentFault(
+            f"cannot get {what}: {console.one_line(str(error)) or 'timed out'}", network.REMEDY
+        ) from None
 
 
 @functools.cache
 def builds(name: str) -> list[Record]:
     """Those of the first channel that has the package, the newest build of each version first."""
     found = _run(
-        lambda: _gateway().query(channels(), _platforms(), [name], recursive=False), f"the versions of {name}"
+        lambda: _gateway().query(channels(), _platforms(), [name], recursive=False),
+        f"the versions of {name}",
+        10 * network.timeout(),
     )
     every = [record for listed in found for record in listed]
     for address in addresses():
@@ -117,14 +121,30 @@ def builds(name: str) -> list[Record]:
     return every
 
 
-def solve(specs: Sequence[str], prefer: Sequence[Record] = ()) -> list[Record]:
+def machine(cuda: str = "") -> list[rattler.GenericVirtualPackage]:
+    """Given a CUDA release, one with no driver passes for having it, or the solver would take CPU builds."""
+    detected = rattler.VirtualPackage.detect(rattler.VirtualPackageOverrides.from_env())
+    found = [each.into_generic() for each in detected]
+    if cuda and not any(each.name.normalized == "__cuda" for each in found):
+        found.append(
+            rattler.GenericVirtualPackage(
+                rattler.PackageName("__cuda"), rattler.Version(cuda), rattler.BuildString("0")
+            )
+        )
+    return found
+
+
+def solve(specs: Sequence[str], prefer: Sequence[Record] = (), cuda: str = "") -> list[Record]:
     """The preferred packages stay wherever they can. Raises Unsolvable."""
-    # Whether there is a driver is for the checks to find; a build needs none.
-    machine: list[rattler.GenericVirtualPackage | rattler.VirtualPackage] = [*rattler.VirtualPackage.detect()]
     try:
         return _run(
             lambda: rattler.solve(
-                channels(), specs, _gateway(), _platforms(), locked_packages=prefer, virtual_packages=machine
+                channels(),
+                specs,
+                _gateway(),
+                _platforms(),
+                locked_packages=prefer,
+                virtual_packages=machine(cuda),
             ),
             f"what {specs[0]} requires",
         )

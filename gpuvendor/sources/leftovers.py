@@ -32,6 +32,8 @@ def notes(project: Project, dependency: Dependency, old: Pin, new: Pin) -> Itera
         moving = [match.span(group) for match in matches for group in match.groupdict()]
         for line in _unmoved(text, moving, dependency.name, old, new):
             yield f"{file}:{line} still has the old version; if it means {dependency.name}, change it by hand"
+        if dependency.manifest.source.image and re.search(r"(?im)^\s*(RUN|%post)\b", text):
+            yield f"only the image itself was judged; the steps that {file} adds to it were not run"
         if dependency.manifest.source.git and not new.version and (line := _shallow(text, dependency)):
             yield (
                 f"{file}:{line} asks for a shallow clone, which will not find the commit {new.label} once "

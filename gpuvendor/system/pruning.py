@@ -2,6 +2,7 @@
 
 import fcntl
 import re
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -28,7 +29,11 @@ def entries() -> list[Entry]:
     found = []
     for path in (path for kind in (*cache.KINDS, cache.RUNS) for path in _members(kind)):
         with suppress(FileNotFoundError):
-            size = sum(member.lstat().st_size for member in (path, *path.rglob("*")))
+            # A file with several names counts a share for each.
+            members = (member.lstat() for member in (path, *path.rglob("*")))
+            size = sum(
+                each.st_size // (1 if stat.S_ISDIR(each.st_mode) else each.st_nlink) for each in members
+            )
             found.append(Entry(path, size, time.time() - path.lstat().st_mtime))
     return found
 

@@ -35,7 +35,8 @@ def _request(project: Project, pins: Sequence[Dependency], cell: Cell, target: T
     from gpuvendor.environments.base import Request
 
     more = {"conda": toolkit, "pypi": target.requires}
-    return Request(project, installed, cell.backend, more, "suite" in targets.of(target).machine)
+    release = (cell.cuda or cuda.DEFAULT_RELEASE) if cell.backend == "cuda" else ""
+    return Request(project, installed, cell.backend, more, "suite" in targets.of(target).machine, release)
 
 
 def stacks(trials: Sequence[Trial], cell_name: str, cell: Cell, target: Target) -> Iterator[Stack]:

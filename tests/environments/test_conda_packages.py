@@ -75,6 +75,15 @@ def test_a_compiler_that_it_brings_is_the_toolchain(project, channel, tmp_path, 
     assert cell["toolchain"]["cxx"] == "ours 2.0" and "cxx (ours 1.0 to ours 2.0)" in cell["notes"][0]
 
 
+def test_a_cuda_cell_gets_the_cuda_build_without_a_driver(project, channel):
+    channel("lib", "1.0", {"share/for": "cpu"})
+    channel("lib", "1.0", {"share/for": "cuda"}, ["__cuda"], build=1)
+    pinned(project, "lib", "1.0", "conda")
+    target = {"uses": ["lib"], "build": {"run": 'grep cuda "$CONDA_PREFIX/share/for"'}}
+    project.settings({"app": target}, matrix={"gpu": {"backend": "cuda"}})
+    project.run("build")
+
+
 def test_a_failed_install_leaves_nothing_behind(project, channel, tmp_path):
     channel("part", "1.0", {"share/part": "1"})
     channel("lib", "1.0", header("42"), ["part"])

@@ -26,7 +26,7 @@ def release(registry, number, answer, flavour=FLAVOUR, **more):
 def user(project, registry):
     digest = release(registry, "12.8.1", 42)
     stages = f"FROM {registry.image}:${{CUDA}}{FLAVOUR}\nFROM {registry.image}:12.8.1{FLAVOUR}@{digest}\n"
-    project.write({"Dockerfile": f"ARG CUDA=12.8.1\n{stages}"})
+    project.write({"Dockerfile": f"ARG CUDA=12.8.1\n{stages}RUN make\n"})
     pin = {"version": f"12.8.1{FLAVOUR}", "digest": digest}
     project.manifest(
         "cuda", {"image": registry.image}, pin, "environment", path=None, also_pinned_in=[ARG, FROM]
@@ -65,9 +65,11 @@ def test_each_side_runs_in_its_image_and_every_place_moves(user, registry, appta
     release(registry, "13.0.0", 41)
     assert user.run("bump", "cuda", "--json", code=1).cases("regressed") == ["(command)"]
     assert "Installing" not in user.run("bump", "cuda", "--offline", code=1).err
-    user.run("bump", "cuda", "--to", "12.9.0")
+    assert (
+        "the steps that Dockerfile adds to it were not run" in user.run("bump", "cuda", "--to", "12.9.0").out
+    )
     assert user.pin("cuda") == {"version": f"12.9.0{FLAVOUR}", "digest": digest}
-    first, second, third = user.read("Dockerfile").splitlines()
+    first, second, third, _ = user.read("Dockerfile").splitlines()
     assert first == "ARG CUDA=12.9.0" and "${CUDA}" in second and third.endswith(f":12.9.0{FLAVOUR}@{digest}")
     user.commit()
     assert user.run("verify", "--base", "HEAD^", "--json").json["verdict"] == "safe"

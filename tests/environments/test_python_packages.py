@@ -69,7 +69,7 @@ def test_a_set_that_cannot_be_solved_names_the_conflict(user, index):
     assert "no wheel of unpublished" in finding["detail"]
 
 
-def test_an_index_that_is_down_is_not_the_pins_fault(user, index, monkeypatch):
+def test_what_cannot_be_had_offline_is_not_the_pins_fault(user, index):
     index("lib", "2.0", "ANSWER = 42", ["elsewhere"])
     user.run("sync")
     assert "--offline" in user.run("bump", "lib", "--offline", code=4).err
@@ -88,6 +88,14 @@ def test_a_check_that_does_not_use_the_pin_is_no_evidence(user, index, tmp_path,
     (old / "__init__.py").write_text("VERSION = '0.9'\nANSWER = 42\n")
     user.settings({"app": {"uses": ["lib"], "smoke": {"run": command.replace("OLD", str(old.parent))}}})
     assert why in user.run("bump", "lib", "--json", code=3).out
+
+
+def test_a_pth_file_that_every_python_reads_is_no_evidence(project, index):
+    for version in ("1.0", "2.0"):
+        index("lib", version, files={"lib.pth": "inner\n", "inner/lib.py": f"VERSION = {version}\n"})
+    pinned(project, "lib", "1.0")
+    project.settings({"app": {"uses": ["lib"], "smoke": {"run": "python -c pass"}}})
+    project.run("bump", "lib", code=3)
 
 
 def test_scripts_come_first_and_a_package_with_no_code_stands_for_its_parts(project, index):

@@ -38,6 +38,16 @@ def test_a_conda_package(project, shared_cache, name, old, new, vendor, source, 
     assert any(file.startswith(f"lib/lib{name}.so.") for file in change["files_read"])
 
 
+def test_a_library_that_only_the_compiler_loads_is_no_evidence(project, shared_cache):
+    pytest.importorskip("rattler")
+    pinned(project, "zstd", "1.5.6", "conda")
+    project.write({"main.c": "int main(void) { return 0; }\n"})
+    project.settings(
+        {"app": {"uses": ["zstd"], "build": {"run": "cc main.c -o app"}, "smoke": {"run": "./app"}}}
+    )
+    project.run("bump", "zstd", "--to", "1.5.7", code=3)
+
+
 def test_each_side_compiles_with_its_own_nvcc(project, shared_cache):
     pinned(project, "nvcc", "13.0.88", package="nvidia-cuda-nvcc")
     project.write({"scale.cu": "__global__ void scale(int* x) { *x *= __CUDACC_VER_MINOR__ + 2; }\n"})
