@@ -46,6 +46,7 @@ _NETWORK = re.compile(
     r"|\b(?:50[0234]|429) (?:Server Error|Client Error|Service Unavailable|Bad Gateway|Gateway Time|Too Many)"
     r"|Connection (?:reset by peer|timed out|refused)|Read timed out|Empty reply from server|early EOF"
     r"|transfer closed with|Remote end closed connection|Timeout was reached"
+    r"|CERTIFICATE_VERIFY_FAILED|SSL certificate problem"
 )
 _QUOTED_SOURCE = re.compile(r"#\s*(?:error|warning|pragma)|static.assert|: (?:warning|note)\b")
 

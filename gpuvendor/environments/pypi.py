@@ -89,7 +89,8 @@ def _solution(python: str, wanted: Sequence[str], options: Sequence[str], like: 
     alone, note = (cache.note(*subject, other) for other in ("", like))
     if (solution := cache.load(note, list[Wheel])) is None:
         prefer = cache.load(cache.note("pip environment", like), list[Wheel]) or []
-        solution = solving.solve(python, wanted, options, prefer)
+        is_same = prefer and cache.load(alone, list[Wheel]) == prefer  # none of these pins has moved
+        solution = prefer if is_same else solving.solve(python, wanted, options, prefer)
         for each in {note, *[alone] * (not alone.exists())}:  # after a bump, this is what the pin has
             cache.store(each, solution)
     return solution

@@ -11,14 +11,14 @@ from typing import TypeVar
 import msgspec
 import yaml
 
-from gpuvendor.errors import BadInput, EnvironmentFault, Unsolvable
+from gpuvendor.errors import BadInput, EnvironmentFault, Missing, Unsolvable
 from gpuvendor.system import cache, console, files, network
 
 try:
     import rattler
     from rattler import exceptions, package_streaming
 except ImportError:
-    raise EnvironmentFault(
+    raise Missing(
         "a conda source needs py-rattler, which is not installed",
         "Install gpuvendor with its `conda` extra, or run `pip install py-rattler` beside it.",
     ) from None

@@ -87,6 +87,8 @@ def constraints(request: BuildRequest) -> dict[str, str]:
     ]
     # In an image, pip finds none of the user's configuration files.
     env = wheels.variables() if request.place.container else {}
+    if Path(env.get("PIP_CERT", "")).is_file():  # the image has its own at that path
+        env["PIP_CERT"] = str(shutil.copy(env["PIP_CERT"], cache.temporary()))
     if not lines:
         return env
     path = cache.temporary() / "constraints.txt"

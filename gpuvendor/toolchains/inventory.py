@@ -24,16 +24,16 @@ class Item(NamedTuple):
 def take(cells: Mapping[str, Cell]) -> list[Item]:
     plain = {f"{backend} toolchain": Cell(backend=backend) for backend in ("cuda", "rocm")}
     groups = [
-        *(_look(name, partial(_tool, name)) for name in _TOOLS),
-        _look("C++ compiler", lambda: [host.compiler(Cell(backend="host")).version]),
-        *(_look(name, partial(_toolchain, cell)) for name, cell in plain.items()),
-        *(_look(f"{backend} GPU", partial(_gpus, backend)) for backend in ("cuda", "rocm")),
-        *(_look(f"cell {name}", partial(_toolchain, cell)) for name, cell in cells.items()),
+        *(look(name, partial(_tool, name)) for name in _TOOLS),
+        look("C++ compiler", lambda: [host.compiler(Cell(backend="host")).version]),
+        *(look(name, partial(_toolchain, cell)) for name, cell in plain.items()),
+        *(look(f"{backend} GPU", partial(_gpus, backend)) for backend in ("cuda", "rocm")),
+        *(look(f"cell {name}", partial(_toolchain, cell)) for name, cell in cells.items()),
     ]
     return [item for group in groups for item in group]
 
 
-def _look(name: str, describe: Callable[[], list[str]]) -> list[Item]:
+def look(name: str, describe: Callable[[], list[str]]) -> list[Item]:
     try:
         return [Item(name, True, detail) for detail in describe()]
     except base.Missing as missing:

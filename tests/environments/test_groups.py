@@ -91,6 +91,25 @@ def test_bisect_names_the_pin_at_fault(change, fails, more, first_bad):
     assert ("only a combination" in report["reason"]) == (not first_bad)
 
 
+def test_bisect_goes_by_what_can_be_installed(project, index):
+    for version in ("1.0", "2.0"):
+        index("back", version)
+        index("front", version, requires=[f"back=={version}"])
+    (
+        index("other", "1.0"),
+        index("other", "2.0", "raise RuntimeError"),
+        index("other", "3.0", "raise RuntimeError"),
+    )
+    names = ["back", "front", "other"]
+    project.settings({"app": {"uses": names, "smoke": {"run": "python -c 'import back, front, other'"}}})
+    for versions in (("1.0", "1.0", "1.0"), ("2.0", "2.0", "3.0")):
+        for name, version in zip(names, versions, strict=True):
+            pinned(project, name, version)
+        project.commit()
+    first_bad = project.run("bisect", "--base", "HEAD^", "--json", code=1).json["first_bad"]
+    assert (first_bad["name"], first_bad["version"]) == ("other", "2.0")
+
+
 def test_bisect_blames_no_pin_for_the_projects_own_fault(change):
     report = change("0", "1").run("bisect", "--base", "HEAD^", "--json", code=1).json
     assert not report["first_bad"] and "the project's own change" in report["reason"]

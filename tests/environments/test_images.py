@@ -7,7 +7,13 @@ import shutil
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from packaging.version import Version
 
+from gpuvendor.config.manifest import Manifest, Pin, Source
+from gpuvendor.config.project import Dependency
+from gpuvendor.sources.image import ImageUpstream
 from tests.environments.conftest import pinned, serving_images
 
 FLAVOUR = "-devel-ubuntu24.04"
@@ -75,6 +81,30 @@ def test_each_side_runs_in_its_image_and_every_place_moves(user, registry, appta
     assert user.run("verify", "--base", "HEAD^", "--json").json["verdict"] == "safe"
 
 
+def test_verify_judges_a_move_of_the_arg_alone(user, registry, apptainer):
+    release(registry, "12.9.0", 41)
+    user.commit({"Dockerfile": user.read("Dockerfile").replace("CUDA=12.8.1", "CUDA=12.9.0")})
+    [change] = user.run("verify", "--base", "HEAD^", "--json", code=1).json["changes"]
+    assert change["new"]["version"] == f"12.9.0{FLAVOUR}"
+
+
+NUMBERS = st.lists(st.integers(0, 30), min_size=1, max_size=3).map(lambda parts: ".".join(map(str, parts)))
+FLAVOURS = st.sampled_from(
+    ["", "-py3", FLAVOUR, "-devel-ubuntu22.04", "-cuda12.8-cudnn9-devel", "_ubuntu22.04_pytorch"]
+)
+TAGS = st.tuples(st.sampled_from(["", "v", "rocm"]), NUMBERS, FLAVOURS)
+
+
+@given(TAGS, TAGS)
+def test_a_release_differs_from_the_pin_in_its_first_number_alone(pinned, other):
+    pin = Pin(version="".join(pinned))
+    manifest = Manifest(format=1, source=Source(image="gpu/base"), vendor="environment", pin=pin)
+    scheme = ImageUpstream(None, Dependency("base", "base.yaml", manifest)).scheme(pin.version)
+    is_alike = (pinned[0], pinned[1].count("."), pinned[2]) == (other[0], other[1].count("."), other[2])
+    assert scheme.release("".join(other)) == (Version(other[1]) if is_alike else None)
+    assert scheme.rank(pin.version) == Version(pinned[1])
+
+
 def test_a_tag_that_was_pushed_again_is_reported_and_judged_by_its_digest(user, registry, apptainer):
     digest = release(registry, "12.8.1", 41)
     version, note = newest(user)
@@ -131,6 +161,7 @@ def test_with_no_engine_or_a_broken_one_the_pin_is_not_blamed(user, registry, tm
     release(registry, "12.9.0", 42)
     env = with_programs(tmp_path)
     assert "Apptainer, Podman or Docker" in user.run("bump", "cuda", "--json", code=3, env=env).json["reason"]
+    assert "none is on PATH" in user.run("doctor", env=env).out
     (tmp_path / "bin/docker").write_text("#!/bin/sh\necho Cannot connect to the daemon >&2; exit 1\n")
     (tmp_path / "bin/docker").chmod(0o755)
     assert "Cannot connect" in user.run("bump", "cuda", code=4, env=env).err

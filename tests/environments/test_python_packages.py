@@ -170,6 +170,19 @@ def test_a_bundle_carries_the_environments(user, index, tmp_path):
     assert run.cases("regressed") == ["(command)"]
 
 
+def test_verify_judges_a_bots_move_of_a_requirement_and_a_cells_pin(user, index):
+    index("lib", "2.0", "ANSWER = 41")
+    line = {"file": "requirements.txt", "match": r"^lib==(?P<version>\S+)"}
+    pinned(user, "lib", "1.0", also_pinned_in=[line])
+    user.commit({"requirements.txt": "lib==1.0\r\n"})
+    user.commit({"requirements.txt": "lib==2.0\r\n"})
+    user.run("verify", "--base", "HEAD^", code=1)
+    user.git("reset", "--hard", "HEAD^")
+    cells = {"host": {"backend": "host", "pins": {"lib": "2.0"}}}
+    user.settings({"app": {"uses": ["lib"], "smoke": CHECK}}, matrix=cells)
+    user.run("verify", "--base", "HEAD", code=1)
+
+
 def test_the_users_constraints_hold(project, index, tmp_path, monkeypatch):
     index("part", "1.0"), index("part", "2.0"), index("lib", "1.0", requires=["part"])
     pinned(project, "lib", "1.0")
