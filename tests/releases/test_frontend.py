@@ -1,12 +1,19 @@
 """The built-in kernels against real releases from pip's index. Each build takes about a minute."""
 
 import json
+import os
+import re
+import subprocess
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from gpuvendor import toolchains
 from gpuvendor.config.settings import Cell
+from gpuvendor.system import files, trees
+from gpuvendor.targets.slots import Slot
+from tests.kernels.kernel_builds import NATIVE
 from tests.support import has_gpu
 
 CELL = ("--cell", "cuda-gcc", "--json")
@@ -53,6 +60,52 @@ def test_without_the_nvrtc_header_a_new_release_does_not_build(ours):
     ours.manifest("cudnn-frontend", {"pypi": "nvidia-cudnn-frontend"}, {"version": "1.23.0"}, "cache")
     [finding] = ours.run("build", *CELL, code=1).findings("failed")
     assert "nvrtc.h" in finding["detail"]
+
+
+@pytest.fixture
+def objects(ours):
+    """The folder of a finished build's objects, with any frontend, locked against other tests."""
+    ours.run("build", *CELL)
+    home = Path(os.environ["GPUVENDOR_CACHE_DIR"])
+    for path in home.glob("slots/*/work/build/**/src/conv/cudnn.cpp.o"):
+        with files.locked(home / f"locks/slot-{path.parents[6].name}"):
+            slot, sources = Slot(path.parents[6]), trees.scan(NATIVE / "src")
+            if slot.record.state == "built" and trees.scan(slot.work / "source/src", sources) == sources:
+                yield path.parents[1]
+                return
+    pytest.fail("the cache has lost the objects of its build; empty GPUVENDOR_TEST_CACHE")
+
+
+def test_a_crowded_gpu_is_told_from_a_refusal(objects, run, tmp_path):
+    """The planners' own objects, linked to a stand-in for cuDNN's backend."""
+    found = dict(re.findall(r"(?m)^(\w+):\w+=(.*)$", (objects.parents[2] / "CMakeCache.txt").read_text()))
+    cuda, cudnn, nvrtc = (
+        Path(found[key]) for key in ("CUDAToolkit_ROOT", "GV_CUDNN_LIBRARY", "GV_NVRTC_LIBRARY")
+    )
+    run(
+        *("c++", "-std=c++17", Path(__file__).with_name("crowded_gpu.cpp"), "-o", tmp_path / "plan"),
+        *(f"-I{folder}" for folder in (NATIVE / "src", found["GV_CUDNN_INCLUDE"], cuda / "include")),
+        *(f"{name}.cpp.o" for name in ("conv/cudnn", "sdpa/cudnn", "sdpa/problem", "core/layout")),
+        *(
+            cudnn,
+            nvrtc,
+            f"-L{cuda}/lib64",
+            "-lcudart",
+            f"-Wl,-rpath,{cudnn.parent}:{nvrtc.parent}:{cuda}/lib64",
+        ),
+        cwd=objects,
+    )
+
+    def kind(*args):
+        return subprocess.check_output([tmp_path / "plan", *map(str, args)], text=True).split()[0]
+
+    not_supported, no_host_memory, no_device_memory, cudart_failed = 3000, 4003, 4004, 5003
+    for family in ("conv", "graph", "sdpa"):
+        assert kind(family, not_supported, "roomy") == "unsupported"
+        assert kind(family, no_host_memory, "roomy") == kind(family, no_device_memory, "roomy") == "memory"
+        assert kind(family, cudart_failed, "crowded") == "memory"
+    assert kind("conv", cudart_failed, "roomy") == "runtime"
+    assert kind("conv", not_supported, "crowded") == "unsupported"
 
 
 def test_the_wheel_records_its_pins(ours, tmp_path):

@@ -81,6 +81,12 @@ bool acceptable(const P& problem, cudnnBackendDescriptor_t config) {
   return problem.tf32 || !fe::hasNumericalNote<CUDNN_NUMERICAL_NOTE_TENSOR_CORE>(config);
 }
 
+// As opposed to its declining the problem.
+bool is_fault(const std::string& message) {
+  return mentions(message, "CUDNN_STATUS_INTERNAL_ERROR") ||
+         mentions(message, "CUDNN_STATUS_EXECUTION_FAILED");
+}
+
 // Looks for the first engine configuration that gives a plan.
 class Search {
  public:
@@ -141,16 +147,22 @@ class Search {
   }
 
   [[noreturn]] void give_up() const {
-    fail(Error::kUnsupported, "cuDNN has no engine for this convolution: ", last_refusal_);
+    if (!fault_.empty()) fail(Error::kRuntime, "planning the convolution: ", fault_);
+    fail_in_cudnn(Error::kUnsupported, "cuDNN has no engine for this convolution", last_refusal_);
   }
 
  private:
-  void note(fe::cudnnException& error) { last_refusal_ = error.what(); }
+  void note(fe::cudnnException& error) {
+    // To go on would give a slower engine, or none, only because the GPU is crowded.
+    if (is_out_of_memory(error.what())) fail(Error::kOutOfMemory, "planning the convolution: ", error.what());
+    (is_fault(error.what()) ? fault_ : last_refusal_) = error.what();
+  }
 
   const P& problem_;
   cudnnHandle_t handle_;
   fe::OperationGraph graph_;
   std::string last_refusal_ = "none is offered with the numerics asked for";
+  std::string fault_;
 };
 
 class CudnnConv final : public Plan {
@@ -209,7 +221,8 @@ std::unique_ptr<Plan> make_plan(const ConvProblem& problem) {
     }
     return std::make_unique<CudnnConv>(problem);
   } catch (fe::cudnnException& error) {
-    fail(Error::kUnsupported, "cuDNN declined this convolution: ", error.what());
+    if (is_fault(error.what())) fail_in_cudnn(Error::kRuntime, "planning the convolution", error.what());
+    fail_in_cudnn(Error::kUnsupported, "cuDNN declined this convolution", error.what());
   }
 }
 

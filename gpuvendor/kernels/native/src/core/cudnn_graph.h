@@ -56,7 +56,14 @@ class GraphPlan : public Plan {
     if (!barred.empty()) graph_.deselect_numeric_notes(barred);
     check(graph_.check_support(handle), "checking the engines");
     if (knobs.support_only) return;
-    check(graph_.build_plans(handle), "building the plan");
+    auto built = graph_.build_plans(handle);
+#if GV_RECENT_FRONTEND
+    if (built.is_bad()) {  // which does not say why, as a try of one engine does
+      auto first = graph_.build_plan_at_index(handle, 0);
+      if (first.is_bad() && is_out_of_memory(first.get_message())) built = first;
+    }
+#endif
+    check(built, "building the plan");
     info.workspace_bytes = graph_.get_workspace_size();
 #if GV_RECENT_FRONTEND
     check(graph_.get_plan_name(info.engine), "naming the plan");
@@ -84,7 +91,7 @@ class GraphPlan : public Plan {
     const size_t reasons = message.find("CUDNN_STATUS_");
     if (code == fe::error_code_t::HEURISTIC_QUERY_FAILED && reasons != std::string::npos)
       message.erase(0, reasons);
-    fail(declined ? Error::kUnsupported : Error::kRuntime, doing, ": ", message);
+    fail_in_cudnn(declined ? Error::kUnsupported : Error::kRuntime, doing, message);
   }
 
   void describe(fe::graph::Tensor_attributes& tensor, const Port& port) {

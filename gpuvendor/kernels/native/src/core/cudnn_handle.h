@@ -4,16 +4,34 @@
 #include <cudnn.h>
 
 #include <map>
+#include <string>
 
 #include "core/errors.h"
 #include "core/runtime.h"
 
 namespace gv {
 
+// With less of the GPU's memory free, cuDNN may be unable to load an engine's kernels.
+constexpr size_t kCrowdedBelow = size_t{256} << 20;
+
+inline bool mentions(const std::string& message, const char* word) {
+  return message.find(word) != std::string::npos;
+}
+
+// Judged by the message, since the graph API passes no status on. It may drop the message too, and cuDNN has
+// several vague statuses for a full GPU, so there anything but a plain refusal counts.
+inline bool is_out_of_memory(const std::string& message) {
+  for (const char* sign : {"ALLOC_FAILED", "ALLOCATION_FAILED", "OUT_OF_MEMORY", "out of memory"})
+    if (mentions(message, sign)) return true;
+  return !mentions(message, "CUDNN_STATUS_NOT_SUPPORTED") && has_less_free_memory(kCrowdedBelow);
+}
+
+[[noreturn]] inline void fail_in_cudnn(Error::Kind kind, const char* doing, const std::string& message) {
+  fail(is_out_of_memory(message) ? Error::kOutOfMemory : kind, doing, ": ", message);
+}
+
 inline void check_cudnn(cudnnStatus_t status, const char* doing) {
-  if (status == CUDNN_STATUS_SUCCESS) return;
-  fail(status == CUDNN_STATUS_ALLOC_FAILED ? Error::kOutOfMemory : Error::kRuntime, doing, ": ",
-       cudnnGetErrorString(status));
+  if (status != CUDNN_STATUS_SUCCESS) fail_in_cudnn(Error::kRuntime, doing, cudnnGetErrorString(status));
 }
 
 class CudnnHandle {

@@ -56,6 +56,12 @@ DeviceScope::~DeviceScope() {
   if (previous_ != device_) (void)GV_GPU(SetDevice)(previous_);
 }
 
+bool has_less_free_memory(size_t bytes) {
+  const AllowDuringCapture allow;
+  size_t available = 0, total = 0;
+  return GV_GPU(MemGetInfo)(&available, &total) == GV_GPU(Success) && available < bytes;
+}
+
 void* allocate(size_t bytes) {
   const AllowDuringCapture allow;
   void* address = nullptr;

@@ -27,6 +27,7 @@ class DeviceScope {
   int device_, previous_;
 };
 
+bool has_less_free_memory(size_t bytes);  // false if the device does not answer, as after a fault
 void* allocate(size_t bytes);
 void release(void* address);
 void* allocate_mapped(size_t bytes);  // zeroed host memory that every device reaches at the same address
