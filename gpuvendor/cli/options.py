@@ -105,7 +105,7 @@ _SCOPE = (
         "--memory",
         type=click.FloatRange(0, 1e6, min_open=True),
         metavar="GIB",
-        help="Memory for them.  [default: the machine's]",
+        help="Memory for them.  [default: the container's, the job's or the machine's]",
     ),
     offline,
 )

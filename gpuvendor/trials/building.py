@@ -1,10 +1,10 @@
 """Building every side of every target, within the machine's cores and memory."""
 
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 
+import proclimits
 from msgspec.structs import replace
 
 from gpuvendor import targets
@@ -24,7 +24,8 @@ JOBS_FOR_BOTH_SIDES = 8  # with fewer, the new side gains more by reusing the ol
 
 
 def jobs(scope: Scope) -> int:
-    memory = scope.memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    budget = proclimits.get_memory_budget()  # of the container or the Slurm job
+    memory = scope.memory or (budget.limit if budget else proclimits.get_machine_memory_bytes() or 0) / 2**30
     return max(1, min(scope.jobs or process.cores(), int(memory / GIB_PER_JOB)))
 
 

@@ -1,8 +1,12 @@
 import shutil
+from pathlib import Path
 
+import proclimits
 import pytest
 
-from tests.support import APP, has_gpu
+from gpuvendor.trials import building
+from gpuvendor.trials.scope import Scope
+from tests.support import APP, Folder, has_gpu
 
 BUILD = {"run": "$CXX $CXXFLAGS -Ithird_party/lib -x c++ main.c -o app"}
 
@@ -88,3 +92,26 @@ def test_builds_keep_to_the_limits_on_jobs_and_memory(app, tmp_path):
         matrix={name: {"backend": "host"} for name in "ab"},
     )
     app.run("build", "--jobs", "2", "--memory", "16")
+
+
+def test_builds_keep_to_the_memory_of_the_slurm_job(tmp_path, monkeypatch):
+    """A stand-in for the kernel's files. Slurm limits the job's cgroup, above that of the task."""
+    task = "system.slice/slurmstepd.scope/job_7/step_batch/user/task_0"
+    Folder(tmp_path).write(
+        {
+            "cgroup": f"0::/{task}\n",
+            "mountinfo": f"30 20 0:26 / {tmp_path}/fs rw - cgroup2 cgroup2 rw\n",
+            "meminfo": f"MemTotal: {512 << 20} kB\n",
+        }
+    )
+    for group in (Path(task), *Path(task).parents):
+        limit = str(6 << 30) if group.name == "job_7" else "max"
+        stated = {"memory.max": limit, "memory.current": "0", "memory.stat": "inactive_file 0\n"}
+        Folder(tmp_path / "fs" / group).write(stated | {"cgroup.controllers": "memory\n"})
+    for name in ("SELF_CGROUP", "SELF_MOUNTINFO", "MEMINFO"):
+        monkeypatch.setattr(f"proclimits._cgroup._PROC_{name}", tmp_path / name.split("_")[-1].lower())
+    proclimits.clear_cache()
+    try:
+        assert (building.jobs(Scope(jobs=64)), building.jobs(Scope(jobs=64, memory=10))) == (3, 5)
+    finally:
+        proclimits.clear_cache()
