@@ -49,7 +49,7 @@ def say(text: str = "", colour: str | None = None, *, err: bool = False) -> None
     shown = "\n".join(re.sub(r"^(\s*)::", r"\1: :", line).replace("##[", "## [") for line in lines)
     try:
         click.secho(shown, fg=colour, bold=bool(colour) or None, err=err)
-    except OSError:
+    except BrokenPipeError:
         if not err:
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # a run goes on when nobody reads its progress
