@@ -67,13 +67,15 @@ jobs:
           CI_TOOL: ${{ inputs.tool }}
         run: |
           python3 -m venv --without-pip "$RUNNER_TEMP/tool"
-          python3 -m pip --python "$RUNNER_TEMP/tool" install --quiet "$CI_TOOL"
+          python3 -m pip wheel --quiet --no-deps --wheel-dir "$RUNNER_TEMP/wheel" "$CI_TOOL"
+          python3 -m pip --python "$RUNNER_TEMP/tool" install --quiet "$(echo "$RUNNER_TEMP"/wheel/*.whl)[conda]"
       - name: List what is outdated
         id: list
         # A dependency whose upstream fails is listed too, to fail in a job of its own.
         run: |
           found=$("$RUNNER_TEMP/tool/bin/gpuvendor" outdated --json) || [ -n "$found" ]
-          names=$(jq -c '.dependencies | map(select(.newest or .error) | .name)' <<<"$found")
+          names=$(jq -c '.dependencies | map(select(.newest or .error)
+            | if .group then "group@" + .group else .name end) | unique' <<<"$found")
           echo "names=$names" >>"$GITHUB_OUTPUT"
 
   judge:
@@ -98,8 +100,10 @@ jobs:
           git config user.email "$CI_BOT"
           mkdir "$RUNNER_TEMP/bump"
           code=0
+          what=(-- "$CI_NAME")
+          [[ $CI_NAME != group@* ]] || what=("--group=${CI_NAME#group@}")
           "$RUNNER_TEMP/tool/bin/gpuvendor" bump --newest-safe --commit --report "$RUNNER_TEMP/bump/report.md" \
-            -- "$CI_NAME" || code=$?
+            "${what[@]}" || code=$?
           case $code in
             0 | 1) ;;
             3) echo "::warning::A bump is inconclusive; see this job's summary." ;;

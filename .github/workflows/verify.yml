@@ -112,7 +112,7 @@ jobs:
           "$python" -c 'import pip' || python=python3
           "$python" -c 'import sys; print("python=%d.%d" % sys.version_info[:2])' >>"$GITHUB_OUTPUT"
           "$python" -m venv --without-pip "$RUNNER_TEMP/tool"
-          "$python" -m pip --python "$RUNNER_TEMP/tool" install --quiet "$RUNNER_TEMP"/wheel/*.whl
+          "$python" -m pip --python "$RUNNER_TEMP/tool" install --quiet "$(echo "$RUNNER_TEMP"/wheel/*.whl)[conda]"
           mkdir "$RUNNER_TEMP/bin"
           ln -s "$RUNNER_TEMP/tool/bin/gpuvendor" "$RUNNER_TEMP/bin/"
           echo "$RUNNER_TEMP/bin" >>"$GITHUB_PATH"

@@ -43,8 +43,8 @@ def command(
     request = bump.Request(**asked)
     refusals = {
         "Name a dependency, or give --all or --group.": every + bool(names) + bool(request.group) != 1,
-        "--newest-safe takes one name or --all, and no --to or --accept.": request.newest_safe
-        and (len(names) > 1 or request.group or to or request.accept),
+        "--newest-safe takes one name, --group or --all, and no --to or --accept.": request.newest_safe
+        and (len(names) > 1 or to or request.accept),
         "--accept takes a reason, and cannot be given for --all.": request.accept is not None
         and (every or not request.accept.strip()),
         "--dry-run changes nothing, so it cannot --commit.": request.dry_run and request.commit,

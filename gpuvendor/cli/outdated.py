@@ -23,6 +23,7 @@ def command(names: tuple[str, ...], as_json: bool) -> int:
                 "current": options.pin_fields(each.dependency.pin),
                 "newest": each.pin and options.pin_fields(each.pin),
                 "notes": each.notes,
+                "group": each.dependency.manifest.policy.group,
                 "error": each.failure and each.failure.cause,
             }
             for each in found

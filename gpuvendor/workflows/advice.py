@@ -3,7 +3,7 @@
 import shlex
 
 from gpuvendor.trials.scope import Scope
-from gpuvendor.verdict.model import Advice, Report
+from gpuvendor.verdict.model import Advice, Change, Report
 
 
 def _options(scope: Scope) -> list[str]:
@@ -11,16 +11,30 @@ def _options(scope: Scope) -> list[str]:
     return cells + (["--require", scope.require] if scope.require else [])
 
 
-def after_bump(report: Report, scope: Scope, *, dry_run: bool) -> tuple[Advice, ...]:
+def _ref(change: Change) -> str:
+    """An image's tag may name another image than it did."""
+    new = change.new
+    is_pushed_again = new.digest and new.version == change.old.version
+    return f"{new.version}@{new.digest}" if is_pushed_again else new.version or new.commit or ""
+
+
+def after_bump(report: Report, scope: Scope, group: str | None, *, dry_run: bool) -> tuple[Advice, ...]:
     """A bad release says nothing of the ones before it or after it, so the search is offered for any."""
-    if report.applied or report.partial or len(report.changes) != 1:
+    if report.applied or report.partial or not report.changes or (len(report.changes) > 1 and not group):
         return ()
-    [change] = report.changes
-    bump = ["gpuvendor", "bump", change.name]
+    change = report.changes[0]
+    bump = ["gpuvendor", "bump", *(["--group", group] if group else [change.name])]
     if report.verdict == "unsafe" and change.new.version:
         argv = [*bump, "--newest-safe", *_options(scope), *["--dry-run"] * dry_run]
-        return (Advice(f"find the newest release of {change.name} that is safe", shlex.join(argv)),)
+        what = f"set of the group {group}" if group else f"release of {change.name}"
+        return (Advice(f"find the newest {what} that is safe", shlex.join(argv)),)
     if report.verdict == "safe":
-        argv = [*bump, "--to", change.new.version or change.new.commit or "", *_options(scope)]
-        return (Advice("move the pin", shlex.join(argv)),)
+        refs = (
+            [f"--to={each.name}={_ref(each)}" for each in report.changes] if group else ["--to", _ref(change)]
+        )
+        return (
+            Advice(
+                "move the pins" if group else "move the pin", shlex.join([*bump, *refs, *_options(scope)])
+            ),
+        )
     return ()

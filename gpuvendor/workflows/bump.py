@@ -1,28 +1,26 @@
 """Choosing new pins, judging them and, on evidence, moving to them."""
 
 import functools
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gpuvendor import sources
 from gpuvendor.config import project as projects
 from gpuvendor.config.manifest import Pin
-from gpuvendor.config.project import SETTINGS_FILES, Dependency, Project
+from gpuvendor.config.project import SETTINGS_FILES, Project
 from gpuvendor.errors import BadInput, Failure, NotUpstream
 from gpuvendor.report import merge, message
 from gpuvendor.sources import groups
-from gpuvendor.sources.choice import Choice
 from gpuvendor.system import console, git
-from gpuvendor.trials import changes, checkout, trial
+from gpuvendor.trials import changes, checkout
 from gpuvendor.trials.checkout import Checkout
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Question
 from gpuvendor.verdict import decide
 from gpuvendor.verdict.model import Report, Tried
 from gpuvendor.workflows import advice, comparison
+from gpuvendor.workflows.candidates import Candidates
 from gpuvendor.workflows.comparison import Comparison
 from gpuvendor.worktree import journal, moves, staging, survey
 
@@ -49,47 +47,17 @@ def _up_to_date(project: Project, names: Sequence[str], notes: Sequence[str]) ->
     )
 
 
-def _offered(project: Project, dependency: Dependency, request: Request, notes: list[str]) -> list[Pin]:
-    """The pins that it may have, the best first. Only a group has a use for more than that one."""
-    choice = Choice(sources.upstream(project, dependency))
-    if ref := request.to.get(dependency.name):
-        pins = [trial.resolve(project, dependency, ref)]
-        choice.notes += choice.upstream.moved_tag(dependency.pin) if pins == [dependency.pin] else ()
-    else:
-        is_solved = request.group and dependency.manifest.source.kind in groups.RESOLVERS
-        pins = [*itertools.islice(choice.candidates(), None if is_solved else 1), dependency.pin]
-    notes += [f"{dependency.name}: {note}" for note in choice.notes]
-    return pins
-
-
-def _left_behind(project: Project, names: Sequence[str]) -> Iterator[str]:
-    for group in sorted(filter(None, {project.dependency(name).manifest.policy.group for name in names})):
-        if others := [name for name in groups.members(project, group) if name not in names]:
-            yield f"the group {group} also has {', '.join(others)}, which `bump --group {group}` moves too"
-
-
 def together(project: Project, names: Sequence[str], request: Request, scope: Scope) -> Report:
     if request.commit:
         staging.refuse_to_commit(project)
-    if request.newest_safe and not request.group:
-        return _newest_safe(project, names[0], request, scope)
-    notes: list[str] = []
-    offered = {each.name: _offered(project, each, request, notes) for each in project.select(names)}
-    if request.group:
-        chosen = groups.newest(project, offered, notes)
-    else:
-        chosen = {name: pins[0] for name, pins in offered.items()}
-        notes += _left_behind(project, names)
-    wanted = {
-        each.name: (each.pin, chosen[each.name])
-        for each in project.select(names)
-        if not sources.upstream(project, each).is_same(each.pin, chosen[each.name])
-    }
-    if not wanted:
-        report = _up_to_date(project, names, notes)
+    candidates = Candidates(project, names, request.to, request.group)
+    if request.newest_safe:
+        return _newest_safe(project, candidates, request, scope)
+    if not (wanted := next(iter(candidates), None)):
+        report = _up_to_date(project, names, candidates.notes)
         return replace(report, reason="the pin is there already") if request.to else report
-    report = _attempt(Comparison(project, request.swaps), wanted, request, scope, notes)
-    return replace(report, next=advice.after_bump(report, scope, dry_run=request.dry_run))
+    report = _attempt(Comparison(project, request.swaps), wanted, request, scope, candidates.notes)
+    return replace(report, next=advice.after_bump(report, scope, request.group, dry_run=request.dry_run))
 
 
 def _attempt(
@@ -183,28 +151,30 @@ def _plan(project: Project, question: Question) -> list[moves.Move]:
     return planned
 
 
-def _newest_safe(project: Project, name: str, request: Request, scope: Scope) -> Report:
+def _newest_safe(project: Project, candidates: Candidates, request: Request, scope: Scope) -> Report:
     """Newest first, with no bisection: a bad release says nothing of the one before it or after it."""
-    dependency, compared = project.dependency(name), Comparison(project, request.swaps)
-    choice = Choice(sources.upstream(project, dependency))
+    compared = Comparison(project, request.swaps)
     tried: list[Tried] = []
     reports: list[Report] = []
-    for pin in choice.candidates():
-        wanted = {name: (dependency.pin, pin)}
+    for wanted in candidates:
         try:
             compared.question(wanted)
         except BadInput as error:
             report = comparison.unanswerable(project, wanted, "fetch", error.cause)
         else:
             report = _attempt(compared, wanted, request, scope, ())
-        console.note(f"{name} {pin.label}: {report.verdict}: {report.reason}")
-        tried.append(Tried(name, changes.state(pin), report.verdict, report.reason))
+        label = ", ".join(f"{name} {pin.label}" for name, (_, pin) in wanted.items())
+        console.note(f"{label}: {report.verdict}: {report.reason}")
+        tried += [
+            Tried(name, changes.state(pin), report.verdict, report.reason)
+            for name, (_, pin) in wanted.items()
+        ]
         reports.append(report)
         if report.verdict == "safe" or decide.would_recur(report):
             break
-    notes = [f"{name}: {note}" for note in choice.notes]
+    notes = candidates.notes
     if not reports:
-        return _up_to_date(project, [name], notes)
+        return _up_to_date(project, list(candidates.choices), notes)
     shown = reports[-1] if reports[-1].verdict == "safe" else reports[0]
     return replace(shown, tried=tuple(tried), notes=(*notes, *shown.notes))
 

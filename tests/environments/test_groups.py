@@ -31,6 +31,16 @@ def test_a_group_moves_to_the_newest_set_that_fits(pair, asked):
     assert pair.run("bump", *asked, "--json").json["verdict"] == "up-to-date"
 
 
+def test_an_unsafe_group_ends_with_the_command_that_finds_a_safe_set(pair, index):
+    index("back", "4.0", "raise RuntimeError")
+    [advice] = pair.run("bump", "--group", "gpu", "--json", code=1).json["next"]
+    tried = pair.run(*advice["command"].split()[1:], "--json").json["tried"]
+    assert [(each["name"], each["pin"]["version"], each["verdict"]) for each in tried] == [
+        *(("back", "4.0", "unsafe"), ("front", "3.0", "unsafe")),
+        *(("back", "2.0", "safe"), ("front", "2.0", "safe")),
+    ]
+
+
 def test_one_member_alone_is_pointed_to_its_group(pair):
     assert "bump --group gpu" in " ".join(pair.run("bump", "back", "--json", code=1).json["notes"])
     assert "gpu" in pair.run("bump", "--group", "gpus", code=2).err
