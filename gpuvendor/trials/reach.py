@@ -46,9 +46,8 @@ def _path_to(name: str, target: Target, trial: Trial, cell: Cell) -> str:
     """How a target gets at a dependency, if anything shows that it does."""
     project = trial.checkout.project
     is_used = any(name in each.uses for each in project.settings.targets.values())
-    if is_used and f"{project.dependency(name).manifest.path}" in repr(
-        (target.build, target.smoke, target.perf)
-    ):
+    folder = re.escape(project.dependency(name).manifest.path or "") + r"(?![\w.-])"
+    if is_used and re.search(folder, repr((target.build, target.smoke, target.perf))):
         return "its commands name that folder"
     placed = [each.name for each in project.select([]) if each.manifest.path]
     reached = list(target.uses)

@@ -73,6 +73,12 @@ def _unseen(found: Sequence[Judged], old: CheckResult, new: CheckResult) -> Iter
     if passed and known >= MOSTLY * (passed + known) and not new.lacking:
         detail = f"{known} of {known + passed} cases fail at both pins, so little was compared"
         yield Judged("", "undecided", f"{detail}; make them pass at the old pin, or skip them")
+    skipped = {each.case for each in found if each.status == "skipped"}
+    if crowded := {
+        case for run in new.runs for case in skipped & run.cases.keys() if run.cases[case].kind == "memory"
+    }:
+        detail = f"the GPU had no memory for {len(crowded)} of the cases, such as {min(crowded)}"
+        yield Judged("", "undecided", f"{detail}; run it on a GPU that nothing else is using")
     whole = [run for run in new.runs if run.wanted is None or COMMAND in run.cases or run.exits]
     if whole and all(run.stopped for run in whole) and (passed or whole[0].cases.keys() == {COMMAND}):
         remedy = "let it go on after a failure, or fix that failure"

@@ -60,7 +60,13 @@ def test_check(ask, fault, status, detail, restart):
 
 @pytest.mark.parametrize(
     ("fault", "kind"),
-    [("wrong", "wrong value"), ("error", "refusal"), ("unsupported", "refusal"), ("sticky", "crash")],
+    [
+        ("wrong", "wrong value"),
+        ("error", "refusal"),
+        ("unsupported", "refusal"),
+        ("sticky", "crash"),
+        ("memory", "memory"),
+    ],
 )
 def test_a_failure_has_a_kind(ask, fault, kind):
     assert ask({"op": "check", "case": SMOKE}, fault=fault)[0]["kind"] == kind

@@ -82,3 +82,9 @@ def test_only_the_verdict_package_gives_a_status():
                 assert getattr(getattr(node, "func", None), "id", "") != "Finding", path
                 if folder in ("workflows", "trials", "executors", "targets", "checks", "provenance"):
                     assert not (isinstance(node, ast.Constant) and node.value in words), path
+
+
+@pytest.mark.parametrize(("kind", "verdict"), [("", "safe"), ("memory", "inconclusive")])
+def test_a_case_that_a_crowded_gpu_skips_at_both_pins_is_no_agreement(kind, verdict):
+    side = trial({"small": Result("passed"), "large": Result("skipped", kind=kind)})
+    assert report(side, side).verdict == verdict

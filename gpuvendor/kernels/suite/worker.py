@@ -73,7 +73,7 @@ class Worker:
             return _outcome("unsupported", str(error), "refusal", restart=not self._gpu_answers())
         except MemoryError as error:
             # Another process may hold the memory, so this says nothing about the pin.
-            return _outcome("skipped", f"out of memory: {error}", restart=True)
+            return _outcome("skipped", f"out of memory: {error}", "memory", restart=True)
         except (RuntimeError, ValueError, TypeError, IndexError) as error:
             if self._gpu_answers():
                 return _outcome("failed", str(error), "refusal")
