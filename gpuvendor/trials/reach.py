@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gpuvendor import targets
 from gpuvendor.config.settings import Cell, Settings, Target
+from gpuvendor.errors import EnvironmentFault
 from gpuvendor.system import cache
 from gpuvendor.trials.trial import Trial
 from gpuvendor.worktree.materials import Material
@@ -50,7 +51,7 @@ def _path_to(name: str, target: Target, trial: Trial, cell: Cell) -> str:
     if is_used and re.search(folder, repr((target.build, target.smoke, target.perf))):
         return "its commands name that folder"
     placed = [each.name for each in project.select([]) if each.manifest.path]
-    reached = list(target.uses)
+    reached = [each for each in target.uses if not project.dependency(each).manifest.is_environment]
     for user in reached:
         material = trial.material(user, cell)
         wanted = _included(material) - _offered(material)
@@ -71,7 +72,12 @@ def widened(settings: Settings, trial: Trial) -> tuple[Settings, list[str]]:
             for title, target in found.items():
                 if name in target.uses or not targets.of(target).has_copy:
                     continue
-                if how := _path_to(name, target, trial, cell):
+                try:
+                    how = _path_to(name, target, trial, cell)
+                except EnvironmentFault as fault:  # a pin of another target, which may be private
+                    yield f"{title} was not judged, and whether it reads {name} is not known: {fault.cause}"
+                    continue
+                if how:
                     found[title] = replace(target, uses=(*target.uses, name))
                     yield f"{title} reads {name} ({how}), so it was judged too; add {name} to its `uses`"
                 elif not set(target.uses) & set(trial.moved):

@@ -58,3 +58,11 @@ def test_reports_from_trees_that_differ_in_an_untracked_file(app, tmp_path, file
         app.write({file: "\n"})
     run = app.run("report", tmp_path / "a.json", tmp_path / "b.json", code=code)
     assert file in run.out + run.err
+
+
+def test_another_targets_pin_that_cannot_be_fetched_does_not_stop_a_bump(app, tmp_path):
+    pin = {"version": "v1", "commit": "1" * 40}
+    app.manifest("private", {"git": (tmp_path / "nowhere").as_uri()}, pin, "cache", path=None)
+    app.settings({"app": APP, "other": {"uses": ["private"], "build": {"run": "true"}}})
+    [note] = app.run("bump", "lib", "--to", "v1.1", "--json").json["notes"]
+    assert note.startswith("other was not judged, and whether it reads lib is not known")
