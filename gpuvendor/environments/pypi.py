@@ -103,7 +103,9 @@ def install(request: Request, below: Installed, like: Installed) -> Installed:
     python = place.python or sys.executable
     pinned = {each.name: str(canonicalize_name(each.manifest.source.address)) for each in pins}
     versions: Mapping[str, str] = {pinned[each.name]: each.pin.label for each in pins}
-    wanted = [f"{package}=={version}" for package, version in versions.items()]
+    wanted = [
+        f"{pinned[each.name]}{requirements.extras(request.project, each)}=={each.pin.label}" for each in pins
+    ]
     wanted += [*cuda_toolkit.companions(versions), *request.more.get("pypi", ())]
     options = tuple(
         dict.fromkeys(one for each in pins for one in requirements.index_options(request.project, each))

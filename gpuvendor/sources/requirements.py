@@ -55,3 +55,12 @@ def index_options(project: Project, dependency: Dependency) -> tuple[str, ...]:
 
     stating = dict.fromkeys(other.file for other in dependency.manifest.also_pinned_in)
     return tuple(dict.fromkeys(option for file in stating for option in options(file)))
+
+
+def extras(project: Project, dependency: Dependency) -> str:
+    """Those that the files which state the pin ask for, as in `[cuda12]`. Without it jax has no GPU code."""
+    asked = re.compile(rf"{name_pattern(dependency.manifest.source.address)}\[([\w, .-]+)\]\s*[=>~]=")
+    texts = (read(project, other.file) for other in dependency.manifest.also_pinned_in)
+    lists = (found for text in texts for found in asked.findall(re.sub(r"(?m)(^|\s)#.*", "", text)))
+    names = sorted({name for found in lists for name in re.findall(r"\w[\w.-]*", found)})
+    return f"[{','.join(names)}]" if names else ""

@@ -183,6 +183,19 @@ def test_verify_judges_a_bots_move_of_a_requirement_and_a_cells_pin(user, index)
     user.run("verify", "--base", "HEAD", code=1)
 
 
+def test_a_pin_has_the_extras_that_the_project_asks_for(project, index):
+    for version in ("1.0", "2.0"):
+        index("plugin", version)
+        code = "import importlib.util as u; assert VERSION == '1.0' or not u.find_spec('plugin')"
+        index("lib", version, code, [f"plugin=={version}; extra == 'gpu'", "unpublished; extra == 'other'"])
+    project.write({"requirements.txt": "# lib[other]==1.0\nLib[gpu] == 1.0\n"})
+    pinned(
+        project, "lib", "1.0", also_pinned_in=[{"file": "requirements.txt", "match": r"== (?P<version>.+)"}]
+    )
+    project.settings({"app": {"uses": ["lib"], "smoke": {"run": "python -c 'import lib'"}}})
+    assert project.run("bump", "lib", "--json", code=1).cases("regressed") == ["(command)"]
+
+
 def test_the_users_constraints_hold(project, index, tmp_path, monkeypatch):
     index("part", "1.0"), index("part", "2.0"), index("lib", "1.0", requires=["part"])
     pinned(project, "lib", "1.0")
