@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from gpuvendor import sources
 from gpuvendor.config.project import Dependency
 from gpuvendor.environments import base, packages
 from gpuvendor.environments.base import Installed, Request
@@ -72,8 +73,6 @@ def _package(wheel: Wheel, tree: trees.Tree) -> packages.Package:
 
 
 def _check_digest(request: Request, dependency: Dependency, installed: trees.Index) -> None:
-    from gpuvendor import sources
-
     pinned = sources.upstream(request.project, dependency).fetch(dependency.pin).files
     contents = {file.sha256 for file in installed.values()}
     for name, file in pinned.items() if dependency.pin.local_digest else ():
@@ -111,21 +110,24 @@ def install(request: Request, below: Installed, like: Installed) -> Installed:
         dict.fromkeys(one for each in pins for one in requirements.index_options(request.project, each))
     )
     solution = _solution(python, wanted, options, like.solutions.get("pypi", ""))
-    unpacked = process.in_parallel(
-        lambda each: solving.fetch(python, each, options), solution, DOWNLOADS_AT_ONCE
-    )
-    name = files.key(sorted(tree.name for tree in unpacked), solving.identity(python))
+    # Two wheels may have the same files, as triton and pytorch-triton do. The last to be linked wins.
+    last = sorted(solution, key=lambda each: each.name in versions)
+    unpacked = process.in_parallel(lambda each: solving.fetch(python, each, options), last, DOWNLOADS_AT_ONCE)
+    name = files.key([tree.name for tree in unpacked], solving.identity(python))
     cache.store(cache.note("pip environment", name), solution)
     root = base.obtain(name, base.title(pins) or wanted[0], lambda folder: _fill(folder, python, unpacked))
     site = next(root.glob("lib/*/site-packages"))
-    found = {wheel.name: _package(wheel, tree) for wheel, tree in zip(solution, unpacked, strict=True)}
-    index = {_in_site(member): file for tree in unpacked for member, file in tree.files.items()}
+    whole = {wheel.name: tree for wheel, tree in zip(last, unpacked, strict=True)}
+    found = {wheel.name: _package(wheel, whole[wheel.name]) for wheel in last}
+
+    def files_of(package: str) -> trees.Index:
+        parts = (whole[each].files for each in packages.members(package, found))
+        index = {_in_site(member): file for part in parts for member, file in part.items()}
+        return {file: index[file] for file in packages.files_of(package, found)}
+
     for each in pins:
-        _check_digest(request, each, {file: index[file] for file in found[pinned[each.name]].files})
-    own = {
-        pin: trees.Tree(site, {file: index[file] for file in packages.files_of(package, found)})
-        for pin, package in pinned.items()
-    }
+        _check_digest(request, each, whole[pinned[each.name]].files)
+    own = {pin: trees.Tree(site, files_of(package)) for pin, package in pinned.items()}
     programs = (str(root / "bin"), *map(str, sorted(site.glob("nvidia/*/bin"))), *place.paths.get("PATH", ()))
     place = replace(
         place,

@@ -196,6 +196,12 @@ def test_a_pin_has_the_extras_that_the_project_asks_for(project, index):
     assert project.run("bump", "lib", "--json", code=1).cases("regressed") == ["(command)"]
 
 
+def test_the_pin_wins_over_another_wheel_with_the_same_files(user, index):
+    index("other", "1.0", files={"lib/__init__.py": "ANSWER = 42\n"})
+    index("lib", "2.0", "ANSWER = 41", ["other"])
+    user.run("bump", "lib", code=1)
+
+
 def test_the_users_constraints_hold(project, index, tmp_path, monkeypatch):
     index("part", "1.0"), index("part", "2.0"), index("lib", "1.0", requires=["part"])
     pinned(project, "lib", "1.0")

@@ -47,7 +47,7 @@ def _alone(project: Project, whole: Question, state: Trial, name: str, pin: Pin)
 
 
 def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def bisect(project: Project, base: str, scope: Scope, *, by_commit: bool) -> Report:
@@ -65,18 +65,19 @@ def bisect(project: Project, base: str, scope: Scope, *, by_commit: bool) -> Rep
     is_own_fault = search.is_bad(search.answer("no pin", lambda: unmoved))
     states = {"base": old} if is_own_fault else {"new": new, "base": old}
     guilty, unknown = [], []
-    for name in new.moved:
-        if not any(
-            name in project.settings.targets[each].uses
-            for each in search.scope.targets or project.settings.targets
-        ):
-            continue
+    broken = {
+        name
+        for each in report.regressions
+        if each.target
+        for name in project.settings.targets[each.target].uses
+    }
+    # A pin that those targets do not name may reach them by its path.
+    for name in (name for name, each in new.moved.items() if name in broken or each.dependency.manifest.path):
         ends = [side.moved[name].dependency.pin for side in (old, new)]
         for setting, state in states.items():
             ask = partial(_alone, project, whole, state, name)
-            if (
-                is_bad := search.is_bad(alone := search.judge(name, ends[0], ends[1], ask, setting))
-            ) is not None:
+            alone = search.judge(name, ends[0], ends[1], ask, setting)
+            if (is_bad := search.is_bad(alone)) is not None:
                 guilty += [(name, ends, ask, setting, alone)] * is_bad
                 break
         else:
