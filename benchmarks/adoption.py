@@ -2,7 +2,7 @@
 
 A source release has lost its submodules, so each vendored tree becomes a submodule again. Its upstream
 has two commits: the tree of the older release, which is the pin, and that of the newer one.
-FOLDER keeps the downloads. Run it with nvcc on PATH, and a `python` there that has a CUDA build of PyTorch 2.9.
+FOLDER keeps the downloads. Run it with nvcc on PATH, and a `python` there with PyTorch 2.9 for CUDA.
 """
 
 import os
