@@ -33,6 +33,8 @@ class Dependency(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True, eq=False)
 class Project:
+    """One reading of the tree. Two readings are never equal, since what git says of it may have changed."""
+
     root: Path
     settings: Settings
     dependencies: Mapping[str, Dependency]

@@ -47,6 +47,10 @@ def load(tmp_path):
     return loaded
 
 
+def contents(project):
+    return project.root, project.settings, project.dependencies
+
+
 def refusal(load, *texts, **named):
     with pytest.raises(BadInput) as caught:
         load(*texts, **named)
@@ -61,7 +65,7 @@ def test_scalars_are_the_text_that_was_typed(load):
 
 @pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
 def test_any_way_to_save_them_reads_the_same(load, save):
-    assert load(save(PLAIN), save(SETTINGS)) == load()
+    assert contents(load(save(PLAIN), save(SETTINGS))) == contents(load())
 
 
 @pytest.mark.parametrize(
@@ -76,7 +80,7 @@ def test_any_way_to_save_them_reads_the_same(load, save):
     ],
 )
 def test_any_way_to_write_a_manifest_reads_the_same(load, text):
-    assert load(text) == load()
+    assert contents(load(text)) == contents(load())
 
 
 def test_hex_has_no_case(load):
