@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -22,6 +23,13 @@ SLOW = tuple(
         *("checks/test_real_runners", "environments/test_python_packages", "environments/test_groups"),
     )
 )
+
+
+def pytest_configure():
+    # Under nohup or `&` these are ignored, and would stay so in the runs that tests send them to.
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m chooses
