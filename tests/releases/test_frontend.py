@@ -56,7 +56,9 @@ def test_without_the_nvrtc_header_a_new_release_does_not_build(ours):
     toolkit = toolchains.find(Cell(backend="cuda")).root
     if (toolkit / "include/nvrtc.h").exists():
         pytest.skip("this toolkit has nvrtc.h of its own")
-    ours.write({"gpuvendor.yaml": ours.read("gpuvendor.yaml").replace(" nvrtc,", "")})
+    # Other flags get a build folder of their own, so that no other test finds this one's half-built.
+    settings = ours.read("gpuvendor.yaml").replace("-Werror=return-type", "-DWITHOUT_NVRTC")
+    ours.write({"gpuvendor.yaml": settings.replace(" nvrtc,", "").replace("conv, sdpa, indexing", "conv")})
     ours.manifest("cudnn-frontend", {"pypi": "nvidia-cudnn-frontend"}, {"version": "1.23.0"}, "cache")
     [finding] = ours.run("build", *CELL, code=1).findings("failed")
     assert "nvrtc.h" in finding["detail"]
@@ -67,7 +69,7 @@ def objects(ours):
     """The folder of a finished build's objects, with any frontend, locked against other tests."""
     ours.run("build", *CELL)
     home = Path(os.environ["GPUVENDOR_CACHE_DIR"])
-    for path in home.glob("slots/*/work/build/**/src/conv/cudnn.cpp.o"):
+    for path in home.glob("slots/*/work/build/**/src/sdpa/cudnn.cpp.o"):
         with files.locked(home / f"locks/slot-{path.parents[6].name}"):
             slot, sources = Slot(path.parents[6]), trees.scan(NATIVE / "src")
             if slot.record.state == "built" and trees.scan(slot.work / "source/src", sources) == sources:
