@@ -7,7 +7,7 @@ targets:
   portable:                  # the same cases, on kernels that need no cuDNN
     uses: [cccl]
     suite: [conv, sdpa, indexing, primitives]
-    cells: [portable-32, portable-64]
+    cells: [portable-mma, emulated-mfma, emulated-wmma]
   amd:                       # those kernels, on rocPRIM
     uses: [rocprim]
     suite: [conv, sdpa, indexing, primitives]
@@ -36,8 +36,17 @@ matrix:
     backend: rocm
     arch: [gfx90a, gfx942, gfx1100]
     flags: [-Werror=return-type]
-  portable-32: {backend: cuda, options: {GV_PORTABLE: "ON", GV_WAVE: 32}, optional: true}
-  portable-64: {backend: cuda, options: {GV_PORTABLE: "ON", GV_WAVE: 64}, optional: true}
+  portable-mma: {backend: cuda, options: {GV_PORTABLE: "ON"}, optional: true}
+  emulated-mfma:             # AMD's lane layouts on an NVIDIA GPU, too slow to be worth timing
+    backend: cuda
+    options: {GV_PORTABLE: "ON", GV_EMULATE: mfma, GV_WAVE: 64}
+    require: smoke
+    optional: true
+  emulated-wmma:
+    backend: cuda
+    options: {GV_PORTABLE: "ON", GV_EMULATE: wmma}
+    require: smoke
+    optional: true
 gate:
   slowdown: 3%
   host_slowdown: 15%

@@ -20,6 +20,7 @@ SLOW = tuple(
         *("analysis/test_machine_code", "kernels/test_kernel_arguments", "executors/"),
         *("system/test_kills", "system/test_full_disk", "system/test_damaged_cache", "system/test_crowds"),
         *("targets/test_cmake", "targets/test_wheel", "targets/test_staleness", "targets/test_warm_and_cold"),
+        *("kernels/test_kernels_on_cpu", "kernels/test_kernel_instructions"),
         *("checks/test_real_runners", "environments/test_python_packages", "environments/test_groups"),
     )
 )

@@ -11,7 +11,7 @@ function(gv_add_sources)
   foreach(source IN LISTS ARGN)
     set_property(SOURCE ${CMAKE_CURRENT_SOURCE_DIR}/${source} TARGET_DIRECTORY _native PROPERTY LANGUAGE
                  ${gpu_language})
-    gv_append(${source} COMPILE_DEFINITIONS GV_WAVE=${GV_WAVE})
+    gv_append(${source} COMPILE_DEFINITIONS GV_WAVE=${GV_WAVE} $<$<BOOL:${emulated}>:GV_EMULATE_${emulated}>)
   endforeach()
 endfunction()
 

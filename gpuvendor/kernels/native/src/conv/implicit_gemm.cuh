@@ -6,21 +6,14 @@
 //   weight gradient  tap, channel    output pixel    filter    x         dy
 //
 // The gathered matrix is never built. An element's address and coordinates are a part from m plus a part from
-// k, so each index is taken apart once, into a table in shared memory, and a load costs a few additions and
-// comparisons. Slabs of both matrices go to shared memory as fp32, and a thread keeps 8 x 4 sums in
-// registers. When there are too few tiles to fill a GPU, k is split, and the parts are added in order.
+// k, so each index is taken apart once, and a load costs a few additions and comparisons. When there are too
+// few tiles to fill a GPU, k is split, and the parts are added in order.
 #pragma once
 
-#include "core/wave.cuh"
+#include "core/platform.cuh"
 
 namespace gv::implicit_gemm {
 
-constexpr int kTileM = 128, kTileN = 64;  // few layers have more filters than would fill a wider tile
-constexpr int kSlab = 16;                 // of k; 32 bytes of a channels-last half tensor, one memory sector
-constexpr int kQuad = 4;                  // floats in one read of shared memory
-constexpr int kQuadsM = 2;                // with one quad of n, three reads feed 32 multiply-adds
-constexpr int kPatchN = 8;  // lanes side by side in a wave: a squarish patch reads the fewest distinct words
-constexpr int kResident = 2;  // blocks on a compute unit; to fit a third, the compiler spills
 constexpr int kSpatial = 3;
 
 // Where one value of m or k points.
@@ -67,6 +60,15 @@ struct Index {
 };
 
 struct Product {
+  // Whether the gathered matrix has an element there, and not padding.
+  GV_INLINE bool gathers(const Place& row, const Place& column) const {
+    bool exists = row.phase == column.phase;
+#pragma unroll
+    for (int axis = 0; axis < kSpatial; ++axis)
+      exists &= static_cast<unsigned>(row.at[axis] + column.at[axis]) < static_cast<unsigned>(extent[axis]);
+    return exists;
+  }
+
   const void *gathered, *dense;
   void* out;
   float* parts;  // with a split k: one copy of the output for each part
@@ -74,91 +76,30 @@ struct Product {
   int n, dense_n_step, out_n_step;
   int extent[kSpatial], gathered_steps[kSpatial];
   int gathered_group_step, dense_group_step, out_group_step;
+  int out_row_step;  // channels-last: from one pixel to the next, or from one filter to the next
   int tiles_m, tiles_n, splits, split_length, out_elements;
   bool gathered_along_k, dense_along_k;  // which way neighbouring threads load, so that they read neighbours
 };
 
-template <class T>
-__global__ void __launch_bounds__(kThreads, kResident) multiply(Product p) {
-  using Quad = Pack<float, kQuad>;
-  // A quad of padding spreads a store along k over the banks.
-  __shared__ Quad a[kSlab][kTileM / kQuad + 1], b[kSlab][kTileN / kQuad + 1];
-  __shared__ Place m_places[kTileM], k_places[kThreads];
-
-  unsigned block = blockIdx.x;
-  const auto next_digit = [&](unsigned length) {
-    const int digit = block % length;
-    block /= length;
-    return digit;
-  };
-  const int first_n = next_digit(p.tiles_n) * kTileN, first_m = next_digit(p.tiles_m) * kTileM;
-  const int split = next_digit(p.splits), group = block;
-  const T* gathered = static_cast<const T*>(p.gathered) + group * p.gathered_group_step;
-  const T* dense = static_cast<const T*>(p.dense) + group * p.dense_group_step;
-  const int thread = threadIdx.x;
-  if (thread < kTileM) m_places[thread] = p.m.place(first_m + thread, -1, p.gathered_steps);
-
-  constexpr int kPatches = kTileN / kQuad / kPatchN, kQuadSpacing = kTileM / kQuad / kQuadsM;
-  const int quad_n = wave_index() % kPatches * kPatchN + lane_index() % kPatchN;
-  const int quad_m = wave_index() / kPatches * (kWave / kPatchN) + lane_index() / kPatchN;
-  float sums[kQuadsM * kQuad][kQuad] = {};
-
-  const int first_k = split * p.split_length, length = min(p.split_length, p.k.count - first_k);
-  for (int done = 0; done < length; done += kSlab) {
-    if (done % kThreads == 0) k_places[thread] = p.k.place(first_k + done + thread, -2, p.gathered_steps);
-    __syncthreads();
-    const Place* slab = k_places + done % kThreads;
-#pragma unroll 4
-    for (int i = thread; i < kTileM * kSlab; i += kThreads) {
-      const int m = p.gathered_along_k ? i / kSlab : i % kTileM,
-                k = p.gathered_along_k ? i % kSlab : i / kTileM;
-      const Place row = m_places[m], column = slab[k];
-      bool exists = row.phase == column.phase;
-#pragma unroll
-      for (int axis = 0; axis < kSpatial; ++axis) {
-        exists &=
-            static_cast<unsigned>(row.at[axis] + column.at[axis]) < static_cast<unsigned>(p.extent[axis]);
-      }
-      a[k][m / kQuad].at[m % kQuad] = widen(exists ? gathered[row.gathered + column.gathered] : T{});
-    }
-#pragma unroll 4
-    for (int i = thread; i < kTileN * kSlab; i += kThreads) {
-      const int n = p.dense_along_k ? i / kSlab : i % kTileN, k = p.dense_along_k ? i % kSlab : i / kTileN;
-      const bool exists = first_n + n < p.n && slab[k].phase >= 0;
-      b[k][n / kQuad].at[n % kQuad] =
-          widen(exists ? dense[slab[k].other + (first_n + n) * p.dense_n_step] : T{});
-    }
-    __syncthreads();
-#pragma unroll 4
-    for (int k = 0; k < kSlab; ++k) {
-      const Quad right = b[k][quad_n];
-#pragma unroll
-      for (int q = 0; q < kQuadsM; ++q) {
-        const Quad left = a[k][quad_m + q * kQuadSpacing];
-#pragma unroll
-        for (int i = 0; i < kQuad * kQuad; ++i) {
-          sums[q * kQuad + i / kQuad][i % kQuad] += left.at[i / kQuad] * right.at[i % kQuad];
-        }
-      }
-    }
+// The part of the product that a block makes.
+struct Block {
+  GV_INLINE Block(const Product& p, int tile_m, int tile_n) {
+    unsigned rest = blockIdx.x;
+    const auto next_digit = [&](unsigned base) {
+      const int digit = rest % base;
+      rest /= base;
+      return digit;
+    };
+    first_n = next_digit(p.tiles_n) * tile_n;
+    first_m = next_digit(p.tiles_m) * tile_m;
+    split = next_digit(p.splits);
+    group = rest;
+    first_k = split * p.split_length;
+    length = min(p.split_length, p.k.count - first_k);
   }
 
-#pragma unroll
-  for (int i = 0; i < kQuadsM * kQuad; ++i) {
-    const Place& row = m_places[(quad_m + i / kQuad * kQuadSpacing) * kQuad + i % kQuad];
-#pragma unroll
-    for (int j = 0; j < kQuad; ++j) {
-      const int n = first_n + quad_n * kQuad + j;
-      if (row.phase < 0 || n >= p.n) continue;
-      const uint32_t offset = group * p.out_group_step + row.other + n * p.out_n_step;
-      if (p.splits > 1) {
-        p.parts[int64_t{split} * p.out_elements + offset] = sums[i][j];
-      } else {
-        narrow(sums[i][j], static_cast<T*>(p.out)[offset]);
-      }
-    }
-  }
-}
+  int first_m, first_n, first_k, length, split, group;
+};
 
 template <class T>
 __global__ void __launch_bounds__(kThreads) add_parts(Product p) {

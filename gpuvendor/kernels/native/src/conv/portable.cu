@@ -1,7 +1,9 @@
 // Convolution without a vendor library: says how a problem is the matrix product of implicit_gemm.cuh.
 #include <algorithm>
 
-#include "conv/implicit_gemm.cuh"
+#include "conv/channels_last.cuh"
+#include "conv/matrix_gemm.cuh"
+#include "conv/plain_gemm.cuh"
 #include "conv/problem.h"
 
 namespace gv {
@@ -10,10 +12,18 @@ namespace {
 using namespace implicit_gemm;
 using P = ConvProblem;
 
-constexpr int64_t kEnoughBlocks = 512;  // a few for each compute unit; not asked of the device, so bits match
-constexpr int64_t kMinSplit = 256;      // of k; a shorter part costs more to write and add than it saves
-constexpr int64_t kMaxOffset =
-    INT32_MAX - 2 * kThreads;  // the kernel counts in 32 bits, a little past the end
+constexpr int64_t kMinSplit = 256;  // of k; a shorter part costs more to write and add than it saves
+// The kernels count in 32 bits, as far past the end as a table of places reaches.
+constexpr int64_t kMaxOffset = INT32_MAX - 2 * kThreads * tile::kPiece;
+
+struct Tiling {
+  int m, n, k;
+  int blocks;  // that fill a large GPU; not asked of the device, so that the bits match across GPUs
+};
+
+constexpr Tiling kPlain = {plain::kTileM, plain::kTileN, plain::kSlab, 512};
+// The largest tile of which two stages fit in shared memory, and its sums in 64 registers a thread.
+constexpr Tiling kMatrix = {128, 128, 32, 256};
 
 // The spatial axes of a 2D problem become the last two of three.
 void widen_to_3d(const int64_t* values, int axes, int filler, int (&out)[kSpatial]) {
@@ -47,8 +57,19 @@ void require_32_bits(const P& problem) {
     fail(Error::kUnsupported, "the portable convolution takes fewer than 2^31 elements");
 }
 
-Product product_of(const P& problem) {
-  const bool channels_last = problem.channels_last(), data_gradient = problem.output == P::kX;
+// Matrix instructions take 16-bit values, which are copied in pieces of neighbouring channels.
+bool suits_matrix_instructions(const P& problem) {
+  const Layout& w = problem.tensors[P::kW];
+  bool suits = w.dtype != Dtype::kFloat32;
+  for (const int64_t channels : {w.shape[1], w.shape[0] / problem.groups})
+    suits &= channels % tile::kPiece == 0;
+  for (const Layout& tensor : problem.tensors)
+    suits &= !problem.channels_last() || tensor.alignment >= int64_t{sizeof(Bytes16)};
+  return suits;
+}
+
+Product product_of(const P& problem, bool channels_last, const Tiling& tiling) {
+  const bool data_gradient = problem.output == P::kX;
   const int spatial = problem.spatial();
   const Layout x = problem.tensors[P::kX].packed(channels_last),
                w = problem.tensors[P::kW].packed(channels_last),
@@ -92,11 +113,14 @@ Product product_of(const P& problem) {
     p.out_group_step = data_gradient ? x_group_step : y_group_step;
   }
   p.dense_along_k = p.dense_n_step != 1;
+  p.out_row_step = problem.output == P::kW ? p.m.count : p.n * problem.groups;
 
-  p.tiles_m = ceil_div(p.m.count, kTileM);
-  p.tiles_n = ceil_div(p.n, kTileN);
-  const int64_t wanted_splits = ceil_div(kEnoughBlocks, problem.groups * p.tiles_m * p.tiles_n);
-  p.split_length = ceil_div(std::max(ceil_div(p.k.count, wanted_splits), kMinSplit), kSlab) * kSlab;
+  p.tiles_m = ceil_div(p.m.count, tiling.m);
+  p.tiles_n = ceil_div(p.n, tiling.n);
+  // Rounded down, since a few blocks too many would take a second round by themselves.
+  const int64_t wanted_splits =
+      std::max<int64_t>(1, tiling.blocks / (problem.groups * p.tiles_m * p.tiles_n));
+  p.split_length = ceil_div(std::max(ceil_div(p.k.count, wanted_splits), kMinSplit), tiling.k) * tiling.k;
   p.splits = ceil_div(p.k.count, p.split_length);
   return p;
 }
@@ -104,35 +128,66 @@ Product product_of(const P& problem) {
 class PortableConv final : public Plan {
  public:
   explicit PortableConv(const P& problem)
-      : product_(product_of(problem)),
-        gathered_(problem.output == P::kX ? P::kY : P::kX),
+      : gathered_(problem.output == P::kX ? P::kY : P::kX),
         dense_(problem.output == P::kW ? P::kY : P::kW),
-        out_(problem.output),
-        grid_(grid_of(problem.groups * product_.splits * product_.tiles_m * product_.tiles_n)),
-        parts_grid_(grid_of(ceil_div(product_.out_elements, kThreads))) {
-    with_float_type(problem.tensors[P::kX].dtype, [&](auto element) {
-      multiply_ = multiply<decltype(element)>;
-      add_parts_ = add_parts<decltype(element)>;
+        out_(problem.output) {
+    const bool is_matrix = suits_matrix_instructions(problem);
+    const Dtype dtype = problem.tensors[P::kX].dtype;
+    product_ = product_of(problem, is_matrix || problem.channels_last(), is_matrix ? kMatrix : kPlain);
+    const unsigned grid = grid_of(problem.groups * product_.splits * product_.tiles_m * product_.tiles_n);
+    if (is_matrix) {
+      with_half_type(dtype, [&](auto element) {
+        using T = decltype(element);
+        steps_ = {out_ == P::kY   ? matrix_step<T, P::kY>(grid)
+                  : out_ == P::kX ? matrix_step<T, P::kX>(grid)
+                                  : matrix_step<T, P::kW>(grid)};
+      });
+    }
+    Carver carver;
+    with_float_type(dtype, [&](auto element) {
+      if (!is_matrix) steps_ = {{plain::multiply<decltype(element)>, grid}};
+      if (product_.splits == 1) return;
+      steps_.push_back({add_parts<decltype(element)>, grid_of(ceil_div(product_.out_elements, kThreads))});
+      carver.take(sizeof(float) * product_.splits * product_.out_elements);
     });
-    info.engine = "implicit-gemm-wave" + std::to_string(kWave);
-    if (product_.splits > 1) info.workspace_bytes = sizeof(float) * product_.splits * product_.out_elements;
+    reorders_ = is_matrix && !problem.channels_last();
+    for (int slot = 0; reorders_ && slot < P::kSlots; ++slot) {
+      copies_[slot] = ChannelsLastCopy(problem.tensors[slot]);
+      copies_at_[slot] = carver.take(problem.tensors[slot].elements() * size_of(dtype));
+    }
+    info.workspace_bytes = carver.total();
+    info.engine = is_matrix ? "implicit-gemm-matrix" : "implicit-gemm-wave" + std::to_string(plain::kWave);
   }
 
   void launch(void* const* data, void* workspace, Stream stream) override {
-    product_.gathered = data[gathered_];
-    product_.dense = data[dense_];
-    product_.out = data[out_];
+    const auto tensor = [&](P::Slot slot) {
+      return reorders_ ? part_of<void>(workspace, copies_at_[slot]) : data[slot];
+    };
+    product_.gathered = tensor(gathered_);
+    product_.dense = tensor(dense_);
+    product_.out = tensor(out_);
     product_.parts = static_cast<float*>(workspace);
-    launch_kernel(multiply_, grid_, stream, product_);
-    if (product_.splits > 1) launch_kernel(add_parts_, parts_grid_, stream, product_);
+    if (reorders_) {
+      for (const P::Slot slot : {gathered_, dense_})
+        copies_[slot].launch<true>(data[slot], tensor(slot), stream);
+    }
+    for (const auto& step : steps_) step.launch(stream, product_);
+    if (reorders_) copies_[out_].launch<false>(data[out_], tensor(out_), stream);
   }
 
  private:
+  template <class T, P::Slot kOutput>
+  static Step<Product> matrix_step(unsigned grid) {
+    return {matrix::multiply<T, kOutput, kMatrix.m, kMatrix.n, kMatrix.k>, grid,
+            sizeof(matrix::Tiles<T, kOutput, kMatrix.m, kMatrix.n, kMatrix.k>)};
+  }
+
   Product product_;
   P::Slot gathered_, dense_, out_;
-  unsigned grid_, parts_grid_;
-  void (*multiply_)(Product);
-  void (*add_parts_)(Product);
+  std::vector<Step<Product>> steps_;
+  bool reorders_;
+  ChannelsLastCopy copies_[P::kSlots];
+  size_t copies_at_[P::kSlots];
 };
 
 }  // namespace

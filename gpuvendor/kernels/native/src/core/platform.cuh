@@ -41,18 +41,38 @@ inline unsigned grid_of(int64_t blocks) {
 }
 
 template <class Arguments>
-void launch_kernel(void (*kernel)(Arguments), unsigned grid, Stream stream, Arguments arguments) {
+void launch_kernel(void (*kernel)(Arguments), unsigned grid, Stream stream, Arguments arguments,
+                   int shared_bytes = 0) {
   void* pointers[] = {&arguments};
-  check(GV_GPU(LaunchKernel)(reinterpret_cast<const void*>(kernel), dim3(grid), dim3(kThreads), pointers, 0,
-                             static_cast<NativeStream>(stream)),
+  check(GV_GPU(LaunchKernel)(reinterpret_cast<const void*>(kernel), dim3(grid), dim3(kThreads), pointers,
+                             shared_bytes, static_cast<NativeStream>(stream)),
         "launching a kernel");
 }
 
 // One of a plan's launches, where all take the same arguments.
 template <class Arguments>
-struct Step {
-  void (*kernel)(Arguments);
-  unsigned grid;
+class Step {
+ public:
+  Step(void (*kernel)(Arguments), unsigned grid, int shared_bytes = 0)
+      : kernel_(kernel), grid_(grid), shared_bytes_(shared_bytes) {
+#ifndef __HIP__
+    // With the kernel's static share, it may pass the 48 KB that CUDA gives unasked.
+    if (shared_bytes > 0) {
+      check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
+                                 cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+            "asking for shared memory");
+    }
+#endif
+  }
+
+  void launch(Stream stream, const Arguments& arguments) const {
+    launch_kernel(kernel_, grid_, stream, arguments, shared_bytes_);
+  }
+
+ private:
+  void (*kernel_)(Arguments);
+  unsigned grid_;
+  int shared_bytes_;
 };
 
 template <class To, class From>
@@ -96,8 +116,17 @@ GV_INLINE void store_once(Word* to, Word word) {
   __builtin_nontemporal_store(word, to);
 }
 
-GV_INLINE int hardware_wave() { return warpSize; }
-GV_INLINE float shuffle_xor(float value, int mask) { return __shfl_xor(value, mask); }
+GV_INLINE uint32_t shuffle_xor(uint32_t word, int mask) { return __shfl_xor(word, mask); }
+
+// The same value, of which the compiler knows nothing. It cannot work out early what follows from it, or keep
+// that from an earlier use: either would hold registers through a loop that has none to spare.
+template <class T>
+GV_INLINE T opaque(T value) {
+#ifdef __HIP_DEVICE_COMPILE__
+  asm volatile("" : "+v"(value));
+#endif
+  return value;
+}
 
 #else
 
@@ -120,10 +149,31 @@ GV_INLINE void store_once(Word* to, Word word) {
   __stcs(to, word);
 }
 
-GV_INLINE int hardware_wave() { return 32; }
-GV_INLINE float shuffle_xor(float value, int mask) { return __shfl_xor_sync(0xffffffff, value, mask); }
+GV_INLINE uint32_t shuffle_xor(uint32_t word, int mask) { return __shfl_xor_sync(0xffffffff, word, mask); }
+
+// ptxas would see through it, and needs no such help.
+template <class T>
+GV_INLINE T opaque(T value) {
+  return value;
+}
+
+// One instruction converts two.
+GV_INLINE void narrow_pair(float first, float second, Float16* to) {
+  const __half2 pair = __floats2half2_rn(first, second);
+  memcpy(to, &pair, sizeof pair);
+}
+GV_INLINE void narrow_pair(float first, float second, BFloat16* to) {
+  const __nv_bfloat162 pair = __floats2bfloat162_rn(first, second);
+  memcpy(to, &pair, sizeof pair);
+}
 
 #endif
+
+template <class T>
+GV_INLINE void narrow_pair(float first, float second, T* to) {
+  narrow(first, to[0]);
+  narrow(second, to[1]);
+}
 
 // The type that moves this many bytes in one instruction.
 template <int kBytes>
@@ -139,10 +189,12 @@ struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Pack {
 // Calls `visit` with a value of the C++ type of a floating-point dtype. A deduced return type would make
 // clang instantiate the kernels that `visit` names before nvcc has written their stubs.
 template <class Visit>
+void with_half_type(Dtype dtype, Visit visit) {
+  return dtype == Dtype::kFloat16 ? visit(Float16{}) : visit(BFloat16{});
+}
+template <class Visit>
 void with_float_type(Dtype dtype, Visit visit) {
-  return dtype == Dtype::kFloat32   ? visit(float{})
-         : dtype == Dtype::kFloat16 ? visit(Float16{})
-                                    : visit(BFloat16{});
+  return dtype == Dtype::kFloat32 ? visit(float{}) : with_half_type(dtype, visit);
 }
 
 }  // namespace gv

@@ -89,7 +89,7 @@ class ScatterPlan final : public Plan {
     scatter_.rejected = pairs_.rejected;
     scatter_.heads = part_of<float>(workspace, heads_at_);
     scatter_.tails = part_of<float>(workspace, tails_at_);
-    for (const auto& step : steps_) launch_kernel(step.kernel, step.grid, stream, scatter_);
+    for (const auto& step : steps_) step.launch(stream, scatter_);
   }
 
  private:
