@@ -32,6 +32,13 @@ class Incident(NamedTuple):
 INCIDENTS = (
     Incident(
         "cudnn-frontend",
+        "1.14.1",
+        "1.15.0",
+        r"sdpa/bwd-\S*(/s1|queries=1,keys=1)\b.*no longer supported",
+        "the frontend's Python binding: a backward pass with one query and one key is refused",
+    ),
+    Incident(
+        "cudnn-frontend",
         "1.15.0",
         "1.16.0",
         r"sdpa/bwd-.*neg.* is NaN",
