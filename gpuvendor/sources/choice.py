@@ -93,7 +93,7 @@ class Choice:
         known = [tag for tag in (self.pin.version, scheme.example, *newer) if tag is not None]
         best = max(map(versions.loose_rank, known))
         later = {tag for tag in others if versions.loose_rank(tag) > best and not scheme.release(tag)}
-        if not newer and not self.quick and self._past:
+        if others and not newer and not self.quick and self._past:
             later = later - self._behind or self._past.tags("contains", self.pin.commit or "") & set(others)
         if later:
             tag = max(sorted(later), key=versions.loose_rank)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.errors import BadInput, EnvironmentFault
-from gpuvendor.system import cache, files, git, trees
+from gpuvendor.system import cache, files, git, process, trees
 from gpuvendor.trials.trial import Trial
 from gpuvendor.worktree import moves, patches, submodule
 
@@ -98,7 +98,9 @@ class Layout:
             f"{git.GITLINK} {dependency.pin.commit}\t{path}\0" for path, dependency in modules.items()
         )
         git.run("update-index", "--add", "--replace", "-z", "--index-info", cwd=top, feed=links)
+        places = []
         for path, dependency in modules.items():
             place = moves.place_of(self.project, dependency)
             module = git_dir / place.git_dir.relative_to(repository.git_dir)
-            submodule.point(place._replace(folder=top / path, git_dir=module))
+            places.append(place._replace(folder=top / path, git_dir=module))
+        process.in_parallel(submodule.point, places, process.cores())
