@@ -52,19 +52,20 @@ def site(tmp_path_factory):
     return folder / "site"
 
 
-def check(package, names, sanitized):
-    """The engines that ran."""
+def python(package, *arguments, feed=""):
     path = os.pathsep.join([str(package), str(NATIVE.parents[2])])
-    runtimes = (subprocess.getoutput(f"g++ -print-file-name=lib{name}.so") for name in ("asan", "stdc++"))
-    sanitizer = {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}
-    result = subprocess.run(
-        [sys.executable, "-m", "gpuvendor.kernels.suite.worker"],
-        input="".join(json.dumps({"op": "check", "case": name}) + "\n" for name in names),
-        env=os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"} | (sanitizer if sanitized else {}),
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    env = os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
+    if package.name == "mma":  # which is built with AddressSanitizer
+        runtimes = (subprocess.getoutput(f"g++ -print-file-name=lib{name}.so") for name in ("asan", "stdc++"))
+        env |= {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, input=feed, env=env, capture_output=True, text=True, check=False)
+
+
+def check(package, names):
+    """The engines that ran."""
+    feed = "".join(json.dumps({"op": "check", "case": name}) + "\n" for name in names)
+    result = python(package, "-m", "gpuvendor.kernels.suite.worker", feed=feed)
     replies = [json.loads(line) for line in result.stdout.splitlines()]
     assert result.returncode == 0, f"{names[len(replies)]}: {result.stderr}"
     by_name = dict(zip(names, replies, strict=True))
@@ -80,4 +81,34 @@ def test_the_kernels_are_right(site, family, instruction):
     small = {name: case for name, case in registry.SMOKE.items() if case.reference_work() <= MOST_WORK}
     cases = small | {case.id: case for case in MORE}
     names = [name for name, case in cases.items() if case.family == family]
-    assert check(site / instruction, names, sanitized=instruction == "mma") >= ENGINES[family]
+    assert check(site / instruction, names) >= ENGINES[family]
+
+
+MASKED_ROWS = """
+import gpuvendor_kernels as kernels, numpy as np
+from gpuvendor.kernels.suite.sdpa.case import Sdpa
+from gpuvendor.kernels.suite.staged import Staged
+
+def run(operation, inputs):
+    staged = Staged(kernels, Sdpa(operation=operation, **shape))
+    [found], fault = staged._run(inputs, [0])
+    assert not fault
+    return {name: values.astype(np.float64) for name, values in found.items()}
+
+shape = dict(dtype="bf16", bias="bias", batch=1, heads=1, queries=40, keys=70)
+case = Sdpa(operation="bwd", **shape)
+inputs = case.inputs(case.generator())
+lowest = -(2 - 2**-7) * 2.0**127
+inputs["bias"][0, 0] = np.array([-np.inf, *np.geomspace(lowest, -1e9, 39)])[:, None]
+forward = run("fwd", inputs)
+assert not forward["out"][0, 0, 0].any()
+assert np.abs(forward["out"][0, 0, 1:] - inputs["v"][0, 0].mean(0)).max() < 0.01
+backward = run("bwd", inputs | forward)
+assert all(np.abs(backward[name]).max() < 1e3 for name in ("dq", "dk", "dv"))
+"""
+
+
+def test_a_row_that_a_bias_masks_whole_stays_finite(site):
+    """A finite mask gives the mean of v, as fp32 arithmetic does, and minus infinity gives zeros."""
+    result = python(site / "mma", "-c", MASKED_ROWS)
+    assert result.returncode == 0, result.stderr

@@ -1,14 +1,13 @@
 // The implicit GEMM without matrix instructions, for fp32 and for any shape, layout and alignment. Slabs of
-// both matrices go to shared memory as fp32, an element at a time, and a thread keeps 8 x 4 sums in
-// registers.
+// both matrices go to shared memory as fp32, an element at a time, and a thread keeps 8 x 4 sums.
 #pragma once
 
 #include "conv/implicit_gemm.cuh"
 
 namespace gv::implicit_gemm::plain {
 
-constexpr int kWave =
-    GV_WAVE;  // lanes that are laid out together; right on any GPU, and best if it is the GPU's
+// Lanes that are laid out together: right on any GPU, and best if it is the GPU's.
+constexpr int kWave = GV_WAVE;
 constexpr int kTileM = 128, kTileN = 64;  // few layers have more filters than would fill a wider tile
 constexpr int kSlab = 16;                 // of k; 32 bytes of a channels-last half tensor, one memory sector
 constexpr int kQuad = 4;                  // floats in one read of shared memory

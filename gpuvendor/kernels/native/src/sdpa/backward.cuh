@@ -30,7 +30,7 @@ GV_INLINE void find_statistics(const Block<T, kBlockM, false>& block,
   const Rows<Statistics> saved = block.template own<Statistics>(a.statistics, padded, 1);
   Shape<kRows, kFragment>::template each<Instruction::kRun>([&](Element e) {
     const float value = lse.has(e.row(), 0) ? *lse.at(e.row(), 0) : -INFINITY;
-    found[e.slot()].lse = value == -INFINITY ? INFINITY : value * kLog2E;
+    found[e.slot()].lse = value == -INFINITY ? INFINITY : value;
     if (saved.has(e.row(), e.column())) *saved.at(e.row(), 0) = found[e.slot()];
   });
 }
@@ -67,7 +67,7 @@ __global__ void __launch_bounds__(kThreads, kResident) backward_queries(Attentio
     multiply<Major::kK>(ds, dout, now.dout_or_v);
     ds.each([&](Element e) {
       const Statistics& own = statistics[e.slot()];
-      ds[e] = Instruction::exp2(logits[e] - own.lse) * (ds[e] - own.delta);
+      ds[e] = weight(logits[e], own.lse) * (ds[e] - own.delta);
     });
     multiply<Major::kMN>(dq, RegisterTile<T, kRows, kBlockN>(ds), now.q_or_k);
     k_copy.finish(next.q_or_k);
@@ -118,7 +118,7 @@ GV_INLINE void pass_over_queries(const Attention& a) {
     Accumulator<kRows, kBlockN> p;
     multiply<Major::kK>(p, k, now.q_or_k);
     block.to_logits(p, head, query);
-    p.each([&](Element e) { p[e] = Instruction::exp2(p[e] - now.statistics[e.column()].lse); });
+    p.each([&](Element e) { p[e] = weight(p[e], now.statistics[e.column()].lse); });
     if constexpr (kMakesDv) multiply<Major::kMN>(dv, RegisterTile<T, kRows, kBlockN>(p), now.dout_or_v);
     if constexpr (kMakesDk) {
       Accumulator<kRows, kBlockN> ds;

@@ -11,7 +11,6 @@ using namespace tile;
 
 constexpr int kMaxHead = 128;  // above it, a wave's rows and their sums no longer fit in registers
 constexpr int kResident = 1;   // blocks that a compute unit must hold; left to fit more, the compiler spills
-constexpr float kLog2E = 1.4426950408889634f;  // logits are kept in base 2, the hardware's
 
 // (batch, heads, length, size)
 struct Tensor {
@@ -21,7 +20,7 @@ struct Tensor {
 
 // Of one query, for the backward pass.
 struct Statistics {
-  float lse;    // in base 2; plus infinity if the query sees no key
+  float lse;    // plus infinity if the query sees no key
   float delta;  // dout . out
 };
 constexpr int kStatisticsPiece = sizeof(Bytes16) / sizeof(Statistics);
@@ -86,7 +85,7 @@ struct Block {
   // Turns the scores against the passing rows from `passing` into logits, minus infinity where masked.
   template <int kBlockN>
   GV_INLINE void to_logits(Accumulator<kWaveRows, kBlockN>& scores, int q_head, int passing) const {
-    const float scale = a.scale * kLog2E;
+    const float scale = a.scale;
     scores.each([&](Element e) { scores[e] *= scale; });
     const int first_query = kOwnsKeys ? passing : first_of_wave();
     const int first_key = kOwnsKeys ? first_of_wave() : passing;
@@ -101,7 +100,7 @@ struct Block {
       scores.each([&](Element e) {
         const int down = min(queries_past(e), a.queries - 1 - query),
                   across = min(keys_past(e), a.keys - 1 - key);
-        scores[e] += kLog2E * widen(bias[down * a.bias.row_stride + across]);
+        scores[e] += widen(bias[down * a.bias.row_stride + across]);
       });
     }
     const int last_query = first_query + (kOwnsKeys ? kBlockN : kWaveRows) - 1;
@@ -143,6 +142,12 @@ GV_INLINE void multiply(Accumulator<kRows, kColumns>& sums, const RegisterTile<T
   sums.template add_product<T, kDepth>(
       [&](int row, int k) { return left.operand(row, k); },
       [&](int column, int k) { return right.template load<Side::kB, kMajor>(column, k); });
+}
+
+// The difference comes first. A mask such as -1e9 cancels exactly, but not once it is rounded to base 2.
+GV_INLINE float weight(float logit, float reference) {
+  constexpr float kLog2E = 1.4426950408889634f;
+  return Instruction::exp2((logit - reference) * kLog2E);
 }
 
 GV_INLINE float sum_over_row(float value) {

@@ -49,11 +49,11 @@ __global__ void __launch_bounds__(kThreads, kResident) forward(Attention argumen
     for (int i = 0; i < kSlots; ++i) {
       const float new_top = over_row(reference[i], [](float x, float y) { return fmaxf(x, y); });
       reference[i] = new_top == -INFINITY ? 0 : new_top;  // no key seen yet
-      shrink[i] = Instruction::exp2(top[i] - reference[i]);
+      shrink[i] = weight(top[i], reference[i]);
       total[i] *= shrink[i];
       top[i] = new_top;
     }
-    p.each([&](Element e) { total[e.slot()] += p[e] = Instruction::exp2(p[e] - reference[e.slot()]); });
+    p.each([&](Element e) { total[e.slot()] += p[e] = weight(p[e], reference[e.slot()]); });
     out.each([&](Element e) { out[e] *= shrink[e.slot()]; });
     multiply<Major::kMN>(out, RegisterTile<T, kRows, kBlockN>(p), shared.v);
     copy.finish(shared.k);
@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(kThreads, kResident) forward(Attention argumen
   if (!a.lse.data) return;
   const Rows<float> lse = block.template own<float>(a.lse, a.queries, 1);
   Shape<kRows, kFragment>::each([&](Element e) {
-    if (lse.has(e.row(), e.column())) *lse.at(e.row(), 0) = (top[e.slot()] + log2f(total[e.slot()])) / kLog2E;
+    if (lse.has(e.row(), e.column())) *lse.at(e.row(), 0) = top[e.slot()] + logf(total[e.slot()]);
   });
 }
 

@@ -5,10 +5,10 @@
 //   row(), column()       where a lane's value lies in d
 //   kRun, kRowsPerLane    values come in runs of neighbouring columns, which take the lane's rows in turn
 //   kRowMates             the bits in which the lanes that share a row differ
-//   kTileRegisters        how many of a thread's registers may hold tiles, with room for operands and
-//   addresses load()                an operand from shared memory operand()             a, from 16-bit values
-//   that lie as d's do, so that one product can feed the next multiply(), swap()    the product; a word from
-//   the lane whose number differs by a mask
+//   kTileRegisters        a thread's registers for tiles, with room left for operands and addresses
+//   load()                an operand from shared memory
+//   operand()             a, from 16-bit values that lie as d's do, so that one product can feed the next
+//   multiply(), swap()    the product; a word from the lane whose number differs by a mask
 #pragma once
 
 #include "core/platform.cuh"
