@@ -12,7 +12,7 @@ pytest_plugins = ["tests.tools"]
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")
 
-# Whole folders and files whose tests compile GPU code, build wheels, or play a run many times over.
+# Whole folders and files whose tests compile GPU code, run pip or containers, or repeat a run many times.
 SLOW = tuple(
     f"tests/{name}"
     for name in (
@@ -21,6 +21,9 @@ SLOW = tuple(
         *("system/test_kills", "system/test_full_disk", "system/test_damaged_cache", "system/test_crowds"),
         *("targets/test_cmake", "targets/test_wheel", "targets/test_staleness", "targets/test_warm_and_cold"),
         *("kernels/test_kernels_on_cpu", "kernels/test_kernel_instructions"),
+        *("kernels/test_kernel_wheel", "kernels/test_kernel_interop", "kernels/test_kernel_plans"),
+        *("environments/test_images", "adopt/test_environment_pins", "sources/test_wheel_sources"),
+        *("sources/test_network_faults", "worktree/test_conditions", "system/test_leftovers"),
         *("checks/test_real_runners", "environments/test_python_packages", "environments/test_groups"),
     )
 )
