@@ -19,7 +19,14 @@ MOST_WORK = 600_000  # about a second of a case
 ENGINES = {
     "conv": {"implicit-gemm-matrix"},
     "sdpa": {"flash-head64", "flash-head128"},
-    "indexing": {"gather16", "assign16", "accumulate16", "accumulate2"},
+    "indexing": {
+        "gather16",
+        "assign16",
+        "accumulate16",
+        "accumulate2",
+        "accumulate-columns",
+        "accumulate-buckets",
+    },
 }
 # What the small fixed cases do not reach.
 MORE = (

@@ -48,17 +48,39 @@ using std::min;
 inline void __syncthreads() { cpu_gpu::meet_block(false); }
 inline int __syncthreads_or(int vote) { return cpu_gpu::meet_block(vote); }
 
-inline uint32_t __shfl_xor_sync(unsigned, uint32_t word, int mask) {
-  uint32_t own[] = {word, static_cast<uint32_t>(mask), 0};
+inline void __syncwarp() {
+  cpu_gpu::meet_warp(nullptr, [](void* const*) {});
+}
+
+inline uint32_t __shfl_sync(unsigned, uint32_t word, int from) {
+  uint32_t own[] = {word, static_cast<uint32_t>(from), 0};
   cpu_gpu::meet_warp(own, [](void* const* lanes) {
     for (int lane = 0; lane < cpu_gpu::kLanes; ++lane) {
       auto* to = static_cast<uint32_t*>(lanes[lane]);
       cpu_gpu::require(to[1] < cpu_gpu::kLanes, "a shuffle reaches past its warp");
-      to[2] = *static_cast<uint32_t*>(lanes[lane ^ to[1]]);
+      to[2] = *static_cast<uint32_t*>(lanes[to[1]]);
     }
   });
   return own[2];
 }
+
+inline uint32_t __shfl_xor_sync(unsigned lanes, uint32_t word, int mask) {
+  return __shfl_sync(lanes, word, threadIdx.x % cpu_gpu::kLanes ^ mask);
+}
+
+inline uint32_t __ballot_sync(unsigned, bool vote) {
+  uint32_t own = vote;
+  cpu_gpu::meet_warp(&own, [](void* const* lanes) {
+    uint32_t votes = 0;
+    for (int lane = 0; lane < cpu_gpu::kLanes; ++lane) votes |= *static_cast<uint32_t*>(lanes[lane]) << lane;
+    for (int lane = 0; lane < cpu_gpu::kLanes; ++lane) *static_cast<uint32_t*>(lanes[lane]) = votes;
+  });
+  return own;
+}
+
+inline int __popc(uint32_t word) { return __builtin_popcount(word); }
+inline int __ffs(uint32_t word) { return __builtin_ffs(word); }
+inline void atomicAdd(uint32_t* to, uint32_t more) { *to += more; }
 
 template <class T>
 T __ldcs(const T* from) {

@@ -71,6 +71,13 @@ def smoke() -> Iterator[Indexing]:
     yield replace(sums, dtype="bf16", rows=3, count=20000, width=64)
     yield replace(sums, rows=1, count=100000, width=1)
     yield replace(sums, dtype="fp16", pattern="zipf", rows=3000, count=20000, width=1)
+    # Just too many rows for each way that needs no sort, and for a sort of two passes.
+    yield replace(sums, dtype="bf16", rows=33, count=72000, width=8)
+    yield replace(sums, dtype="fp16", pattern="zipf", rows=(1 << 18) + 1, count=140000, width=1)
+    yield replace(sums, pattern="uniform", rows=(1 << 20) + 1, count=9000, width=1)
+    # The most rows for each, with more tiles than a block has teams or warps for.
+    yield replace(sums, dtype="fp16", pattern="uniform", rows=32, count=1000, width=300)
+    yield replace(sums, pattern="zipf", rows=1 << 18, count=270000, width=1)
 
 
 def perf() -> Iterator[Indexing]:

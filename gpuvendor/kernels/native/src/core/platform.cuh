@@ -33,6 +33,8 @@ inline void check(GV_GPU(Error_t) status, const char* doing) {
 
 // One block size for all kernels: whole waves at either width, and small enough for 255 registers a thread.
 constexpr int kThreads = 256;
+// The neighbouring lanes that ballot, shuffle and sync_warp reach. A wave of 64 is two warps.
+constexpr int kWarp = 32;
 
 // A one-dimensional grid, within HIP's limit of 2^32 threads.
 inline unsigned grid_of(int64_t blocks) {
@@ -117,6 +119,13 @@ GV_INLINE void store_once(Word* to, Word word) {
 }
 
 GV_INLINE uint32_t shuffle_xor(uint32_t word, int mask) { return __shfl_xor(word, mask); }
+GV_INLINE uint32_t shuffle(uint32_t word, int lane) { return __shfl(word, lane, kWarp); }
+GV_INLINE uint32_t ballot(bool vote) { return __ballot(vote) >> (__lane_id() & kWarp); }
+GV_INLINE void sync_warp() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
 
 // The same value, of which the compiler knows nothing. It cannot work out early what follows from it, or keep
 // that from an earlier use: either would hold registers through a loop that has none to spare.
@@ -150,6 +159,9 @@ GV_INLINE void store_once(Word* to, Word word) {
 }
 
 GV_INLINE uint32_t shuffle_xor(uint32_t word, int mask) { return __shfl_xor_sync(0xffffffff, word, mask); }
+GV_INLINE uint32_t shuffle(uint32_t word, int lane) { return __shfl_sync(0xffffffff, word, lane); }
+GV_INLINE uint32_t ballot(bool vote) { return __ballot_sync(0xffffffff, vote); }
+GV_INLINE void sync_warp() { __syncwarp(); }
 
 // ptxas would see through it, and needs no such help.
 template <class T>

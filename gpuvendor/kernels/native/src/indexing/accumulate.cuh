@@ -25,11 +25,10 @@ struct Lane {
   using Unit = Word<sizeof(T) * kCount>;
   using Sum = Pack<float, kCount>;
 
-  // -0 is the identity of addition; +0 is not, for it turns -0 into +0.
   static GV_INLINE Sum zero() {
     Sum sum;
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) sum.at[i] = -0.0f;
+    for (int i = 0; i < kCount; ++i) sum.at[i] = kNothing;
     return sum;
   }
 

@@ -22,6 +22,12 @@ int IndexingProblem::word_bytes() const {
   return std::min({int64_t{16}, row_bytes & -row_bytes, tensors[kTable].alignment, tensors[kRows].alignment});
 }
 
+int IndexingProblem::row_bits() const {
+  int bits = 1;
+  while ((int64_t{1} << bits) < table_rows()) ++bits;
+  return bits;
+}
+
 IndexFault* index_fault() {
   if (!fault) fault = static_cast<IndexFault*>(allocate_mapped(sizeof(IndexFault)));
   return fault;
@@ -53,7 +59,11 @@ void validate(const IndexingProblem& problem) {
 
 std::unique_ptr<Plan> make_plan(const IndexingProblem& problem) {
   if (problem.tensors[P::kRows].elements() == 0) return std::make_unique<NothingToDo>();
-  return problem.kind == P::kGather ? make_gather_plan(problem) : make_scatter_plan(problem);
+  if (problem.kind == P::kGather) return make_gather_plan(problem);
+  if (std::max(problem.count(), problem.table_rows()) >= UINT32_MAX)
+    fail(Error::kUnsupported, "scatter takes fewer than ", UINT32_MAX, " rows and indices");
+  std::unique_ptr<Plan> plan = make_unsorted_plan(problem);
+  return plan ? std::move(plan) : make_scatter_plan(problem);
 }
 
 }  // namespace gv

@@ -21,6 +21,7 @@ struct IndexingProblem {
   int64_t width() const { return tensors[kRows].elements() / count(); }
   // The widest load, in bytes, that suits every row of both tensors.
   int word_bytes() const;
+  int row_bits() const;  // that tell the table's rows apart
 };
 
 // Where a kernel leaves an index that is out of range. It is mapped host memory, so that the host can look at
@@ -38,5 +39,7 @@ void validate(const IndexingProblem& problem);
 std::unique_ptr<Plan> make_plan(const IndexingProblem& problem);
 std::unique_ptr<Plan> make_gather_plan(const IndexingProblem& problem);
 std::unique_ptr<Plan> make_scatter_plan(const IndexingProblem& problem);
+// Null unless the problem is an accumulation that suits it.
+std::unique_ptr<Plan> make_unsorted_plan(const IndexingProblem& problem);
 
 }  // namespace gv

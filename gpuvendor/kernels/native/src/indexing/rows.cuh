@@ -30,14 +30,63 @@ struct Teams {
 
 constexpr int64_t kNoRow = -1;
 
-// The row that an index names, counting from the end if it is negative.
+GV_INLINE int64_t counted_from_start(int64_t index, int64_t rows) { return index < 0 ? index + rows : index; }
+
+// The row that an index names, counting from the end if it is negative. One out of range is reported.
 GV_INLINE int64_t row_of(int64_t index, int64_t rows, IndexFault* fault) {
-  const int64_t row = index < 0 ? index + rows : index;
+  const int64_t row = counted_from_start(index, rows);
   if (static_cast<uint64_t>(row) < static_cast<uint64_t>(rows)) return row;
   fault->index = index;
   fault->raised = true;
   return kNoRow;
 }
+
+// Stands for the row of an entry before the first or after the last. No table has a row with this number.
+constexpr uint32_t kEdge = UINT32_MAX;
+
+// The indices of a scatter, all of which are checked before the table is written.
+struct Indices {
+  Indices() = default;
+  explicit Indices(const IndexingProblem& problem)
+      : rows(problem.table_rows()),
+        count(problem.count()),
+        is_int64(problem.tensors[IndexingProblem::kIndex].dtype == Dtype::kInt64),
+        fault(index_fault()) {}
+
+  // The rows of kCount entries, `step` apart: kEdge from `end` on, and 0 for an index out of range.
+  template <int kCount>
+  GV_INLINE void read(int64_t first, int step, int64_t end, uint32_t (&found)[kCount]) const {
+    is_int64 ? read_as<int64_t>(first, step, end, found) : read_as<int32_t>(first, step, end, found);
+  }
+
+  const void* data;
+  int* rejected;  // set if any is out of range
+  int64_t rows, count;
+  bool is_int64;
+  IndexFault* fault;
+
+ private:
+  template <class Index, int kCount>
+  GV_INLINE void read_as(int64_t first, int step, int64_t end, uint32_t (&found)[kCount]) const {
+    const int left = min(end - first, int64_t{kCount} * step);
+    const Index* from = static_cast<const Index*>(data) + first;
+    Index indices[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) indices[i] = i * step < left ? load_once(from + i * step) : 0;
+    Index outside = 0;  // never 0 itself, since the table has a row
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const uint64_t row = counted_from_start(indices[i], rows);
+      const bool exists = row < static_cast<uint64_t>(rows);
+      outside = exists ? outside : indices[i];
+      found[i] = i * step >= left ? kEdge : exists ? row : 0;
+    }
+    if (outside) *rejected = row_of(outside, rows, fault) == kNoRow;
+  }
+};
+
+// -0 is the identity of addition; +0 is not, for it turns -0 into +0.
+constexpr float kNothing = -0.0f;
 
 // Calls `visit` with a value of the type that moves `bytes` at once. See with_float_type.
 template <class Result, class Visit>

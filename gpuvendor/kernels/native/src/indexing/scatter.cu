@@ -1,72 +1,60 @@
 // Scatter: table[index[i]] = values[i], or +=.
 //
 // The indices are checked and become 32-bit (row, position) pairs, which a stable radix sort orders over only
-// the bits that the table's height needs: one pass for 256 rows, where 64-bit keys would take eight. Equal
-// rows are then neighbours, and assign.cuh or accumulate.cuh writes each row once. To sum rows of one
-// element, the sort carries the value in place of its position, which saves a memory sector for every entry.
+// the bits that the table's height needs. Equal rows are then neighbours, and assign.cuh or accumulate.cuh
+// writes each row once. To sum rows of one element, the sort carries the value in place of its position,
+// which saves a memory sector for every entry.
+//
+// Accumulation has a sort of its own, radix.cuh. Assignment takes the library's, so that this family is
+// evidence for a pin of CUB or rocPRIM.
 #include <algorithm>
 
 #include "indexing/accumulate.cuh"
 #include "indexing/assign.cuh"
+#include "indexing/radix.cuh"
 
 namespace gv {
 namespace {
 
 using P = IndexingProblem;
 
-constexpr int kPairsUnroll = 4;  // indices a thread, for loads in flight
-
 struct MakePairs {
-  const void *index, *values;
+  Indices indices;
+  const void* values;
   int carried_bytes;  // of a value that takes its position's place, or 0
-  int64_t rows, count;
   Pairs pairs;
-  int* rejected;
-  IndexFault* fault;
+  radix::Counts counts;  // for the first pass of our own sort, or null
 };
 
-template <class Index>
 __global__ void __launch_bounds__(kThreads) make_pairs(MakePairs m) {
-  const int64_t first = int64_t{blockIdx.x} * (kThreads * kPairsUnroll) + threadIdx.x;
-  Index indices[kPairsUnroll];
-  uint32_t payloads[kPairsUnroll];
+  using namespace grouping;
+  const int64_t first = first_entry(), count = m.indices.count;
+  uint32_t rows[kItems];
+  m.indices.read(first, kWarp, count, rows);
 #pragma unroll
-  for (int u = 0; u < kPairsUnroll; ++u) {
-    const int64_t i = first + u * kThreads < m.count ? first + u * kThreads : 0;
-    indices[u] = load_once(static_cast<const Index*>(m.index) + i);
-    payloads[u] = m.carried_bytes == 0   ? static_cast<uint32_t>(i)
-                  : m.carried_bytes == 2 ? load_once(static_cast<const uint16_t*>(m.values) + i)
-                                         : load_once(static_cast<const uint32_t*>(m.values) + i);
+  for (int i = 0; i < kItems; ++i) {
+    const int64_t at = first + i * kWarp;
+    if (at >= count) break;
+    m.pairs.rows[at] = rows[i];
+    m.pairs.positions[at] = m.carried_bytes == 0   ? static_cast<uint32_t>(at)
+                            : m.carried_bytes == 2 ? load_once(static_cast<const uint16_t*>(m.values) + at)
+                                                   : load_once(static_cast<const uint32_t*>(m.values) + at);
   }
-#pragma unroll
-  for (int u = 0; u < kPairsUnroll; ++u) {
-    const int64_t i = first + u * kThreads;
-    if (i >= m.count) break;
-    const int64_t row = row_of(indices[u], m.rows, m.fault);
-    if (row == kNoRow) *m.rejected = true;
-    m.pairs.rows[i] = static_cast<uint32_t>(row);
-    m.pairs.positions[i] = payloads[u];
-  }
+  if (m.counts.of_tiles) m.counts.count(rows);
 }
 
 class ScatterPlan final : public Plan {
  public:
-  explicit ScatterPlan(const P& problem) {
-    const int64_t count = problem.count(), rows = problem.table_rows();
-    if (count >= kEdge || rows >= kEdge)
-      fail(Error::kUnsupported, "scatter takes fewer than ", kEdge, " rows and indices");
-    while ((int64_t{1} << bits_) < rows) ++bits_;
-    pairs_kernel_ =
-        problem.tensors[P::kIndex].dtype == Dtype::kInt64 ? make_pairs<int64_t> : make_pairs<int32_t>;
-    pairs_grid_ = grid_of(ceil_div(count, kThreads * kPairsUnroll));
-    pairs_ = {nullptr, nullptr, 0, rows, count, {}, nullptr, index_fault()};
+  explicit ScatterPlan(const P& problem) : bits_(problem.row_bits()), sums_(problem.kind == P::kAccumulate) {
+    const int64_t count = problem.count();
+    pairs_.indices = Indices(problem);
     scatter_.count = count;
-    problem.kind == P::kAccumulate ? plan_accumulate(problem) : plan_assign(problem);
+    sums_ ? plan_accumulate(problem) : plan_assign(problem);
 
     Carver carver;
     rejected_at_ = carver.take(sizeof(int));
     for (size_t& offset : pairs_at_) offset = carver.take(count * sizeof(uint32_t));
-    scratch_bytes_ = sort_scratch_bytes(count, bits_);
+    scratch_bytes_ = sums_ ? radix::Sort(count, bits_, nullptr).bytes() : sort_scratch_bytes(count, bits_);
     scratch_at_ = carver.take(scratch_bytes_);
     heads_at_ = carver.take(scatter_.tiles * problem.width() * sizeof(float));
     tails_at_ = carver.take(scatter_.tiles * problem.width() * sizeof(float));
@@ -75,18 +63,22 @@ class ScatterPlan final : public Plan {
 
   void launch(void* const* data, void* workspace, Stream stream) override {
     const auto buffer = [&](int which) { return part_of<uint32_t>(workspace, pairs_at_[which]); };
-    pairs_.index = data[P::kIndex];
+    const Pairs spare = {buffer(2), buffer(3)};
+    const uint32_t count = scatter_.count;
+    void* scratch = part_of<void>(workspace, scratch_at_);
+    const radix::Sort own_sort(count, bits_, scratch);
+    scatter_.rejected = pairs_.indices.rejected = part_of<int>(workspace, rejected_at_);
+    pairs_.indices.data = data[P::kIndex];
     pairs_.values = data[P::kRows];
     pairs_.pairs = {buffer(0), buffer(1)};
-    pairs_.rejected = part_of<int>(workspace, rejected_at_);
-    fill(pairs_.rejected, 0, sizeof(int), stream);
-    launch_kernel(pairs_kernel_, pairs_grid_, stream, pairs_);
+    if (sums_) pairs_.counts = own_sort.first_counts();
+    fill(pairs_.indices.rejected, 0, sizeof(int), stream);
+    launch_kernel(make_pairs, grouping::tiles_of(count), stream, pairs_);
 
-    scatter_.pairs = sort_pairs(pairs_.pairs, {buffer(2), buffer(3)}, pairs_.count, bits_,
-                                part_of<void>(workspace, scratch_at_), scratch_bytes_, stream);
+    scatter_.pairs = sums_ ? own_sort.finish(pairs_.pairs, spare, stream)
+                           : sort_pairs(pairs_.pairs, spare, count, bits_, scratch, scratch_bytes_, stream);
     scatter_.table = data[P::kTable];
     scatter_.values = data[P::kRows];
-    scatter_.rejected = pairs_.rejected;
     scatter_.heads = part_of<float>(workspace, heads_at_);
     scatter_.tails = part_of<float>(workspace, tails_at_);
     for (const auto& step : steps_) step.launch(stream, scatter_);
@@ -135,10 +127,9 @@ class ScatterPlan final : public Plan {
     info.engine = "accumulate" + std::to_string(sizeof(T) * kCount);
   }
 
-  int bits_ = 1;
-  void (*pairs_kernel_)(MakePairs);
-  unsigned pairs_grid_;
-  MakePairs pairs_;
+  int bits_;
+  bool sums_;
+  MakePairs pairs_ = {};
   SortedScatter scatter_ = {};
   std::vector<Step<SortedScatter>> steps_;
   size_t rejected_at_, pairs_at_[4], scratch_at_, scratch_bytes_, heads_at_, tails_at_;

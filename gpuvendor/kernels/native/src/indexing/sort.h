@@ -1,5 +1,5 @@
-// A stable sort of (row, position) pairs. It has a file of its own because it is the only user of CUB or
-// rocPRIM, and slow to compile.
+// The library's stable sort of (row, position) pairs. It has a file of its own because it is the only user of
+// CUB or rocPRIM, and slow to compile.
 #pragma once
 
 #include <cstdint>

@@ -6,9 +6,6 @@
 
 namespace gv {
 
-// Stands for the row of an entry before the first or after the last. No table has a row with this number.
-constexpr uint32_t kEdge = UINT32_MAX;
-
 struct SortedScatter {
   GV_INLINE uint32_t row_at(int64_t entry) const {
     return static_cast<uint64_t>(entry) < static_cast<uint64_t>(count) ? pairs.rows[entry] : kEdge;

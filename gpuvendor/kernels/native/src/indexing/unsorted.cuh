@@ -1,0 +1,206 @@
+// Accumulation with no sort, where a thread or a warp can keep fp32 sums of its own in shared memory. Each
+// block sums a fixed part of the entries, and add_parts adds the blocks' sums to the table in order. So there
+// are no atomics, and the bits are the same on every launch.
+//
+// - A table of few rows: each thread keeps a column of it.
+// - A table of one column: each tile of entries is grouped by the low bits of the row, into buckets of few
+//   enough rows for a warp to keep. Low bits, so that the popular rows at a table's start are spread out.
+#pragma once
+
+#include "indexing/grouping.cuh"
+
+namespace gv::unsorted {
+
+using namespace grouping;
+
+constexpr int kFewRows = 32;                                     // the threads' columns take 32 KB
+constexpr int kBucketBits = 10, kBucketRows = 1 << kBucketBits;  // and so do the warps' buckets
+constexpr int kRowBatch = 16;                                    // entries whose loads are in flight together
+constexpr int kIndexBatch = 8, kTileBatch = 4;                   // and indices and tiles, likewise
+constexpr int kResident = 4;  // blocks on a compute unit, so that enough loads are in flight
+static_assert(kFewRows <= UINT8_MAX && kTile % (kIndexBatch * kThreads) == 0);
+
+struct Sums {
+  Indices indices;
+  const void* values;
+  void* table;
+  int64_t elements;  // of the table
+  float* parts;      // `part_count` copies of it, each of joiners.words sums
+  int part_count;
+  Teams joiners;
+
+  // With few rows.
+  Teams teams;
+  int64_t part_length;
+
+  // With one column. A part's sums then lie bucket after bucket.
+  Digit bucket;
+  int64_t tiles;
+  void* entries;
+  uint16_t* starts;  // in each tile, of each bucket and of what follows the last
+};
+
+template <class T>
+__global__ void __launch_bounds__(kThreads, kResident) sum_columns(Sums s) {
+  using Batch = Pack<uint8_t, kRowBatch>;
+  __shared__ float sums[kFewRows][kThreads];
+  __shared__ Batch batches[kTile / kRowBatch];
+  const int64_t width = s.teams.words, column = s.teams.column();
+  const int64_t begin = s.teams.tile() * s.part_length, end = min(begin + s.part_length, s.indices.count);
+  const int rows = s.indices.rows, teams = s.teams.per_block();
+  for (int row = 0; row < rows; ++row) sums[row][threadIdx.x] = kNothing;
+
+  for (int64_t first = begin; first < end; first += kTile) {
+    const int length = min(end - first, int64_t{kTile});
+    for (int at = threadIdx.x; at < length; at += kIndexBatch * kThreads) {
+      uint32_t found[kIndexBatch];
+      s.indices.read(first + at, kThreads, end, found);
+#pragma unroll
+      for (int i = 0; i < kIndexBatch; ++i) reinterpret_cast<uint8_t*>(batches)[at + i * kThreads] = found[i];
+    }
+    __syncthreads();
+    for (int at = s.teams.team() * kRowBatch; at < length && column < width; at += teams * kRowBatch) {
+      const T* from = static_cast<const T*>(s.values) + (first + at) * width + column;
+      const auto add = [&](int count) {
+        const Batch batch = batches[at / kRowBatch];
+        T values[kRowBatch];
+#pragma unroll
+        for (int i = 0; i < kRowBatch; ++i) values[i] = i < count ? from[i * width] : T{};
+#pragma unroll
+        for (int i = 0; i < kRowBatch; ++i) {
+          if (i < count) sums[batch.at[i]][threadIdx.x] += widen(values[i]);
+        }
+      };
+      at + kRowBatch <= length ? add(kRowBatch) : add(length - at);  // the first has no conditions left
+    }
+    __syncthreads();
+  }
+
+  float* part = s.parts + s.teams.tile() * s.elements + column;
+  for (int row = s.teams.team(); row < rows && column < width; row += teams) {
+    float sum = kNothing;
+    for (int team = 0; team < teams; ++team) sum += sums[row][(team << s.teams.shift) + s.teams.lane()];
+    part[row * width] = sum;
+  }
+}
+
+template <class T>
+struct alignas(2 * sizeof(T)) Entry {
+  T value;
+  Word<sizeof(T)> row;  // within its bucket
+};
+
+template <class T>
+__global__ void __launch_bounds__(kThreads) group_tiles(Sums s) {
+  __shared__ union {
+    Ranking ranking;
+    Entry<T> entries[kTile];
+    Bytes16 words[kTile * sizeof(Entry<T>) / sizeof(Bytes16)];
+  } shared;
+  const int64_t first = first_entry(), count = s.indices.count, tile = blockIdx.x;
+  T values[kItems];
+  uint32_t rows[kItems], places[kItems], starts[kOwnDigits];
+  s.indices.read(first, kWarp, count, rows);
+#pragma unroll
+  for (int i = 0; i < kItems; ++i) {
+    const auto* word = static_cast<const Word<sizeof(T)>*>(s.values) + first + i * kWarp;
+    values[i] = rows[i] == kEdge ? T{} : bit_cast<T>(load_once(word));
+  }
+  shared.ranking.place(rows, s.bucket, places, starts);
+#pragma unroll
+  for (int i = 0; i < kItems; ++i)
+    shared.entries[places[i]] = {values[i], static_cast<Word<sizeof(T)>>(rows[i] >> s.bucket.bits)};
+
+  const int buckets = s.bucket.values(), own = threadIdx.x * kOwnDigits;
+  uint16_t* of_tile = s.starts + tile * (buckets + 1);
+#pragma unroll
+  for (int i = 0; i < kOwnDigits; ++i) {
+    if (own + i < buckets) of_tile[own + i] = starts[i];
+  }
+  if (threadIdx.x == 0) of_tile[buckets] = min(count - tile * kTile, int64_t{kTile});
+  __syncthreads();
+  constexpr int kWords = sizeof shared.words / sizeof(Bytes16);
+#pragma unroll
+  for (int i = 0; i < kWords; i += kThreads)
+    static_cast<Bytes16*>(s.entries)[tile * kWords + i + threadIdx.x] = shared.words[i + threadIdx.x];
+}
+
+// The lowest of each set of peers gets the sum of their values. Each lane points to a higher peer, and
+// doubles its reach in a step.
+GV_INLINE float sum_over_peers(float value, uint32_t peers) {
+  constexpr uint32_t kNone = ~0u;
+  uint32_t next = __ffs(peers & ~lower_lanes() << 1) - 1;
+  while (ballot(next != kNone)) {
+    const float more = bit_cast<float>(shuffle(bit_cast<uint32_t>(value), next % kWarp));
+    const uint32_t further = shuffle(next, next % kWarp);
+    if (next != kNone) value += more, next = further;
+  }
+  return value;
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads) sum_buckets(Sums s) {
+  __shared__ float sums[kWarps][kBucketRows];
+  const int buckets = s.bucket.values(), bucket = s.bucket.of(blockIdx.x), part = blockIdx.x >> s.bucket.bits;
+  for (int row = lane(); row < kBucketRows; row += kWarp) sums[warp()][row] = kNothing;
+
+  const int step = s.part_count * kWarps * kTileBatch;
+  for (int64_t first = (part * kWarps + warp()) * kTileBatch; first < s.tiles; first += step) {
+    const Entry<T>* entries = static_cast<const Entry<T>*>(s.entries) + first * kTile + lane();
+    int begins[kTileBatch], lengths[kTileBatch], longest = 0;
+#pragma unroll
+    for (int i = 0; i < kTileBatch; ++i) {
+      const uint16_t* starts = s.starts + min(first + i, s.tiles - 1) * (buckets + 1) + bucket;
+      begins[i] = i * kTile + starts[0];
+      lengths[i] = first + i < s.tiles ? starts[1] - starts[0] : 0;
+      longest = max(longest, lengths[i]);
+    }
+    for (int done = 0; done < longest; done += kWarp) {
+      float values[kTileBatch];
+      uint32_t rows[kTileBatch], peers[kTileBatch];
+#pragma unroll
+      for (int i = 0; i < kTileBatch; ++i) {
+        const bool exists = done + lane() < lengths[i];
+        const Entry<T> entry = exists ? entries[begins[i] + done] : Entry<T>{};
+        values[i] = widen(entry.value), rows[i] = entry.row;
+        peers[i] = ballot(exists) & (exists ? ~0u : 0u);
+      }
+      keep_peers(rows, {0, kBucketBits}, peers);
+#pragma unroll
+      for (int i = 0; i < kTileBatch; ++i) {
+        const float sum = sum_over_peers(values[i], peers[i]);
+        sync_warp();
+        if (peers[i] && !(peers[i] & lower_lanes())) sums[warp()][rows[i]] += sum;
+      }
+    }
+  }
+  __syncthreads();
+  for (int row = threadIdx.x; row < kBucketRows; row += kThreads) {
+    float sum = kNothing;
+#pragma unroll
+    for (const auto& of_warp : sums) sum += of_warp[row];
+    s.parts[int64_t{blockIdx.x} * kBucketRows + row] = sum;
+  }
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads) add_parts(Sums s) {
+  __shared__ float shares[kThreads];
+  const Teams& teams = s.joiners;
+  const int64_t at = teams.column();
+  const int64_t element = s.entries ? at % kBucketRows << s.bucket.bits | at / kBucketRows : at;
+  const bool active = at < teams.words && element < s.elements && !*s.indices.rejected;
+  float sum = kNothing;
+#pragma unroll 8
+  for (int part = teams.team(); active && part < s.part_count; part += teams.per_block())
+    sum += s.parts[part * teams.words + at];
+  shares[threadIdx.x] = sum;
+  __syncthreads();
+  if (!active || teams.team() != 0) return;
+  for (int team = 1; team < teams.per_block(); ++team) sum += shares[(team << teams.shift) + teams.lane()];
+  T& old = static_cast<T*>(s.table)[element];
+  // A row that no index names keeps its bits, even those of a NaN.
+  if (bit_cast<uint32_t>(sum) != bit_cast<uint32_t>(float{kNothing})) narrow(widen(old) + sum, old);
+}
+
+}  // namespace gv::unsorted
