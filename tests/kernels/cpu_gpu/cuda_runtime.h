@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <functional>
+#include <utility>
 
 #define __global__
 #define __device__
@@ -80,6 +81,7 @@ inline uint32_t __ballot_sync(unsigned, bool vote) {
 
 inline int __popc(uint32_t word) { return __builtin_popcount(word); }
 inline int __ffs(uint32_t word) { return __builtin_ffs(word); }
+inline uint32_t atomicOr(uint32_t* to, uint32_t bits) { return std::exchange(*to, *to | bits); }
 inline void atomicAdd(uint32_t* to, uint32_t more) { *to += more; }
 
 template <class T>

@@ -1,7 +1,8 @@
 // Orders a block's tile of entries by a digit of their rows, and keeps entries with equal digits in order.
 //
-// A warp takes 32 entries at a time, finds by one ballot for each bit which of them share a digit, and counts
-// in a table of its own. A prefix sum over the digits and the warps then gives each entry its place.
+// A warp takes 32 entries at a time. Each lane sets its bit in a word for its digit, and so learns its peers,
+// which have the same digit. The warp counts digits in a table of its own, and a prefix sum over the digits
+// and the warps then gives each entry its place.
 #pragma once
 
 #include "indexing/rows.cuh"
@@ -14,6 +15,7 @@ constexpr int kItems =
 constexpr int kTile = kThreads * kItems;
 constexpr int kMaxBits = 10, kMaxDigits = 1 << kMaxBits;  // the warps' counts take 16 KB
 constexpr int kOwnDigits = kMaxDigits / kThreads;         // neighbours, whose prefix sums one thread makes
+constexpr int kMasks = 256;  // of a warp; a digit's higher bits take a ballot each, which is slower
 static_assert(kTile <= UINT16_MAX && kMaxDigits % kThreads == 0);
 
 inline unsigned tiles_of(int64_t count) { return grid_of(ceil_div(count, kTile)); }
@@ -30,19 +32,6 @@ struct Digit {
 
   int shift, bits;
 };
-
-// Leaves in each of `peers` the lanes whose row has the same digit as this lane's.
-template <int kCount>
-GV_INLINE void keep_peers(const uint32_t (&rows)[kCount], Digit digit, uint32_t (&peers)[kCount]) {
-#pragma unroll 1
-  for (int bit = digit.shift; bit < digit.shift + digit.bits; ++bit) {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      const bool is_set = rows[i] & 1u << bit;
-      peers[i] &= ballot(is_set) ^ (is_set ? 0u : ~0u);
-    }
-  }
-}
 
 // A block's prefix sum: each of a thread's `values` becomes the sum of all before it.
 GV_INLINE void sum_before(uint32_t (&values)[kOwnDigits], uint32_t (&of_warps)[kWarps]) {
@@ -71,17 +60,25 @@ class Ranking {
                        uint32_t (&starts)[kOwnDigits]) {
     const bool has_digits = static_cast<int>(threadIdx.x) * kOwnDigits < digit.values();
     for (int i = lane(); i * kOwnDigits < digit.values(); i += kWarp) counts_[warp()][i] = 0;
-#pragma unroll
-    for (uint32_t& peers : places) peers = ~0u;
-    keep_peers(rows, digit, places);
+    for (int i = lane(); i < min(digit.values(), kMasks); i += kWarp) masks_[warp()][i] = 0;
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
-      uint16_t& count = count_of(digit.of(rows[i]));
+      const int own = digit.of(rows[i]);
+      uint32_t& mask = masks_[warp()][own % kMasks];
+      uint16_t& count = count_of(own);
       sync_warp();
-      const uint32_t peers = places[i], lower = peers & lower_lanes(), before = count;
+      atomicOr(&mask, 1u << lane());
       sync_warp();
-      if (!lower) count = before + __popc(peers);
-      places[i] = before + __popc(lower);
+      const uint32_t alike = mask, before = count;
+      uint32_t peers = alike;
+#pragma unroll
+      for (int bit = kMasks; bit < kMaxDigits; bit *= 2) {
+        if (bit < digit.values()) peers &= ballot(own & bit) ^ (own & bit ? 0u : ~0u);
+      }
+      sync_warp();
+      if (!(alike & lower_lanes())) mask = 0;
+      if (!(peers & lower_lanes())) count = before + __popc(peers);
+      places[i] = before + __popc(peers & lower_lanes());
     }
     __syncthreads();
 
@@ -113,6 +110,7 @@ class Ranking {
     Own counts_[kWarps][kThreads];
     uint16_t each_count_[kWarps][kMaxDigits];
   };
+  uint32_t masks_[kWarps][kMasks];
   uint32_t totals_[kWarps];
 };
 

@@ -54,20 +54,20 @@ struct Indices {
         fault(index_fault()) {}
 
   // The rows of kCount entries, `step` apart: kEdge from `end` on, and 0 for an index out of range.
+  // Returns whether there was such an index.
   template <int kCount>
-  GV_INLINE void read(int64_t first, int step, int64_t end, uint32_t (&found)[kCount]) const {
-    is_int64 ? read_as<int64_t>(first, step, end, found) : read_as<int32_t>(first, step, end, found);
+  GV_INLINE bool read(int64_t first, int step, int64_t end, uint32_t (&found)[kCount]) const {
+    return is_int64 ? read_as<int64_t>(first, step, end, found) : read_as<int32_t>(first, step, end, found);
   }
 
   const void* data;
-  int* rejected;  // set if any is out of range
   int64_t rows, count;
   bool is_int64;
   IndexFault* fault;
 
  private:
   template <class Index, int kCount>
-  GV_INLINE void read_as(int64_t first, int step, int64_t end, uint32_t (&found)[kCount]) const {
+  GV_INLINE bool read_as(int64_t first, int step, int64_t end, uint32_t (&found)[kCount]) const {
     const int left = min(end - first, int64_t{kCount} * step);
     const Index* from = static_cast<const Index*>(data) + first;
     Index indices[kCount];
@@ -81,7 +81,7 @@ struct Indices {
       outside = exists ? outside : indices[i];
       found[i] = i * step >= left ? kEdge : exists ? row : 0;
     }
-    if (outside) *rejected = row_of(outside, rows, fault) == kNoRow;
+    return outside && row_of(outside, rows, fault) == kNoRow;
   }
 };
 

@@ -23,6 +23,7 @@ struct MakePairs {
   const void* values;
   int carried_bytes;  // of a value that takes its position's place, or 0
   Pairs pairs;
+  int* rejected;
   radix::Counts counts;  // for the first pass of our own sort, or null
 };
 
@@ -30,7 +31,7 @@ __global__ void __launch_bounds__(kThreads) make_pairs(MakePairs m) {
   using namespace grouping;
   const int64_t first = first_entry(), count = m.indices.count;
   uint32_t rows[kItems];
-  m.indices.read(first, kWarp, count, rows);
+  if (m.indices.read(first, kWarp, count, rows)) *m.rejected = true;
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
     const int64_t at = first + i * kWarp;
@@ -67,12 +68,12 @@ class ScatterPlan final : public Plan {
     const uint32_t count = scatter_.count;
     void* scratch = part_of<void>(workspace, scratch_at_);
     const radix::Sort own_sort(count, bits_, scratch);
-    scatter_.rejected = pairs_.indices.rejected = part_of<int>(workspace, rejected_at_);
+    scatter_.rejected = pairs_.rejected = part_of<int>(workspace, rejected_at_);
     pairs_.indices.data = data[P::kIndex];
     pairs_.values = data[P::kRows];
     pairs_.pairs = {buffer(0), buffer(1)};
     if (sums_) pairs_.counts = own_sort.first_counts();
-    fill(pairs_.indices.rejected, 0, sizeof(int), stream);
+    fill(pairs_.rejected, 0, sizeof(int), stream);
     launch_kernel(make_pairs, grouping::tiles_of(count), stream, pairs_);
 
     scatter_.pairs = sums_ ? own_sort.finish(pairs_.pairs, spare, stream)

@@ -11,12 +11,13 @@ using P = IndexingProblem;
 
 // One wave on a large GPU. It is not asked of the device, so that the bits match across GPUs.
 constexpr int64_t kBlocks = 512;
-constexpr int kMinHits = 4;        // of a row in a part, on average; with fewer, the sums outweigh the values
-constexpr int kMinGroupBits = 6;   // with fewer buckets, too few warps would have work
-constexpr int kMaxGroupBits = 8;   // with more buckets, a tile's share of one would leave most lanes idle
-constexpr int kMaxTeamShift = 8;   // a whole block may share a row
-constexpr int kMinJoinShift = 3;   // eight sums are a memory sector
-constexpr int kPartsPerTeam = 16;  // that are added one after the other
+constexpr int kMinHits = 4;       // of a row in a part, on average; with fewer, the sums outweigh the values
+constexpr int kMinGroupBits = 6;  // with fewer buckets, too few warps would have work
+constexpr int kMaxGroupBits = 8;  // with more buckets, a tile's share of one would leave most lanes idle
+constexpr int kMaxTeamShift = 8;  // a whole block may share a row
+constexpr int kMinJoinShift = 3;  // eight sums are a memory sector
+constexpr int64_t kMaxWidth = int64_t{kBlocks} * kThreads;  // with few rows: a thread for each column
+static_assert(kBlocks <= (kThreads >> kMinJoinShift) * kPartsPerTeam);
 
 class UnsortedPlan final : public Plan {
  public:
@@ -24,23 +25,23 @@ class UnsortedPlan final : public Plan {
     sums_.indices = Indices(problem);
     sums_.elements = problem.tensors[P::kTable].elements();
     Carver carver;
-    rejected_at_ = carver.take(sizeof(int));
     with_float_type(problem.tensors[P::kTable].dtype, [&](auto element) {
       using T = decltype(element);
       const int64_t words =
           problem.table_rows() <= kFewRows ? plan_columns<T>(problem) : plan_buckets<T>(problem, carver);
       int shift = kMaxTeamShift;
-      while (shift > kMinJoinShift && (kThreads >> shift) * kPartsPerTeam < sums_.part_count) --shift;
+      while ((kThreads >> shift) * kPartsPerTeam < sums_.part_count) --shift;
       sums_.joiners = Teams(words, shift);
       steps_.push_back({add_parts<T>, sums_.joiners.strips});
     });
+    rejected_at_ = carver.take(sums_.first_blocks);
     parts_at_ = carver.take(sums_.part_count * sums_.joiners.words * sizeof(float));
     info.workspace_bytes = carver.total();
   }
 
   void launch(void* const* data, void* workspace, Stream stream) override {
     sums_.indices.data = data[P::kIndex];
-    sums_.indices.rejected = part_of<int>(workspace, rejected_at_);
+    sums_.rejected = part_of<bool>(workspace, rejected_at_);
     sums_.values = data[P::kRows];
     sums_.table = data[P::kTable];
     sums_.parts = part_of<float>(workspace, parts_at_);
@@ -48,7 +49,6 @@ class UnsortedPlan final : public Plan {
       sums_.entries = part_of<void>(workspace, entries_at_);
       sums_.starts = part_of<uint16_t>(workspace, starts_at_);
     }
-    fill(sums_.indices.rejected, 0, sizeof(int), stream);
     for (const auto& step : steps_) step.launch(stream, sums_);
   }
 
@@ -58,10 +58,11 @@ class UnsortedPlan final : public Plan {
   int64_t plan_columns(const P& problem) {
     const Teams teams = sums_.teams = Teams(problem.width(), kMaxTeamShift);
     const int64_t round = teams.per_block() * kRowBatch;
-    const int64_t even_share = ceil_div(problem.count(), std::max<int64_t>(1, kBlocks / teams.strips));
+    const int64_t even_share = ceil_div(problem.count(), kBlocks / teams.strips);
     sums_.part_length = ceil_div(std::max(even_share, kMinHits * problem.table_rows()), round) * round;
     sums_.part_count = ceil_div(problem.count(), sums_.part_length);
-    steps_ = {{sum_columns<T>, grid_of(int64_t{sums_.part_count} * teams.strips)}};
+    sums_.first_blocks = sums_.part_count * teams.strips;
+    steps_ = {{sum_columns<T>, sums_.first_blocks}};
     info.engine = "accumulate-columns";
     return sums_.elements;
   }
@@ -73,7 +74,8 @@ class UnsortedPlan final : public Plan {
     sums_.part_count = std::min(kBlocks / buckets, ceil_div(tiles, kWarps * kTileBatch));
     entries_at_ = carver.take(tiles * kTile * sizeof(Entry<T>));
     starts_at_ = carver.take(tiles * (buckets + 1) * sizeof(uint16_t));
-    steps_ = {{group_tiles<T>, grid_of(tiles)}, {sum_buckets<T>, grid_of(sums_.part_count * buckets)}};
+    sums_.first_blocks = tiles;
+    steps_ = {{group_tiles<T>, sums_.first_blocks}, {sum_buckets<T>, grid_of(sums_.part_count * buckets)}};
     info.engine = "accumulate-buckets";
     return buckets * kBucketRows;
   }
@@ -88,7 +90,8 @@ class UnsortedPlan final : public Plan {
 std::unique_ptr<Plan> make_unsorted_plan(const P& problem) {
   static_assert(kMaxGroupBits <= kMaxBits && (1 << kMaxGroupBits) <= kBlocks);
   const int64_t rows = problem.table_rows();
-  const bool has_few_rows = rows <= kFewRows && problem.count() >= kMinHits * rows;
+  const bool has_few_rows =
+      rows <= kFewRows && problem.count() >= kMinHits * rows && problem.width() <= kMaxWidth;
   const bool has_one_column =
       problem.width() == 1 && rows > kFewRows && problem.row_bits() <= kBucketBits + kMaxGroupBits;
   if (problem.kind != P::kAccumulate || !(has_few_rows || has_one_column)) return nullptr;

@@ -17,8 +17,10 @@ constexpr int kFewRows = 32;                                     // the threads'
 constexpr int kBucketBits = 10, kBucketRows = 1 << kBucketBits;  // and so do the warps' buckets
 constexpr int kRowBatch = 16;                                    // entries whose loads are in flight together
 constexpr int kIndexBatch = 8, kTileBatch = 4;                   // and indices and tiles, likewise
-constexpr int kResident = 4;  // blocks on a compute unit, so that enough loads are in flight
-static_assert(kFewRows <= UINT8_MAX && kTile % (kIndexBatch * kThreads) == 0);
+constexpr int kPartsPerTeam = 16;  // whose loads are in flight together in add_parts
+constexpr int kResident = 4;       // blocks on a compute unit, so that enough loads are in flight
+static_assert(kFewRows <= UINT8_MAX && kTile % (kIndexBatch * kThreads) == 0 &&
+              kTile % (kRowBatch * kThreads) == 0);
 
 struct Sums {
   Indices indices;
@@ -28,6 +30,10 @@ struct Sums {
   float* parts;      // `part_count` copies of it, each of joiners.words sums
   int part_count;
   Teams joiners;
+  // Whether each block of the first kernel met an index out of range. One flag for all would need a launch to
+  // clear it.
+  bool* rejected;
+  unsigned first_blocks;
 
   // With few rows.
   Teams teams;
@@ -40,47 +46,63 @@ struct Sums {
   uint16_t* starts;  // in each tile, of each bucket and of what follows the last
 };
 
+// Also a barrier.
+GV_INLINE void record_rejection(const Sums& s, bool rejected) {
+  const bool any = __syncthreads_or(rejected);
+  if (threadIdx.x == 0) s.rejected[blockIdx.x] = any;
+}
+
 template <class T>
 __global__ void __launch_bounds__(kThreads, kResident) sum_columns(Sums s) {
   using Batch = Pack<uint8_t, kRowBatch>;
   __shared__ float sums[kFewRows][kThreads];
   __shared__ Batch batches[kTile / kRowBatch];
-  const int64_t width = s.teams.words, column = s.teams.column();
+  const int64_t column = s.teams.column();
   const int64_t begin = s.teams.tile() * s.part_length, end = min(begin + s.part_length, s.indices.count);
-  const int rows = s.indices.rows, teams = s.teams.per_block();
-  for (int row = 0; row < rows; ++row) sums[row][threadIdx.x] = kNothing;
+  const int width = s.teams.words, rows = s.indices.rows, teams = s.teams.per_block();
+  const int own = s.teams.team() * kRowBatch, round = teams * kRowBatch;
 
+  // A batch is loaded while the one before it is added.
+  T next[kRowBatch], nothing;
+  narrow(kNothing, nothing);
+  const auto load = [&](int64_t entry) {
+    const T* from = static_cast<const T*>(s.values) + entry * width + column;
+    const int count = column < width ? min(end - entry, int64_t{kRowBatch}) : 0;
+#pragma unroll
+    for (int i = 0; i < kRowBatch; ++i, from += width) next[i] = i < count ? *from : nothing;
+  };
+  load(begin + own);
+  for (auto& row : sums) row[threadIdx.x] = kNothing;
+
+  bool rejected = false;
   for (int64_t first = begin; first < end; first += kTile) {
     const int length = min(end - first, int64_t{kTile});
-    for (int at = threadIdx.x; at < length; at += kIndexBatch * kThreads) {
+    for (int done = 0; done < length; done += kIndexBatch * kThreads) {
       uint32_t found[kIndexBatch];
-      s.indices.read(first + at, kThreads, end, found);
+      rejected |= s.indices.read(first + done + threadIdx.x, kThreads, end, found);
 #pragma unroll
-      for (int i = 0; i < kIndexBatch; ++i) reinterpret_cast<uint8_t*>(batches)[at + i * kThreads] = found[i];
+      for (int i = 0; i < kIndexBatch; ++i)
+        reinterpret_cast<uint8_t*>(batches)[done + i * kThreads + threadIdx.x] = found[i] % kFewRows;
     }
     __syncthreads();
-    for (int at = s.teams.team() * kRowBatch; at < length && column < width; at += teams * kRowBatch) {
-      const T* from = static_cast<const T*>(s.values) + (first + at) * width + column;
-      const auto add = [&](int count) {
-        const Batch batch = batches[at / kRowBatch];
-        T values[kRowBatch];
+    for (int at = own; at < length; at += round) {
+      const Batch batch = batches[at / kRowBatch];
+      float values[kRowBatch];
 #pragma unroll
-        for (int i = 0; i < kRowBatch; ++i) values[i] = i < count ? from[i * width] : T{};
+      for (int i = 0; i < kRowBatch; ++i) values[i] = widen(next[i]);
+      load(first + at + round);
 #pragma unroll
-        for (int i = 0; i < kRowBatch; ++i) {
-          if (i < count) sums[batch.at[i]][threadIdx.x] += widen(values[i]);
-        }
-      };
-      at + kRowBatch <= length ? add(kRowBatch) : add(length - at);  // the first has no conditions left
+      for (int i = 0; i < kRowBatch; ++i) sums[batch.at[i]][threadIdx.x] += values[i];
     }
     __syncthreads();
   }
+  record_rejection(s, rejected);
 
   float* part = s.parts + s.teams.tile() * s.elements + column;
   for (int row = s.teams.team(); row < rows && column < width; row += teams) {
     float sum = kNothing;
     for (int team = 0; team < teams; ++team) sum += sums[row][(team << s.teams.shift) + s.teams.lane()];
-    part[row * width] = sum;
+    part[row * s.teams.words] = sum;
   }
 }
 
@@ -100,7 +122,7 @@ __global__ void __launch_bounds__(kThreads) group_tiles(Sums s) {
   const int64_t first = first_entry(), count = s.indices.count, tile = blockIdx.x;
   T values[kItems];
   uint32_t rows[kItems], places[kItems], starts[kOwnDigits];
-  s.indices.read(first, kWarp, count, rows);
+  const bool rejected = s.indices.read(first, kWarp, count, rows);
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
     const auto* word = static_cast<const Word<sizeof(T)>*>(s.values) + first + i * kWarp;
@@ -118,29 +140,47 @@ __global__ void __launch_bounds__(kThreads) group_tiles(Sums s) {
     if (own + i < buckets) of_tile[own + i] = starts[i];
   }
   if (threadIdx.x == 0) of_tile[buckets] = min(count - tile * kTile, int64_t{kTile});
-  __syncthreads();
+  record_rejection(s, rejected);
   constexpr int kWords = sizeof shared.words / sizeof(Bytes16);
 #pragma unroll
   for (int i = 0; i < kWords; i += kThreads)
     static_cast<Bytes16*>(s.entries)[tile * kWords + i + threadIdx.x] = shared.words[i + threadIdx.x];
 }
 
-// The lowest of each set of peers gets the sum of their values. Each lane points to a higher peer, and
-// doubles its reach in a step.
-GV_INLINE float sum_over_peers(float value, uint32_t peers) {
-  constexpr uint32_t kNone = ~0u;
-  uint32_t next = __ffs(peers & ~lower_lanes() << 1) - 1;
-  while (ballot(next != kNone)) {
-    const float more = bit_cast<float>(shuffle(bit_cast<uint32_t>(value), next % kWarp));
-    const uint32_t further = shuffle(next, next % kWarp);
-    if (next != kNone) value += more, next = further;
+// Adds a value from each lane for which it `exists`. `seen` has a bit for each row, all clear between calls.
+// Lanes seldom share a row. Those that do are found one row at a time, and the lowest adds for all.
+GV_INLINE void add_to_rows(float* sums, uint32_t* seen, bool exists, uint32_t row, float value) {
+  static_assert(kBucketRows == kWarp * kWarp);
+  const uint32_t bit = 1u << row / kWarp;
+  sync_warp();
+  uint32_t repeats = ballot(exists && (atomicOr(seen + row % kWarp, bit) & bit));
+  sync_warp();
+  seen[lane()] = 0;
+  if (repeats) {
+    uint32_t peers = 0;
+    while (repeats) {
+      const bool shares = (shuffle(row, __ffs(repeats) - 1) == row) & exists;
+      const uint32_t sharing = ballot(shares);
+      peers = shares ? sharing : peers;
+      repeats &= ~sharing;
+    }
+    // Each lane points to a higher peer, and doubles its reach in a step.
+    constexpr uint32_t kNone = ~0u;
+    for (uint32_t next = __ffs(peers & ~lower_lanes() << 1) - 1; ballot(next != kNone);) {
+      const float more = bit_cast<float>(shuffle(bit_cast<uint32_t>(value), next % kWarp));
+      const uint32_t further = shuffle(next, next % kWarp);
+      if (next != kNone) value += more, next = further;
+    }
+    exists &= !(peers & lower_lanes());
   }
-  return value;
+  if (exists) sums[row] += value;
 }
 
 template <class T>
 __global__ void __launch_bounds__(kThreads) sum_buckets(Sums s) {
   __shared__ float sums[kWarps][kBucketRows];
+  __shared__ uint32_t seen[kWarps][kWarp];
+  seen[warp()][lane()] = 0;
   const int buckets = s.bucket.values(), bucket = s.bucket.of(blockIdx.x), part = blockIdx.x >> s.bucket.bits;
   for (int row = lane(); row < kBucketRows; row += kWarp) sums[warp()][row] = kNothing;
 
@@ -156,21 +196,15 @@ __global__ void __launch_bounds__(kThreads) sum_buckets(Sums s) {
       longest = max(longest, lengths[i]);
     }
     for (int done = 0; done < longest; done += kWarp) {
-      float values[kTileBatch];
-      uint32_t rows[kTileBatch], peers[kTileBatch];
+      Entry<T> found[kTileBatch];
+#pragma unroll
+      for (int i = 0; i < kTileBatch; ++i)
+        found[i] = done + lane() < lengths[i] ? entries[begins[i] + done] : Entry<T>{};
 #pragma unroll
       for (int i = 0; i < kTileBatch; ++i) {
-        const bool exists = done + lane() < lengths[i];
-        const Entry<T> entry = exists ? entries[begins[i] + done] : Entry<T>{};
-        values[i] = widen(entry.value), rows[i] = entry.row;
-        peers[i] = ballot(exists) & (exists ? ~0u : 0u);
-      }
-      keep_peers(rows, {0, kBucketBits}, peers);
-#pragma unroll
-      for (int i = 0; i < kTileBatch; ++i) {
-        const float sum = sum_over_peers(values[i], peers[i]);
-        sync_warp();
-        if (peers[i] && !(peers[i] & lower_lanes())) sums[warp()][rows[i]] += sum;
+        if (done < lengths[i])
+          add_to_rows(sums[warp()], seen[warp()], done + lane() < lengths[i], found[i].row,
+                      widen(found[i].value));
       }
     }
   }
@@ -189,18 +223,27 @@ __global__ void __launch_bounds__(kThreads) add_parts(Sums s) {
   const Teams& teams = s.joiners;
   const int64_t at = teams.column();
   const int64_t element = s.entries ? at % kBucketRows << s.bucket.bits | at / kBucketRows : at;
-  const bool active = at < teams.words && element < s.elements && !*s.indices.rejected;
-  float sum = kNothing;
-#pragma unroll 8
-  for (int part = teams.team(); active && part < s.part_count; part += teams.per_block())
-    sum += s.parts[part * teams.words + at];
+  const bool active = at < teams.words && element < s.elements, writes = active && teams.team() == 0;
+  // All the loads come first, so that they wait together.
+  T* place = static_cast<T*>(s.table) + element;
+  const T old = writes ? *place : T{};
+  float sum = kNothing, of_parts[kPartsPerTeam];
+#pragma unroll
+  for (int i = 0; i < kPartsPerTeam; ++i) {
+    const int part = teams.team() + i * teams.per_block();
+    of_parts[i] = active && part < s.part_count ? s.parts[part * teams.words + at] : kNothing;
+  }
+  bool rejected = false;
+#pragma unroll 4
+  for (unsigned block = threadIdx.x; block < s.first_blocks; block += kThreads) rejected |= s.rejected[block];
+#pragma unroll
+  for (const float share : of_parts) sum += share;
   shares[threadIdx.x] = sum;
-  __syncthreads();
-  if (!active || teams.team() != 0) return;
+  if (__syncthreads_or(rejected) || !writes) return;
+#pragma unroll 8
   for (int team = 1; team < teams.per_block(); ++team) sum += shares[(team << teams.shift) + teams.lane()];
-  T& old = static_cast<T*>(s.table)[element];
   // A row that no index names keeps its bits, even those of a NaN.
-  if (bit_cast<uint32_t>(sum) != bit_cast<uint32_t>(float{kNothing})) narrow(widen(old) + sum, old);
+  if (bit_cast<uint32_t>(sum) != bit_cast<uint32_t>(float{kNothing})) narrow(widen(old) + sum, *place);
 }
 
 }  // namespace gv::unsorted
