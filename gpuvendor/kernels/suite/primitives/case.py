@@ -24,7 +24,7 @@ Operation: TypeAlias = Literal[
 ]
 Element: TypeAlias = Literal["i32", "i64", "fp32"]
 
-_INITIAL = 7  # of the sums that take one, as in sums.cu
+_INITIAL = 7  # of the sums that take one, as in library_call.cuh
 _LARGEST_TERM = 9  # so that the sum of a million, in any order, is exact in float32
 _MOST_FLOATS = 2**24 // (_LARGEST_TERM + 1)
 

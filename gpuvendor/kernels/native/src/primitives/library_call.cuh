@@ -22,6 +22,9 @@ namespace library = std;
 namespace library = ::cuda::std;
 #endif
 
+// Of a sum that takes one; not zero, so that leaving it out or adding it twice shows.
+constexpr int kInitial = 7;
+
 // The same operations as the library's functors, in types that it cannot recognise.
 namespace own {
 template <class T>

@@ -47,7 +47,9 @@ void validate(const PrimitiveProblem& problem) {
 std::unique_ptr<Plan> make_plan(const PrimitiveProblem& problem) {
   if (problem.thrust && is_rocm()) fail(Error::kUnsupported, "the ROCm build has rocPRIM, and no Thrust");
   if (problem.algorithm <= P::kSelect) return make_elementwise_plan(problem);
-  return problem.algorithm < P::kSort ? make_sum_plan(problem) : make_sort_plan(problem);
+  if (problem.algorithm >= P::kSort) return make_sort_plan(problem);
+  const bool reduces = problem.algorithm == P::kReduce || problem.algorithm == P::kSegmentedReduce;
+  return reduces ? make_reduction_plan(problem) : make_scan_plan(problem);
 }
 
 }  // namespace gv

@@ -41,7 +41,8 @@ struct PrimitiveProblem {
 void validate(const PrimitiveProblem& problem);
 std::unique_ptr<Plan> make_plan(const PrimitiveProblem& problem);
 std::unique_ptr<Plan> make_elementwise_plan(const PrimitiveProblem& problem);
-std::unique_ptr<Plan> make_sum_plan(const PrimitiveProblem& problem);
+std::unique_ptr<Plan> make_reduction_plan(const PrimitiveProblem& problem);
+std::unique_ptr<Plan> make_scan_plan(const PrimitiveProblem& problem);
 std::unique_ptr<Plan> make_sort_plan(const PrimitiveProblem& problem);
 
 }  // namespace gv
