@@ -10,8 +10,8 @@
 namespace gv::grouping {
 
 constexpr int kWarps = kThreads / kWarp;
-constexpr int kItems =
-    16;  // entries a thread; with twice as many, their pairs would not fit in shared memory
+// Entries a thread. With twice as many, their pairs would not fit in shared memory.
+constexpr int kItems = 16;
 constexpr int kTile = kThreads * kItems;
 constexpr int kMaxBits = 10, kMaxDigits = 1 << kMaxBits;  // the warps' counts take 16 KB
 constexpr int kOwnDigits = kMaxDigits / kThreads;         // neighbours, whose prefix sums one thread makes

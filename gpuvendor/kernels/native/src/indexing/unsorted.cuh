@@ -18,7 +18,11 @@ constexpr int kBucketBits = 10, kBucketRows = 1 << kBucketBits;  // and so do th
 constexpr int kRowBatch = 16;                                    // entries whose loads are in flight together
 constexpr int kIndexBatch = 8, kTileBatch = 4;                   // and indices and tiles, likewise
 constexpr int kPartsPerTeam = 16;  // whose loads are in flight together in add_parts
-constexpr int kResident = 4;       // blocks on a compute unit, so that enough loads are in flight
+#ifdef __HIP__
+constexpr int kResident = 1;  // all that 64 KB of shared memory hold
+#else
+constexpr int kResident = 4;  // blocks on a compute unit, so that enough loads are in flight
+#endif
 static_assert(kFewRows <= UINT8_MAX && kTile % (kIndexBatch * kThreads) == 0 &&
               kTile % (kRowBatch * kThreads) == 0);
 
