@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import chain
 from typing import Any, TypeAlias
 
 import gpuvendor_kernels as kernels
@@ -22,6 +23,7 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 Call: TypeAlias = Callable[[], object]
+Pairs: TypeAlias = Iterator[tuple[str, Call, Call, torch.Tensor]]  # a name, ours, PyTorch's, and our output
 
 DEVICE_ROUNDS = 21
 DENSE_ROUNDS = 101  # these ratios are judged to 3%, of as little as 10 us
@@ -115,8 +117,8 @@ def normal(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
     return torch.randn(shape, dtype=dtype, device="cuda")
 
 
-def channels_last(*shape: int) -> torch.Tensor:
-    return normal(*shape).contiguous(memory_format=torch.channels_last)
+def channels_last(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
+    return normal(*shape, dtype=dtype).contiguous(memory_format=torch.channels_last)
 
 
 def draw_index(distribution: str, rows: int, count: int) -> torch.Tensor:
@@ -231,9 +233,9 @@ def planning() -> None:
     table("A conv with a new shape (us of host time)", "planner | median", rows)
 
 
-def conv_pairs(batch: int, channels: int, size: int) -> Iterator[tuple[str, Call, Call, torch.Tensor]]:
-    x, y, dy, dx = (channels_last(batch, channels, size, size) for _ in range(4))
-    w, dw = (channels_last(channels, channels, 3, 3) for _ in range(2))
+def conv_pairs(dtype: torch.dtype, batch: int, channels: int, size: int) -> Pairs:
+    x, y, dy, dx = (channels_last(batch, channels, size, size, dtype=dtype) for _ in range(4))
+    w, dw = (channels_last(channels, channels, 3, 3, dtype=dtype) for _ in range(2))
 
     def gradient(which: int) -> Any:
         wanted = [which == 0, which == 1, False]
@@ -249,8 +251,8 @@ def conv_pairs(batch: int, channels: int, size: int) -> Iterator[tuple[str, Call
     yield f"conv weight gradient {shape}", weight, partial(gradient, 1), dw
 
 
-def sdpa_pairs(*shape: int, causal: bool) -> Iterator[tuple[str, Call, Call, torch.Tensor]]:
-    q, k, v, out, dout, dq, dk, dv = (normal(*shape) for _ in range(8))
+def sdpa_pairs(dtype: torch.dtype, *shape: int, causal: bool) -> Pairs:
+    q, k, v, out, dout, dq, dk, dv = (normal(*shape, dtype=dtype) for _ in range(8))
     lse = normal(*shape[:3], dtype=torch.float32)
     leaves = [tensor.detach().requires_grad_() for tensor in (q, k, v)]
     forward = partial(functional.scaled_dot_product_attention, *leaves, is_causal=causal)
@@ -271,21 +273,25 @@ def sdpa_pairs(*shape: int, causal: bool) -> Iterator[tuple[str, Call, Call, tor
 
 
 def dense() -> None:
-    rows = []
+    rows: dict[str, list[object]] = {}
+    ratios = []
     with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-        for pairs in (
-            conv_pairs(64, 128, 56),
-            conv_pairs(8, 256, 14),
-            sdpa_pairs(4, 16, 4096, 128, causal=True),
-            sdpa_pairs(8, 16, 512, 64, causal=False),
-        ):
-            for name, ours, theirs, output in pairs:
+        for dtype in (torch.bfloat16, torch.float16):
+            for name, ours, theirs, output in chain(
+                conv_pairs(dtype, 64, 128, 56),
+                conv_pairs(dtype, 8, 256, 14),
+                sdpa_pairs(dtype, 4, 16, 4096, 128, causal=True),
+                sdpa_pairs(dtype, 8, 16, 512, 64, causal=False),
+            ):
                 ours()
                 reference: Any = theirs()
                 require_close(output, reference.detach())
                 times = device_us(ours, theirs, rounds=DENSE_ROUNDS)
-                rows.append([name, *times, f"{times[0] / times[1]:.3f}"])
-    table("Conv and SDPA in bf16 (us)", "operation | ours | PyTorch on cuDNN | ratio", rows)
+                ratios.append(times[0] / times[1])
+                rows.setdefault(name, [name]).extend([*times, f"{ratios[-1]:.3f}"])
+    header = " | ".join(f"ours, {name} | PyTorch on cuDNN | ratio" for name in ("bf16", "fp16"))
+    table("Conv and SDPA (us)", f"operation | {header}", list(rows.values()))
+    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
 
 
 def main() -> None:
