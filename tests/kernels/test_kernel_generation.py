@@ -3,9 +3,9 @@
 import os
 import subprocess
 import sys
-import zlib
 from contextlib import suppress
 from dataclasses import fields
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -27,12 +27,8 @@ def test_how_many_cases_the_default_run_has(default):
 
 
 def test_the_ids_of_release_0_1_0_are_all_there():
-    ids = sorted(
-        name for name, case in (registry.SMOKE | registry.PERF).items() if case.family != "primitives"
-    )
-    added = ["conv/fwd-fp16-nhwc-graph/", "conv/fwd-fp16-nhwc/n40c128k128-56x56-f3x3-p1x1-g128"]
-    old = [name for name in ids if not name.startswith(tuple(added))]
-    assert (len(old), zlib.crc32("\n".join(old).encode())) == (269, 3162967812)
+    released = set((Path(__file__).parents[1] / "compatibility/0.1.0/case-ids.txt").read_text().split())
+    assert len(released) == 269 and released <= {*registry.SMOKE, *registry.PERF}
 
 
 def test_an_id_gives_its_case_again(default):
