@@ -8,8 +8,10 @@ It exits with 1 if a verdict is wrong, or right for another reason.
 import argparse
 import json
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +25,8 @@ class Incident(NamedTuple):
     new: str
     reason: str  # a pattern that the id and detail of some regression match; empty if it is safe
     source: str  # of the right answer, which was not taken from gpuvendor
+    manifest: str = ""  # in place of this repository's own
+    options: tuple[str, ...] = ()
 
     @property
     def title(self) -> str:
@@ -65,13 +69,26 @@ INCIDENTS = (
         r"primitives/negate-i32-thrust/.*repeat.*elements are wrong",
         "cccl#8800: thrust::transform with cuda::std::negate is wrong past 4 GiB",
     ),
+    Incident(
+        "cudnn",
+        "9.13.1.26",
+        "9.19.0.56",
+        r"conv/wgrad-bf16-nchw/n1c56k120-1x127-f1x1 w is NaN",
+        "a C++ program on the frontend's builders: this weight gradient is wrong at width 127, not at 128",
+        "examples/cudnn-jit.yaml",
+        ("--case", "conv/*/n*"),  # the fixed ones, since this library compiles each kernel
+    ),
 )
 
 
 def compare(incident: Incident, options: list[str]) -> dict[str, Any]:
     argv = [sys.executable, "-m", "gpuvendor", "compare", incident.name, incident.old, incident.new]
-    argv += ["--cell", "cuda-gcc", "--require", "smoke", "--json", *options]
-    done = subprocess.run(argv, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
+    argv += ["--cell", "cuda-gcc", "--require", "smoke", "--json", *incident.options, *options]
+    with tempfile.TemporaryDirectory() as project:
+        subprocess.run(["git", "clone", "--quiet", ROOT, project], check=True)
+        if incident.manifest:
+            shutil.copy(ROOT / incident.manifest, Path(project, f"manifests/{incident.name}.yaml"))
+        done = subprocess.run(argv, cwd=project, stdout=subprocess.PIPE, text=True, check=False)
     return json.loads(done.stdout) if done.returncode in (0, 1, 3) else sys.exit(done.returncode)
 
 
