@@ -27,7 +27,7 @@ def test_how_many_cases_the_default_run_has(default):
 
 
 def test_the_ids_of_release_0_1_0_are_all_there():
-    released = set((Path(__file__).parents[1] / "compatibility/0.1.0/case-ids.txt").read_text().split())
+    released = set(Path(__file__).with_name("case-ids-0.1.0.txt").read_text().split())
     assert len(released) == 269 and released <= {*registry.SMOKE, *registry.PERF}
 
 
