@@ -5,13 +5,14 @@ import re
 import shlex
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gpuvendor.checks import endings, formats
+from gpuvendor.checks import endings, formats, output
 from gpuvendor.checks.sampling import Wanted
 from gpuvendor.config import values
 from gpuvendor.config.settings import Check, Target
@@ -26,6 +27,7 @@ _ALIAS = re.compile(r"/tmp/gv-\w{10}/\d+/*")  # what a bundle has for a folder o
 GIVE_UP_AFTER = 3  # rounds in which a side gave no time at all
 _FULL_BELOW = 256 << 20
 _HINT_LIMIT = 100_000  # the kernel's limit on one variable is 128 KiB
+_PASSED_OUTPUT = 8192  # bytes of a passing test's output that CTest keeps; its summary comes last
 # By default these are under $HOME, where one pin would find the kernels that the other compiled or tuned.
 _JIT_CACHES = (
     "CUPY_CACHE_DIR",
@@ -33,6 +35,7 @@ _JIT_CACHES = (
     "DG_JIT_CACHE_DIR",
     "FLASHINFER_WORKSPACE_BASE",
     "MIOPEN_CUSTOM_CACHE_DIR",
+    "MIOPEN_USER_DB_PATH",
     "NUMBA_CACHE_DIR",
     "TORCHINDUCTOR_CACHE_DIR",
     "TORCH_EXTENSIONS_DIR",
@@ -95,13 +98,20 @@ class Commands:
         cases = {
             plain(case): replace(each, log=log, output=plain(each.output or each.detail))
             if each.outcome == "failed"
-            else each
+            else replace(each, output="")
             for case, each in results.items()
             if case == COMMAND or not self.only or any(matches(plain(case), glob) for glob in self.only)
         }
-        exits = {ending for _, ending in endings.failed_programs(ran.trace, os.path.realpath(side.folder))}
+        if self.only:
+            return Run(cases, stopped=stopped)
+        folder, text = os.path.realpath(side.folder), plain(console.plain(run.out))
+        exits = {ending for _, ending in endings.failed_programs(ran.trace, folder)}
         exits |= {f"the command ended with {run.ending}"} if run.code else set()
-        return Run(cases, stopped=stopped, exits=() if self.only else tuple(sorted(map(plain, exits))))
+        is_smoke = ran.file.suffix == ".xml"
+        unreported = tuple(map(plain, endings.unreported(ran.trace, folder, ran.file))) if is_smoke else ()
+        signs = _signs(text, results, unreported)
+        passed = output.passed(text) if results.keys() == {COMMAND} else 0
+        return Run(cases, None, 0, stopped, tuple(sorted(map(plain, exits))), signs, unreported, passed)
 
     def smoke(self, wanted: Sequence[Wanted]) -> list[Run]:
         return [Run({}) if cases == () else self._smoke(number) for number, cases in enumerate(wanted)]
@@ -118,9 +128,7 @@ class Commands:
                 return self._observed(number, ran, {COMMAND: _failure(run)}, stopped)
             if file.exists():
                 return self._observed(number, ran, {COMMAND: Result("skipped", str(error))})
-            folder = os.path.realpath(self.sides[number].folder)
-            hidden = endings.hidden_failure(check.run or "", trace, folder)
-            result = Result("failed", hidden, output=f"{hidden}\n{run.out}") if hidden else Result("passed")
+            result = _without_cases(check, ran, os.path.realpath(self.sides[number].folder))
             return self._observed(number, ran, {COMMAND: result})
         if not run.code:
             return self._observed(number, ran, results)
@@ -168,6 +176,31 @@ class Commands:
         return self._observed(number, ran, results | ending, stopped)
 
 
+def _without_cases(check: Check, ran: _Ran, folder: str) -> Result:
+    """Of a command that ended well and wrote no result file."""
+    text = console.plain(ran.finished.out)
+    if hidden := endings.hidden_failure(check.run or "", ran.trace, folder):
+        return Result("failed", hidden, output=f"{hidden}\n{text}")
+    if not output.passed(text) and output.summaries(text) >= max(
+        1, len(endings.outermost_tests(ran.trace, folder))
+    ):
+        return Result("skipped", f"its output counts no test that passed, and {output.skipped(text)} skipped")
+    return Result("passed")
+
+
+def _signs(text: str, results: Results, unreported: Sequence[str]) -> dict[str, int]:
+    """A case that passed may be a whole test program, with skips and a sanitizer's reports of its own."""
+    cases = [each for case, each in results.items() if case != COMMAND]
+    inner = console.plain("\n".join(each.output for each in cases if each.outcome == "passed"))
+    reported = "\n".join(each.output for each in cases if each.outcome == "failed")
+    skips = output.skipped(text) - sum(each.outcome == "skipped" for each in cases)
+    signs = Counter(unreported) + (output.faults(text) - output.faults(reported)) + output.faults(inner)
+    signs += Counter({"a test is skipped": max(0, skips) + output.skipped(inner)})
+    if unreported or not cases:
+        signs += output.complaints(text, has_failed=bool(unreported))
+    return dict(signs)
+
+
 def _failure(run: process.Finished) -> Result:
     last = [console.one_line(line) for line in run.out[-2000:].splitlines() if line.strip()][-2:]
     # A shell adds 128 to the signal of its last program.
@@ -189,4 +222,5 @@ def _ctest(check: Check, side: RunEnvironment, result: Path, only: Sequence[str]
     if only and all(re.fullmatch(r"[\w./-]+", name) for name in only):
         argv += ["-R", f"^({'|'.join(only)})$"]
     extra = check.ctest if isinstance(check.ctest, tuple) else ()
+    argv += ["--test-output-size-passed", str(_PASSED_OUTPUT), "--test-output-truncation", "middle"]
     return [*argv, "--output-junit", result, "--output-on-failure", "--no-tests=error", *extra]

@@ -87,12 +87,54 @@ def _cut_short(parent: Process, child: Process, trace: Trace) -> str:
     return "" if words and all(word in " ".join(child.argv) for word in words) else scripts[0].name
 
 
+def _is_test(each: Process, folder: str) -> bool:
+    is_script = each.name in _SHELLS and "-c" not in each.argv
+    is_test = each.program.startswith(folder) or is_script or _RUNNERS.fullmatch(each.name)
+    return bool(each.is_new and is_test)
+
+
+def _is_judge(each: Process, folder: str) -> bool:
+    """A test that answers for the programs that it starts, which a script may not."""
+    return _is_test(each, folder) and each.name not in (*_SHELLS, "make", "gmake")
+
+
+def _above(each: Process) -> Iterator[Process]:
+    while each.parent:
+        yield (each := each.parent)
+
+
+def outermost_tests(trace: Trace, folder: str) -> list[Process]:
+    judges = (each for each in trace.processes if _is_judge(each, folder))
+    return [each for each in judges if not any(_is_judge(parent, folder) for parent in _above(each))]
+
+
+def _reporters(trace: Trace, result: Path) -> set[int]:
+    """The last process that wrote the result file, and those that wrote the XML files that it merged."""
+    writers = {path: each for each in trace.processes for path in each.written if path.endswith(".xml")}
+    found, pending = set(), [str(result)]
+    while pending:
+        if writer := writers.pop(pending.pop(), None):
+            found.add(id(writer))
+            pending += [file.path for file in writer.read]
+    return found
+
+
+def unreported(trace: Trace, folder: str, result: Path) -> list[str]:
+    """The bad endings that no case of the result file speaks for, and no test runner saw."""
+    reporters = _reporters(trace, result)
+    passed_on = {id(parent) for each in trace.processes if id(each) in reporters for parent in _above(each)}
+    outermost = set(map(id, outermost_tests(trace, folder)))
+    return [
+        ending
+        for each, ending in failed_programs(trace, folder)
+        if id(each) in outermost - passed_on and reporters.isdisjoint(map(id, (each, *_above(each))))
+    ]
+
+
 def failed_programs(trace: Trace, folder: str) -> Iterator[tuple[Process, str]]:
     """The trial's own programs and scripts, and test runners, that ended badly; and how."""
     for each in trace.processes:
-        is_script = each.name in _SHELLS and "-c" not in each.argv
-        is_test = each.program.startswith(folder) or is_script or _RUNNERS.fullmatch(each.name)
-        if each.is_new and each.code != 0 and is_test and each.parent:
+        if each.code != 0 and each.parent and _is_test(each, folder):
             named = each.argv[:1] if each.program.startswith(folder) else each.argv[:2]
             ending = "a signal" if each.code is None else f"exit code {each.code}"
             yield each, f"{' '.join(Path(word).name for word in named)} ended with {ending}"

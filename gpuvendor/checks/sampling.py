@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from gpuvendor.verdict import perf, smoke
+from gpuvendor.verdict import perf, signs, smoke
 from gpuvendor.verdict.plan import Rules
 from gpuvendor.verdict.results import Run
 
@@ -55,11 +55,19 @@ def run_smoke(runner: Runner, count: int, rules: Rules) -> list[list[Run]]:
         is_owed = min(map(len, sides)) < smoke.FEWEST
         if any(wanted := smoke.wanted(sides)) and (is_owed or time.monotonic() < deadline):
             run(wanted)
+        elif _has_open_sign(sides) and (is_owed or time.monotonic() < deadline):
+            run([None] * count)
         elif seconds < left and len(sides[-1]) < smoke.STEADY and not smoke.has_regressed(sides):
             left -= (seconds := run([(), None]))
         else:
             break
     return sides
+
+
+def _has_open_sign(sides: Sequence[Sequence[Run]]) -> bool:
+    """Whether something that no case shows sets the new pin apart, and more runs may show it to be chance."""
+    is_due = len(sides) > 1 and min(map(len, sides)) < smoke.STEADY
+    return is_due and bool(signs.new_at(*sides)) and not smoke.has_regressed(sides)
 
 
 def run_perf(runner: Runner, count: int, rules: Rules, is_unsafe: bool = False) -> list[list[Run]]:

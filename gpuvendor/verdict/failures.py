@@ -31,12 +31,17 @@ _VOLATILE = re.compile(
 _NUMBERED = re.compile(r"-?\b[a-zA-Z_]*\d\w*")
 
 
+def masked(line: str) -> str:
+    """Without what differs from one run to the next."""
+    return re.sub(r"([-=_.!*~^ ])\1+", r"\1", _VOLATILE.sub("#", line)).strip()
+
+
 def _features(failure: Result, edited: Collection[str], *, exact: bool) -> Counter[tuple[str, str]]:
     """Each line, as it is and without its numbers, and each word, which a line that varies cannot hide."""
     found = Counter({("kind", failure.kind): 1})
     for line, count in Counter((failure.output or failure.detail).splitlines()).items():
         placed = _PLACE.sub(lambda place: place[1] if place[1] in edited else place[0], line[:LINE_LIMIT])
-        text = re.sub(r"([-=_.!*~^ ])\1+", r"\1", _VOLATILE.sub("#", placed)).strip()
+        text = masked(placed)
         rough = _NUMBERED.sub("#", text)
         features = [("line", text), *(("word", word) for word in text.split())] if exact else []
         for feature in (("rough", rough), *features) if text else ():

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-from gpuvendor.verdict import failures, perf, smoke
+from gpuvendor.verdict import failures, perf, signs, smoke
 from gpuvendor.verdict.cases import Judged
 from gpuvendor.verdict.model import BLOCKING, EVIDENCE, OPEN
 from gpuvendor.verdict.plan import Rules
@@ -25,6 +25,8 @@ def judge(gate: str, sides: Sequence[TargetResult], rules: Rules, is_unsafe: boo
         found.append(judged if is_crash else _excused(judged, rules))
     if len(sides) > 1 and not any(each.status in BLOCKING for each in found):
         found += [_excused(each, rules) for each in _unseen(found, *checks)]
+    warnings = dict.fromkeys(text for check in checks for text in check.warnings)
+    found += [Judged("", "warning", text) for text in warnings]
     issues = dict.fromkeys(issue for check in checks for issue in check.issues)
     return [*(Judged("", "not-run", f"the pin was not what ran: {issue}") for issue in issues), *found]
 
@@ -83,15 +85,7 @@ def _unseen(found: Sequence[Judged], old: CheckResult, new: CheckResult) -> Iter
     if whole and all(run.stopped for run in whole) and (passed or whole[0].cases.keys() == {COMMAND}):
         remedy = "let it go on after a failure, or fix that failure"
         yield Judged(COMMAND, "undecided", f"the tests stopped early: {whole[0].stopped}; {remedy}")
-    if ending := _new_ending(old, new):
-        yield Judged(COMMAND, "undecided", f"{ending} at the new pin only, and no case shows why")
-
-
-def _new_ending(old: CheckResult, new: CheckResult) -> str:
-    """A bad ending that every run has at the new pin and none at the old, though the same cases fail."""
-    before, after = (
-        {case for run in check.runs for case, each in run.cases.items() if each.outcome != "passed"}
-        for check in (old, new)
-    )
-    came = set.intersection(*(set(run.exits) for run in new.runs)) if new.runs else set()
-    return min(came.difference(*(run.exits for run in old.runs)), default="") if before == after else ""
+    if sign := signs.new_at(old.runs, new.runs):
+        yield Judged(COMMAND, "undecided", f"{sign}, and no case shows why")
+    elif passed and (endings := {ending for run in new.runs for ending in run.unreported}):
+        yield Judged("", "warning", f"{min(endings)}, as no case shows; only its output was compared")

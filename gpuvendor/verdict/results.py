@@ -15,7 +15,7 @@ class Result(Struct, frozen=True):
     outcome: Outcome
     detail: str = ""
     log: str = ""
-    output: str = ""  # all that a failure printed
+    output: str = ""  # all that it printed, if it failed
     kind: str = ""  # of a failure: crash, hang, sanitizer, refusal, wrong value, or as its runner says
     metrics: dict[Metric, float] = {}  # of a perf case that passed
     # The rest is the built-in suite's.
@@ -38,6 +38,9 @@ class Run(Struct, frozen=True):
     batch: int = 0  # the perf gate looks at its data only between batches
     stopped: str = ""  # why it may have left cases unrun, if it may
     exits: tuple[str, ...] = ()  # how each of its programs ended that ended badly
+    signs: dict[str, int] = {}  # how often it showed each sign of trouble that none of its cases accounts for
+    unreported: tuple[str, ...] = ()  # those of the signs that are bad endings
+    passed: int = 0  # the tests that its output counts as passed, where it has no cases of its own
 
 
 class Kernel(Struct, frozen=True):
@@ -97,6 +100,7 @@ class CheckResult(Traced, frozen=True):
     runs: tuple[Run, ...] = ()
     issues: tuple[str, ...] = ()  # what ran in place of the trial's own files
     lacking: tuple[str, ...] = ()  # files of the working tree that it wanted, and the trial did not have
+    warnings: tuple[str, ...] = ()  # what lessens its worth as evidence, and may be no fault
 
 
 class UsedPin(Struct, frozen=True):

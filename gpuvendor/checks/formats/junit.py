@@ -116,4 +116,5 @@ def _result(case: Element) -> Result:
         return Result("skipped", "disabled")
     if retried := [child for child in case if child.tag in ("flakyFailure", "flakyError")]:
         return Result("flaky", _message(retried[0]))
-    return Result("passed")
+    printed = (case.findtext(stream) for stream in ("system-out", "system-err"))
+    return Result("passed", output="\n".join(filter(None, printed)))
