@@ -28,6 +28,16 @@ class PinFiles(Struct, frozen=True):
         return [path for path in paths if _LIBRARY.fullmatch(path.name) and "stubs" not in path.parts]
 
 
+class Left(Struct, frozen=True):
+    """A file that a trial left outside its folder."""
+
+    path: str
+    stamp: tuple[int, int]  # its size and time
+    maker: str
+    is_derived: bool  # from a pin; else it is code of another origin
+    is_connected: bool  # the trial used the network, so it may be a download
+
+
 class RunEnvironment(Struct, frozen=True):
     cwd: str
     env: dict[str, str]
@@ -37,11 +47,12 @@ class RunEnvironment(Struct, frozen=True):
     runtime: tuple[str, ...] = ()  # folders of libraries that no pin supplies
     cudnn_for: str = ""  # the major CUDA release, if the suite was built against cuDNN
     original: str = ""  # the top of the working tree, if the folder has a copy of it
-    made: tuple[str, ...] = ()  # in the folder: the shared libraries that the build made
+    made: tuple[str, ...] = ()  # in the folder: the shared libraries, and what else the build linked of a pin
     namesakes: dict[str, str] = {}  # the digests of the project's own files that are named like a pin's
-    escaped: tuple[str, ...] = ()  # the programs and libraries that the build left outside the folder
+    left: tuple[Left, ...] = ()  # by the build
     patched: tuple[tuple[str, str], ...] = ()  # in the folder: each download that was edited, and its digest
     key: str = ""  # of all that the build depends on
+    maker: str = ""  # a key of only its pins, toolchain and settings
     place: Place = HERE
     words: dict[str, tuple[str, ...]] = {}  # by setting of the cell: how a command shows it
 

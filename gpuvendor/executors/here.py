@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from gpuvendor import targets, toolchains
 from gpuvendor.checks import sampling
-from gpuvendor.environments.run import RunEnvironment
+from gpuvendor.environments.run import Left, RunEnvironment
 from gpuvendor.executors.job import Job, Setting, Task, Trials
-from gpuvendor.provenance import compilers, strays, use
+from gpuvendor.provenance import compilers, sharing, strays, use
 from gpuvendor.system import cache, console, files, tracing
 from gpuvendor.toolchains import Gpu, Missing, cuda, rocm
 from gpuvendor.verdict import gates, perf, smoke
@@ -94,21 +94,14 @@ def _gate(job: Job, task: Task, gate: str, gpus: list[Gpu], is_unsafe: bool) -> 
         is_repeated = len(sides[-1]) >= (smoke.STEADY if gate == "smoke" else perf.THOROUGH)
         cache.store(steady, gates.is_steady(gate, sides, rules) and (is_repeated or not rules.repeat_seconds))
     traces = list(map(tracing.whole, runner.traces))
-    # What a check left outside its folder is still there in the next run, which would not see it made.
-    escapes = cache.note("escaped", task.name, task.sides[-1].original)
-    left = {
-        path
-        for side, trace in zip(task.sides, traces, strict=True)
-        for path in strays.escaped(trace, side.folder)
-    }
-    cache.store(escapes, left := left | (cache.load(escapes, set[str]) or set()))
-    left |= {path for side in task.sides for path in side.escaped}
+    made = (sharing.left_by(*each) for each in zip(traces, task.sides, strict=True))
+    left = sharing.noted(task.name, task.sides[-1], set[Left]().union(*made, *(s.left for s in task.sides)))
     given = zip(task.sides, reversed(task.sides), sides, traces, strict=True)
     return [_checked(*each, left if len(sides) > 1 else set()) for each in given]
 
 
 def _checked(
-    side: RunEnvironment, other: RunEnvironment, runs: list[Run], trace: tracing.Trace, left: set[str]
+    side: RunEnvironment, other: RunEnvironment, runs: list[Run], trace: tracing.Trace, left: set[Left]
 ) -> CheckResult:
     seen = use.readers(trace.processes)
     uses = use.of(seen, side, other.pins, is_build=False)
@@ -116,9 +109,12 @@ def _checked(
     issues += [
         f"the trial changed {each.altered[0]} of {name}" for name, each in uses.items() if each.altered
     ]
-    issues += [*strays.loaded(seen, side), *strays.from_working_tree(seen, side), *strays.shared(trace, left)]
+    is_idle = strays.is_idle(seen, side) and not any(each.read for each in uses.values()) and not trace.blind
+    shared, warnings = sharing.in_check(trace, side, left)
+    issues += [*strays.loaded(seen, side), *strays.from_working_tree(seen, side)]
+    issues += [*shared, *strays.ran(trace, side, is_idle=is_idle)]
+    warnings += ["it ran nothing that the build made of a pin, and read no pin"] * (is_idle and not issues)
     lacking, read = tuple(strays.lacking(trace, side)), use.in_copy(seen, side)
     settings = tuple(sorted(compilers.used(trace.processes, side.words)))
-    return CheckResult(
-        tuple(runs), tuple(issues), lacking, uses=uses, read=read, blind=trace.blind, settings=settings
-    )
+    observed = tuple(runs), tuple(issues), lacking, tuple(warnings)
+    return CheckResult(*observed, uses=uses, read=read, blind=trace.blind, settings=settings)

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from gpuvendor.environments.run import PinFiles
 from gpuvendor.provenance import compilers
-from gpuvendor.provenance.use import Reader
+from gpuvendor.provenance.use import LINKED, LINKER, Reader
 from gpuvendor.system import cache, files
 from gpuvendor.system.tracing import File, Process, Trace
 
@@ -26,7 +26,7 @@ OUTPUTS_KEPT = 20  # of a step, to tell later whether it has left anything
 Stamp = tuple[int, int]
 
 
-def _stamp(path: str | bytes) -> Stamp | None:
+def stamp(path: str | bytes) -> Stamp | None:
     try:
         status = os.stat(path)  # noqa: PTH116
     except OSError:
@@ -41,7 +41,7 @@ class Input(Struct, frozen=True, array_like=True):
 
     @property
     def is_changed(self) -> bool:
-        return self.stamp is not None and _stamp(self.path) != self.stamp
+        return self.stamp is not None and stamp(self.path) != self.stamp
 
 
 class Step(Struct, frozen=True):
@@ -88,6 +88,14 @@ def _grouped(trace: Trace) -> dict[tuple[str, bool], list[Process]]:
     return groups
 
 
+def _linked(each: Process, written: set[str]) -> Iterator[File]:
+    """A linker's libraries, even one that this step has unpacked, and the objects of other origin."""
+    for file in each.read if LINKER.search(each.name) else ():
+        is_own = file.path in (written if file.path.endswith(".o") else each.written)
+        if LINKED.search(file.path) and not is_own:
+            yield file
+
+
 def observed(
     trace: Trace, work: Path, pins: Sequence[PinFiles], words: Mapping[str, Sequence[str]], original: str = ""
 ) -> Steps:
@@ -117,11 +125,15 @@ def observed(
                 or file.path.rpartition("/")[2].partition(".")[0] in stems
             )
             readers.append(
-                (ascii(each.name)[1:-1], [numbers.setdefault(file, len(numbers)) for file in kept])
+                (
+                    ascii(each.name)[1:-1],
+                    [
+                        numbers.setdefault(file, len(numbers))
+                        for file in dict.fromkeys([*kept, *_linked(each, written)])
+                    ],
+                )
             )
-        outputs = [
-            os.fsencode(path) for path in sorted(written) if path.startswith(homes[0]) and _stamp(path)
-        ]
+        outputs = [os.fsencode(path) for path in sorted(written) if path.startswith(homes[0]) and stamp(path)]
         steps[key] = Step([each for each in readers if each[1]], outputs[:OUTPUTS_KEPT], is_compile)
     written = {path for each in trace.processes for path in each.written}
     passing = os.path.realpath(cache.root()) + "/"
@@ -129,16 +141,16 @@ def observed(
         path for path in installed - written if _INSTALLED.search(path) and not path.startswith(passing)
     )
     return Steps(
-        [Input(os.fsencode(path), sha256, _stamp(path)) for path, sha256 in numbers],
+        [Input(os.fsencode(path), sha256, stamp(path)) for path, sha256 in numbers],
         steps,
-        [Input(os.fsencode(path), "", _stamp(path)) for path in lasting],
+        [Input(os.fsencode(path), "", stamp(path)) for path in lasting],
         trace.blind,
         sorted(compilers.used(trace.processes, words)),
     )
 
 
 def _left(before: Steps) -> dict[str, Step]:
-    return {key: step for key, step in before.steps.items() if any(map(_stamp, step.outputs))}
+    return {key: step for key, step in before.steps.items() if any(map(stamp, step.outputs))}
 
 
 def stale(before: Steps, now: Steps, dropped: Sequence[bytes]) -> Iterator[str]:
@@ -151,7 +163,7 @@ def stale(before: Steps, now: Steps, dropped: Sequence[bytes]) -> Iterator[str]:
     for key, step in _left(before).items():
         if paths := {before.inputs[at].path for at in step.read & changed}:
             again = {now.inputs[at].path for at in now.steps[key].read} if key in now.steps else set()
-            present = {path for path in paths if _stamp(path) and not path.startswith(roots)}
+            present = {path for path in paths if stamp(path) and not path.startswith(roots)}
             is_redone = again and (present <= again or (step.is_compile and present & again))
             if not is_redone:
                 yield os.fsdecode(min(present - again or paths))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gpuvendor.environments.run import RunEnvironment
@@ -14,26 +14,66 @@ from gpuvendor.system.tracing import Trace
 _INCIDENTAL = re.compile(
     r"(^|/)(__pycache__|\.git|\.\w+_cache|\.coverage|\.hypothesis|\.?venv)(/|$)|\.egg-info"
 )
+_SYSTEM = ("/bin/", "/usr/bin/")
 _LFS_POINTER = b"version https://git-lfs"
 
 
 def loaded(seen: Sequence[use.Reader], side: RunEnvironment) -> Iterator[str]:
-    """The libraries that took the place of a pinned one, or of one that the build made."""
+    """The libraries that took the place of a pinned one."""
     paths = {file.path for reader in seen for file in reader.read}
     libraries = sorted(Path(path) for path in paths if re.search(r"\.so(\.\d+)*$", path))
     pinned = [(each, path) for each in side.pins for path in each.libraries()]
     owners = {path.name.partition(".")[0]: each.name for each, path in pinned}
     genuine = {os.path.realpath(each.root / path) for each, path in pinned}
     contents = {each.files[str(path)].sha256 for each, path in pinned}
-    own = {library.name for library in libraries if library.is_relative_to(os.path.realpath(side.folder))}
     for library in libraries:
         stem = library.name.partition(".")[0]
         owner = owners.get(stem) or owners.get(stem.partition("_")[0])  # cuDNN comes in parts
         if owner and str(library) not in genuine and use.content(str(library)) not in contents:
             yield f"{library} was loaded, which is not the pinned {owner}"
-        made = [f"{side.folder}/{name}" for name in side.made if Path(name).name == library.name]
-        if made and library.name not in own and use.content(str(library)) not in map(use.content, made):
-            yield f"{library} was loaded, which is not the one that the trial built"
+
+
+def _namesakes(paths: Iterable[str], side: RunEnvironment) -> Iterator[str]:
+    """Those that took the place of something that the build made."""
+    made: dict[str, list[str]] = {}
+    for name in side.made:
+        made.setdefault(name.rpartition("/")[2], []).append(f"{side.folder}/{name}")
+    named = {path: name for path in paths if (name := path.rpartition("/")[2]) in made}
+    own = {name for path, name in named.items() if path.startswith(os.path.realpath(side.folder) + "/")}
+    for path, name in sorted(named.items()):
+        if name not in own and use.content(path) not in map(use.content, made[name]):
+            yield path
+
+
+def linked(seen: Sequence[use.Reader], side: RunEnvironment) -> Iterator[str]:
+    """The static libraries that a build linked in place of its own."""
+    paths = {file.path for reader in seen if use.LINKER.search(reader.name) for file in reader.read}
+    for path in _namesakes((path for path in paths if path.endswith(".a")), side):
+        yield f"{path} was linked, which is not the one that the trial built"
+
+
+def is_idle(seen: Sequence[use.Reader], side: RunEnvironment) -> bool:
+    """Whether a check used none of what the build made, nor a copy of it."""
+    names = {Path(name).name for name in side.made}
+    paths = {file.path for reader in seen for file in reader.read}
+    named = {path for path in paths if path.rpartition("/")[2] in names}
+    return bool(names) and not named - set(_namesakes(named, side))
+
+
+def ran(trace: Trace, side: RunEnvironment, *, is_idle: bool) -> Iterator[str]:
+    """The programs and libraries that a check ran in place of those that the build made."""
+    paths = {file.path for each in trace.processes for file in each.read}
+    programs = {each.program for each in trace.processes if each.is_new}
+    for path in _namesakes(paths, side):
+        # An example may be named `sort` or `test`.
+        if is_idle or not (path in programs and path.startswith(_SYSTEM)):
+            verb = "run" if path in programs else "loaded"
+            yield f"{path} was {verb}, which is not the one that the trial built"
+    copy = os.path.realpath(side.copy) + "/"
+    for path in sorted(programs) if is_idle and side.original else ():
+        name = path.removeprefix(copy).removeprefix(f"{side.original}/")
+        if name != path and Path(side.original, name).exists() and not _INCIDENTAL.search(name):
+            yield f"{name} was run, which the trial did not build; run what the build makes"
 
 
 def from_working_tree(seen: Sequence[use.Reader], side: RunEnvironment) -> Iterator[str]:
@@ -50,33 +90,6 @@ def from_working_tree(seen: Sequence[use.Reader], side: RunEnvironment) -> Itera
         if trees.identify(Path(path)) != trees.identify(copy):
             yield f"{path} was read, not the trial's copy; name it by a path from the project's root"
             return
-
-
-def escaped(trace: Trace, folder: str | Path) -> list[str]:
-    """The programs, libraries and kernels that a trial left outside its own folder."""
-    home = os.path.realpath(folder) + "/"
-    written = {os.path.realpath(path) for each in trace.processes for path in each.written}
-    return sorted(
-        path for path in written if path.isprintable() and not path.startswith(home) and _is_code(Path(path))
-    )
-
-
-def _is_code(path: Path) -> bool:
-    if path.is_relative_to("/dev") or not path.is_file() or not os.access(path, os.R_OK):
-        return False
-    with path.open("rb") as file:
-        return path.suffix in (".ptx", ".py") or file.read(4) in (b"\x7fELF", b"!<ar")
-
-
-def shared(trace: Trace, left: Collection[str]) -> Iterator[str]:
-    """Code that some trial left outside its folder, and that a check used without having made it."""
-    made: set[str] = set()
-    for each in trace.processes if left else ():
-        made |= set(map(os.path.realpath, each.written))
-        for path in sorted(
-            {file.path for file in each.read if each.name != "ccache"}.intersection(left) - made
-        ):
-            yield f"{path} is shared by both pins, so one may run the other's code; keep it in the project"
 
 
 def lacking(trace: Trace, side: RunEnvironment) -> Iterator[str]:

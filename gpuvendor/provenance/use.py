@@ -21,15 +21,14 @@ _NOT_CODE = re.compile(
     r"|\.(cmake|mk|md|rst|pth)$|\.dist-info/"
 )
 _HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tcc)$|(^|/)include/(.*/)?[^./]+$")
-_ASIDE = re.compile(
-    r"(^|/)(third_?party|3rdparty|extern(al)?|_?vendor|deps|tests?|examples?|samples?|docs?)/"
-)
+ASIDE = re.compile(r"(^|/)(third_?party|3rdparty|extern(al)?|_?vendor|deps|tests?|examples?|samples?|docs?)/")
 # CCCL ships these too, but cuda_fp16.h reads the toolkit's in every source that has no use for CCCL.
 _TOOLKITS_OWN = re.compile(r"/include/nv/(target|detail/\w+)$")
 _ROOTS = ("", "include", "inc", "src", "source", "python", "lib")
 _COMMENT = re.compile(r"(?s)/\*.*?\*/|//[^\n]*")
 _KEYWORDS = frozenset(re.findall(r"\w+", "pragma once define ifndef ifdef endif include if else import from"))
-_LINKER = re.compile(r"(^|-)(ld(\.\w+)?|lld|mold|nvlink)$")
+LINKER = re.compile(r"(^|-)(ld(\.\w+)?|lld|mold|nvlink)$")
+LINKED = re.compile(r"\.(a|o|so(\.\d+)*)$")
 LIBRARY = re.compile(r"(lib[^/.]+)\.(so(\.\d+)*|a)")
 
 
@@ -131,7 +130,7 @@ class _Pin:
                 # A wrapper may have the name of the header that it includes.
                 elif (name := self.stands_for(file)) and name not in own:
                     is_tools = self.is_build and LIBRARY.fullmatch(Path(name).name)
-                    others |= set() if is_tools and not _LINKER.search(reader.name) else {file.path}
+                    others |= set() if is_tools and not LINKER.search(reader.name) else {file.path}
         # The compiler and the linker load libraries such as zstd for their own use.
         is_incidental = self.is_build and all(
             ".so" in name and LIBRARY.fullmatch(Path(name).name) for name in read
@@ -176,7 +175,7 @@ class _Pin:
         )
         if is_superseded and _words(file.path) != frozenset():
             return next(iter(self.namesakes.get(path.name, ())), path.name)
-        names = (name for name in self.namesakes.get(path.name, ()) if not _ASIDE.search(name))
+        names = (name for name in self.namesakes.get(path.name, ()) if not ASIDE.search(name))
         return next((name for name in names if self._is_version(path, name)), "")
 
     def _is_version(self, path: PurePosixPath, name: str) -> bool:

@@ -12,7 +12,7 @@ from gpuvendor.checks.sampling import Runner, Selection
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.errors import EnvironmentFault, Unreadable
-from gpuvendor.provenance.steps import Steps
+from gpuvendor.provenance.steps import Input, Steps
 from gpuvendor.system import cache, console, process, trees
 from gpuvendor.system.places import Place
 from gpuvendor.toolchains import Gpu, Toolchain, cuda
@@ -57,6 +57,8 @@ class Build(NamedTuple):
     cached: bool = False
     wheel: Path | None = None
     steps: Steps = Steps()
+    borrowed: Sequence[Input] = ()
+    prebuilt: Mapping[str, tuple[str, ...]] = {}
 
 
 Builder = Callable[[int], Build]  # given how many compilers it may run at once

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from gpuvendor.analysis import diagnostics
+from gpuvendor.analysis import diagnostics, machine_code
 from gpuvendor.config import values
 from gpuvendor.environments.run import COPY, PinFiles, RunEnvironment
-from gpuvendor.provenance import downloads, steps, strays, use
+from gpuvendor.provenance import downloads, prebuilt, sharing, steps, use
 from gpuvendor.system import console, files, process, tracing, trees
 from gpuvendor.targets import base, environment, reuse, slots
 from gpuvendor.targets.base import Build, BuildRequest, Layout
@@ -37,6 +37,10 @@ def build_key(request: BuildRequest, layout: Layout) -> slots.BuildKey:
 
 def _in_slot(names: Iterable[str]) -> tuple[bytes, ...]:
     return tuple(os.fsencode(f"{COPY}/{name}") for name in names)
+
+
+def _is_linked(path: Path) -> bool:
+    return path.suffix == ".a" or (path.suffix != ".o" and machine_code.is_binary(path))
 
 
 class Scratch:
@@ -113,9 +117,8 @@ class Scratch:
             if name.rpartition("/")[2] in names and not f"{self.top}/{name}".startswith(homes)
         )
         plain = replace(plain, namesakes={f"{COPY}/{name}": self.index[name].sha256 for name in own})
-        return self.kind.environment(
-            self, replace(plain, original=str(self.layout.original), key=self.key.inputs)
-        )
+        plain = replace(plain, key=self.key.inputs, maker=files.key(self.key.pins, self.key.setup))
+        return self.kind.environment(self, replace(plain, original=str(self.layout.original)))
 
     def build(self, jobs: int) -> Build:
         if not self.is_built and (failed := self._build(jobs)):
@@ -123,15 +126,12 @@ class Scratch:
         record = self.slot.record
         assert record
         self.slot.save(record)  # which also marks it as used
-        libraries = (path for path in self._products(record) if _SHARED.search(path.name))
-        side = replace(
-            self.environment, made=tuple(os.path.relpath(path, self.slot.work) for path in libraries)
-        )
-        side = replace(side, escaped=record.escaped, patched=record.patched)
+        side = replace(self.environment, made=record.made, left=record.left, patched=record.patched)
         result = BuildResult(
             Result("passed"), record.artifacts, record.issues, read=use.in_copy(record.steps.readers(), side)
         )
-        return Build(self.request, result, side, self.is_built, steps=record.steps)
+        build = Build(self.request, result, side, self.is_built, steps=record.steps)
+        return build._replace(borrowed=record.borrowed, prebuilt=record.prebuilt)
 
     def _build(self, jobs: int, *, may_retry: bool = True) -> Build | None:
         """None if it succeeds. It starts over if kept outputs or the network may have had a say."""
@@ -143,7 +143,7 @@ class Scratch:
         record.steps = steps.observed(trace, work, side.pins, side.words, side.original)
         record.roots = tuple(os.fsencode(pin.root) for pin in side.pins)
         record.issues = tuple(ProvenanceIssue(*each) for each in use.edited(side.pins))
-        record.escaped = tuple({*strays.escaped(trace, work), *(before.escaped if before else ())})
+        self._note_sharing(record, before, trace, side)
         patched = downloads.patched(self.request.used, work, trace)
         record.patched = tuple({*patched, *(before.patched if before else ())})
         why = ""
@@ -172,7 +172,31 @@ class Scratch:
                 BuildResult(failed, issues=record.issues, read=use.in_copy(record.steps.readers(), side)),
             )
         self._examine(record, run)
+        self._note_made(record, before, sharing.derived(trace, side))
         return None
+
+    def _note_sharing(
+        self, record: slots.Record, before: slots.Record | None, trace: tracing.Trace, side: RunEnvironment
+    ) -> None:
+        left = sharing.left_by(trace, side)
+        read = sharing.borrowed(trace, side, sharing.noted(self.request.target_name, side, left))
+        again = {each.path for each in read} | {os.fsencode(each.path) for each in left}
+        record.left = (*left, *(each for each in (before.left if before else ()) if each not in left))
+        record.borrowed = (*read, *(e for e in (before.borrowed if before else ()) if e.path not in again))
+
+    def _note_made(self, record: slots.Record, before: slots.Record | None, derived: set[str]) -> None:
+        work, earlier = self.slot.work, set(before.made if before else ())
+        named = ((os.path.relpath(path, work), path) for path in self._products(record))
+        record.made = tuple(
+            name
+            for name, path in named
+            if name.isprintable()
+            and (
+                _SHARED.search(name)
+                or name in earlier
+                or (os.path.realpath(path) in derived and _is_linked(path))
+            )
+        )
 
     def _examine(self, record: slots.Record, run: process.Finished) -> None:
         """Complete the record of a build that has succeeded."""
@@ -184,9 +208,12 @@ class Scratch:
             }
             record.issues += tuple(downloads.issues(self.request.used, self.slot.work, outputs, edited))
         side = self.environment
-        for name, found in use.of(record.steps.readers(), side, (), is_build=True).items():
+        seen, written = record.steps.readers(), [self.slot.work / name for name in outputs]
+        for pin, found in zip(side.pins, use.of(seen, side, (), is_build=True).values(), strict=True):
             if altered := tuple(filter(str.isprintable, found.altered)):
-                record.issues += (ProvenanceIssue(name, "the build rewrote files of", altered),)
+                record.issues += (ProvenanceIssue(pin.name, "the build rewrote files of", altered),)
+            if libraries := tuple(prebuilt.linked(seen, pin, set(found.read), written)):
+                record.prebuilt = record.prebuilt | {pin.name: libraries}
         pinned = tuple(os.path.realpath(pin.root) + "/" for pin in side.pins)
         handed = (file.path for reader in record.steps.readers(compilers=False) for file in reader.read)
         record.is_handed_on = any(path.startswith(pinned) for path in handed)

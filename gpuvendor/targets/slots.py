@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gpuvendor.provenance.steps import Steps
+from gpuvendor.environments.run import Left
+from gpuvendor.provenance.steps import Input, Steps
 from gpuvendor.system import cache, files, trees
 from gpuvendor.verdict.results import Artifacts, ProvenanceIssue
 
@@ -24,7 +25,7 @@ class BuildKey(NamedTuple):
     files: str = ""  # all that is staged
 
 
-class Record(Struct):
+class Record(Struct, forbid_unknown_fields=True):  # one of another release is the same as none
     key: BuildKey
     state: str  # building, failed or built
     staged: tuple[bytes, ...] = ()
@@ -33,7 +34,10 @@ class Record(Struct):
     artifacts: Artifacts = Artifacts()
     issues: tuple[ProvenanceIssue, ...] = ()
     steps: Steps = Steps()
-    escaped: tuple[str, ...] = ()
+    made: tuple[str, ...] = ()  # in the work folder, as `RunEnvironment.made`
+    left: tuple[Left, ...] = ()
+    borrowed: tuple[Input, ...] = ()  # what it read outside that a trial may have left
+    prebuilt: dict[str, tuple[str, ...]] = {}  # by pin: the libraries that it linked in place of its sources
     patched: tuple[tuple[str, str], ...] = ()
     roots: tuple[bytes, ...] = ()  # where the pins were
     is_handed_on: bool = False  # something but a compiler read a pin, and what it made would outlast that pin
@@ -42,6 +46,11 @@ class Record(Struct):
     def is_tracked(self) -> bool:
         """Whether the build tool will redo all that came of the pins. Only a finished build shows that."""
         return self.state == "built" and not self.issues and not self.is_handed_on and not self.steps.blind
+
+    @property
+    def has_borrowed_what_changed(self) -> bool:
+        own = {os.fsencode(each.path) for each in self.left}
+        return any(each.is_changed for each in self.borrowed if each.path not in own)
 
 
 class Slot:
@@ -66,6 +75,7 @@ class Slot:
         return (
             record is not None
             and not record.steps.is_outdated
+            and not record.has_borrowed_what_changed
             and record.outputs.items() <= self.outputs().items()
         )
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gpuvendor import targets
 from gpuvendor.config.settings import Settings
-from gpuvendor.provenance import strays, use
+from gpuvendor.provenance import sharing, strays, use
 from gpuvendor.system import console, process, trees
 from gpuvendor.targets.base import Build, Builder, BuildRequest
 from gpuvendor.trials import installing
@@ -97,10 +97,15 @@ def results(sides: Sequence[Build], edited: tuple[str, ...]) -> list[TargetResul
             return built.result
         seen = built.steps.readers()
         uses = use.of(seen, side, other.environment.pins if other.environment else (), is_build=True)
-        issues = (
-            *built.result.issues,
-            *(ProvenanceIssue("", each) for each in strays.from_working_tree(seen, side)),
-        )
+        for name, libraries in built.prebuilt.items():
+            uses[name] = uses[name]._replace(others=(*uses[name].others, *libraries))
+        taken = [*strays.from_working_tree(seen, side), *strays.linked(seen, side)]
+        if built.borrowed:
+            left = (file for each in sides if each.environment for file in each.environment.left)
+            taken += sharing.in_build(
+                built.borrowed, side, sharing.noted(built.request.target_name, side, left)
+            )
+        issues = (*built.result.issues, *(ProvenanceIssue("", each) for each in taken))
         return replace(
             built.result,
             issues=issues,

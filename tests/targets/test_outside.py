@@ -33,7 +33,7 @@ def test_a_library_that_both_builds_install_in_one_place(project, upstream, tmp_
     build = f"{LINKED} -Wl,-rpath,{tmp_path} && cp out/libown.so {tmp_path}"
     project.with_library(upstream, target={"build": {"run": build}})
     reason = project.run("bump", "lib", "--to", "v1.2", "--json", code=3).json["reason"]
-    assert f"{tmp_path}/libown.so was loaded, which is not the one that the trial built" in reason
+    assert f"{tmp_path}/libown.so is shared by both pins" in reason
 
 
 @pytest.fixture

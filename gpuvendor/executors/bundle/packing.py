@@ -5,9 +5,6 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.dynamic import DynamicSegment
-from elftools.elf.elffile import ELFFile
 from msgspec.structs import replace
 
 from gpuvendor import targets
@@ -17,7 +14,7 @@ from gpuvendor.environments.run import PinFiles, RunEnvironment
 from gpuvendor.executors.bundle import archive
 from gpuvendor.executors.bundle.archive import Contents, Entry, Machine
 from gpuvendor.executors.job import Job, Task
-from gpuvendor.system import console, tools, trees
+from gpuvendor.system import binaries, console, tools, trees
 from gpuvendor.targets.base import Build, Kind
 from gpuvendor.verdict.model import Report
 from gpuvendor.verdict.plan import Plan
@@ -106,7 +103,7 @@ class _Load:
         ]
         pending, seen = [*filter(Path.exists, pending), *pinned.values()], set(pinned)
         while pending:
-            for name in _linked_to(pending.pop()) - seen:
+            for name in {name for name in binaries.needed(pending.pop()) if "/" not in name} - seen:
                 seen.add(name)
                 library = next(filter(Path.is_file, (Path(at, name).resolve() for at in side.runtime)), None)
                 if library and (file := trees.identify(library)):
@@ -121,13 +118,3 @@ def _walk(root: Path) -> Iterator[tuple[str, Path]]:
         folders[:] = (name for name in folders if name not in (".git", "__pycache__"))
         for path in (Path(parent, name) for name in (*folders, *names) if name != ".git"):
             yield path.relative_to(root).as_posix(), path
-
-
-def _linked_to(path: Path) -> set[str]:
-    with path.open("rb") as file:
-        try:
-            parts = (part for part in ELFFile(file).iter_segments() if isinstance(part, DynamicSegment))
-            names = {vars(tag)["needed"] for part in parts for tag in part.iter_tags("DT_NEEDED")}
-            return {name for name in names if "/" not in name}
-        except ELFError:
-            return set()
