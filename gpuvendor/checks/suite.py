@@ -17,7 +17,6 @@ from gpuvendor.errors import BadInput
 from gpuvendor.kernels.suite import registry
 from gpuvendor.kernels.suite.case import Case
 from gpuvendor.system import console, process, tracing
-from gpuvendor.verdict.model import Metric
 from gpuvendor.verdict.plan import matches
 from gpuvendor.verdict.results import Result, Results, Run
 from gpuvendor.verdict.statistics import middle_mean
@@ -223,7 +222,7 @@ def _measure(teams: list[list[Worker]], name: str, case: Case) -> list[list[Resu
 def _metrics(replies: list[Reply], case: Case) -> Result:
     if replies[-1].get("status") != "passed":
         return workers.result(replies[-1], case)
-    metrics: dict[Metric, float] = {
+    metrics = {
         "time": middle_mean([seconds for reply in replies for seconds in reply.get("time", ())]),
         "host": statistics.median(seconds for reply in replies for seconds in reply.get("host", ())),
         "plan": statistics.median_low(reply["plan"] for reply in replies[1:] if "plan" in reply),

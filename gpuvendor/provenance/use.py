@@ -27,6 +27,8 @@ _TOOLKITS_OWN = re.compile(r"/include/nv/(target|detail/\w+)$")
 _ROOTS = ("", "include", "inc", "src", "source", "python", "lib")
 _COMMENT = re.compile(r"(?s)/\*.*?\*/|//[^\n]*")
 _KEYWORDS = frozenset(re.findall(r"\w+", "pragma once define ifndef ifdef endif include if else import from"))
+_COMPILER = re.compile(r"cc1\w*|clang[+\d-]*|cicc")
+_SCRIPTING = re.compile(r"(python|perl)[\d.]*|sed|[gm]?awk|cat|g?make|(ba|da)?sh")
 LINKER = re.compile(r"(^|-)(ld(\.\w+)?|lld|mold|nvlink)$")
 LINKED = re.compile(r"\.(a|o|so(\.\d+)*)$")
 LIBRARY = re.compile(r"(lib[^/.]+)\.(so(\.\d+)*|a)")
@@ -67,7 +69,8 @@ def of(
     """By dependency. `other` has the same dependencies as the other trial has them."""
     rivals = {each.name: each.files for each in other}
     roots = {each.name: os.path.realpath(each.root) + "/" for each in side.pins}
-    pins = [_Pin(pin, rivals.get(pin.name, {}), side, is_build, roots) for pin in side.pins]
+    is_compiling = is_build and any(_COMPILER.fullmatch(reader.name) for reader in seen)
+    pins = [_Pin(pin, rivals.get(pin.name, {}), side, is_build, is_compiling, roots) for pin in side.pins]
     return {each.pin.name: each.use(part) for each, part in zip(pins, _shared_out(seen, pins), strict=True)}
 
 
@@ -95,9 +98,15 @@ def _shared_out(seen: Sequence[Reader], pins: Sequence["_Pin"]) -> list[Sequence
 
 class _Pin:
     def __init__(
-        self, pin: PinFiles, rival: trees.Index, side: RunEnvironment, is_build: bool, roots: dict[str, str]
+        self,
+        pin: PinFiles,
+        rival: trees.Index,
+        side: RunEnvironment,
+        is_build: bool,
+        is_compiling: bool,
+        roots: dict[str, str],
     ) -> None:
-        self.pin, self.side, self.is_build = pin, side, is_build
+        self.pin, self.side, self.is_build, self.is_compiling = pin, side, is_build, is_compiling
         self.root, self.folder = roots[pin.name], os.path.realpath(side.folder) + "/"
         self.neighbours = tuple(root for name, root in roots.items() if name != pin.name)
         self.homes = (self.folder, *(os.path.realpath(each) + "/" for each in side.place.folders))
@@ -122,7 +131,8 @@ class _Pin:
             if _CARRIERS.fullmatch(reader.name) and not (self.is_all_scripts and reader.name == "cmake"):
                 continue
             own = {name for file in reader.read for name in self.own(file)}
-            read |= {name for name in own if self.is_all_scripts or not _NOT_CODE.search(name)}
+            code = {name for name in own if self.is_all_scripts or not _NOT_CODE.search(name)}
+            read |= code - {name for name in code if self.is_compiling and _is_looked_up(reader, name)}
             for file in reader.read:
                 if file.path.startswith(self.root):
                     pinned = self.pin.files.get(name := file.path.removeprefix(self.root))
@@ -199,6 +209,12 @@ class _Pin:
         elif folder not in _ROOTS and (Path(folder).name != path.parent.name or path.parent.name in _ROOTS):
             return Path(folder).name == "include" and _are_alike(str(path), self.root + name, 0.6)
         return _are_alike(str(path), self.root + name, 0.3)
+
+
+def _is_looked_up(reader: Reader, name: str) -> bool:
+    """A build script may read a header for its version, and compile nothing against it."""
+    is_version = "version" in name.rpartition("/")[2].lower() and _SCRIPTING.fullmatch(reader.name)
+    return bool(_HEADER.search(name) and (is_version or reader.name in ("grep", "head")))
 
 
 def content(path: str) -> str:

@@ -64,7 +64,7 @@ def _overall(root: Element, report: Report) -> Element:
 
 def _case(suite: Element, finding: Finding) -> None:
     measure = finding.measure
-    metric = f" [{measure.metric}]" if measure and measure.metric != "time" else ""
+    metric = f" [{measure.name}]" if measure and measure.metric != "time" else ""
     group = ".".join(filter(None, (finding.cell, finding.target, finding.gate)))
     case = _add(suite, "testcase", classname=group, name=(finding.case or finding.gate) + metric)
     reproduce = f"reproduce: {finding.reproduce}" if finding.reproduce else ""

@@ -32,7 +32,7 @@ def plots(report: Report) -> list[Plot]:
     groups: dict[str, list[tuple[Finding, Measure, float]]] = {}
     for finding in report.findings:
         if (measure := finding.measure) and measure.ratio is not None and not math.isnan(measure.ratio):
-            title = f"{finding.cell} {finding.target}: {measure.metric}"
+            title = f"{finding.cell} {finding.target}: {measure.name}"
             groups.setdefault(title, []).append((finding, measure, measure.ratio))
     return [_plot(title, cases) for title, cases in groups.items()]
 

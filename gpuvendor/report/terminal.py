@@ -119,7 +119,7 @@ def _timings(report: Report) -> None:
     for finding in report.findings:
         if (measure := finding.measure) and measure.old is None:
             name = console.one_line(f"{finding.cell} {finding.target} {finding.case}", 2 * WIDTH)
-            cases.setdefault(name, {})[measure.metric] = wording.amount(measure, measure.new)
+            cases.setdefault(name, {})[console.one_line(measure.name)] = wording.amount(measure, measure.new)
     if cases:
         metrics = list(dict.fromkeys(metric for values in cases.values() for metric in values))
         rows = [

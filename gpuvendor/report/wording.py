@@ -5,7 +5,6 @@ import re
 
 from gpuvendor.system import console
 from gpuvendor.verdict.model import (
-    EVIDENCE,
     THROUGHPUTS,
     Change,
     Finding,
@@ -60,7 +59,7 @@ def interval(measure: Measure) -> str:
 def measured(measure: Measure) -> str:
     """Such as `time 101 us -> 109 us, +7.9% (+7.1% to +8.6%), gate +3.0%`."""
     sides = [amount(measure, value) for value in (measure.old, measure.new) if value is not None]
-    parts = [f"{measure.metric} {' -> '.join(sides)}"]
+    parts = [f"{measure.name} {' -> '.join(sides)}"]
     if measure.ratio is not None:
         parts.append(percent(measure.ratio) + (f" ({bounds})" if (bounds := interval(measure)) else ""))
     if measure.limit is not None:
@@ -100,9 +99,7 @@ def move(change: Change) -> str:
 
 def reach(report: Report) -> str:
     """Such as `Passed: 251 smoke cases, on NVIDIA H100. Read: 12 of the 40 files that cutlass changed.`"""
-    cases = {
-        (each.gate, each.cell, each.target, each.case) for each in report.findings if each.status in EVIDENCE
-    }
+    cases = {(each.gate, each.cell, each.target, each.case) for each in report.evidence}
     numbers = ((gate, sum(case[0] == gate for case in cases)) for gate in ("smoke", "perf"))
     passed = " and ".join(count(number, f"{gate} case") for gate, number in numbers if number)
     gpus = ", ".join(dict.fromkeys(cell.gpu for cell in report.cells if cell.gpu)) or "no GPU"

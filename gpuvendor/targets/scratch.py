@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from gpuvendor.analysis import diagnostics, machine_code
+from gpuvendor.analysis import diagnostics, hidden_failures, machine_code
 from gpuvendor.config import values
 from gpuvendor.environments.run import COPY, PinFiles, RunEnvironment
 from gpuvendor.provenance import downloads, prebuilt, sharing, steps, use
@@ -27,7 +27,8 @@ _SHARED = re.compile(r"\.so(\.\d+)*$")
 
 
 def build_key(request: BuildRequest, layout: Layout) -> slots.BuildKey:
-    setup = environment.setup_key(request, version("gpuvendor"))
+    # A record that lacks a field was made by code that did not look for that fault.
+    setup = environment.setup_key(request, version("gpuvendor"), slots.Record.__struct_fields__)
     pins = files.key(
         {name: (each.dependency.pin.label, each.tree.name) for name, each in request.used.items()}
     )
@@ -127,9 +128,8 @@ class Scratch:
         assert record
         self.slot.save(record)  # which also marks it as used
         side = replace(self.environment, made=record.made, left=record.left, patched=record.patched)
-        result = BuildResult(
-            Result("passed"), record.artifacts, record.issues, read=use.in_copy(record.steps.readers(), side)
-        )
+        read = use.in_copy(record.steps.readers(), side)
+        result = BuildResult(Result("passed"), record.artifacts, record.issues, record.failed, read=read)
         build = Build(self.request, result, side, self.is_built, steps=record.steps)
         return build._replace(borrowed=record.borrowed, prebuilt=record.prebuilt)
 
@@ -172,6 +172,8 @@ class Scratch:
                 BuildResult(failed, issues=record.issues, read=use.in_copy(record.steps.readers(), side)),
             )
         self._examine(record, run)
+        failures = hidden_failures.found(trace, os.path.realpath(self.top), self.index)
+        record.failed = tuple(dict.fromkeys(filter(str.isprintable, failures)))
         self._note_made(record, before, sharing.derived(trace, side))
         return None
 

@@ -35,6 +35,7 @@ class Record(Struct, forbid_unknown_fields=True):  # one of another release is t
     issues: tuple[ProvenanceIssue, ...] = ()
     steps: Steps = Steps()
     made: tuple[str, ...] = ()  # in the work folder, as `RunEnvironment.made`
+    failed: tuple[str, ...] = ()  # the steps that failed, though the build ended well
     left: tuple[Left, ...] = ()
     borrowed: tuple[Input, ...] = ()  # what it read outside that a trial may have left
     prebuilt: dict[str, tuple[str, ...]] = {}  # by pin: the libraries that it linked in place of its sources

@@ -1,15 +1,17 @@
 """What the builds of one target show, and whether the target is shown to have used the pins on trial."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from gpuvendor.verdict import cases, failures, static
 from gpuvendor.verdict.cases import Judged
-from gpuvendor.verdict.model import BuildChange
+from gpuvendor.verdict.model import BuildChange, Status
 from gpuvendor.verdict.plan import Rules
 from gpuvendor.verdict.results import PinUse, TargetResult
 
+_SOURCE = re.compile(r"^(?!.*CMakeFiles/).*\.(c|cc|cpp|cxx|cu|hip)$")
 _UNREAD = "no compiler read a file of"
 
 
@@ -106,6 +108,26 @@ class Builds:
                     detail=f"it does not build at either pin: {new.detail}\nat the old: {old.detail}",
                 )
             yield judged._replace(log=new.log or old.log)
+            yield from self._shortfalls() if not self.failures else ()
+
+    def _shortfalls(self) -> Iterator[Judged]:
+        """What a build that ended well did not make."""
+        old, new = self.sides[0].build, self.sides[-1].build
+        if failed := [each for each in new.failed if each not in old.failed]:
+            step = min(failed, key=lambda each: each.endswith("fails"))
+            yield Judged("", "undecided", f"{step} at the new pin only, though the build ends well")
+        elif new.failed:
+            status: Status = "warning" if new.artifacts.size else "undecided"
+            yield Judged("", status, f"{new.failed[0]}, though the build ends well")
+        # As when a check for a feature fails, and the build does without.
+        pinned = tuple(f"/{name}" for each in old.uses.values() for name in each.read)
+        lost = [
+            name
+            for name in sorted(filter(_SOURCE.search, set(old.read) - set(new.read)))
+            if not name.endswith(pinned) and name.rpartition("/")[2] not in self.sides[-1].edited
+        ]
+        if lost and not failed:
+            yield Judged("", "warning", f"the build no longer compiles {_few(lost)}")
 
     @property
     def obstacle(self) -> str:

@@ -1,11 +1,11 @@
 """From findings to a verdict. `safe` needs evidence for every required gate; silence is never enough."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from gpuvendor.verdict.model import BLOCKING, EVIDENCE, OPEN, Change, Finding, Report, Verdict
+from gpuvendor.verdict.model import BLOCKING, EVIDENCE, OPEN, Finding, Report, Verdict
 from gpuvendor.verdict.plan import Obstacle
 
 _UNCOVERED = "no target was built against"
@@ -27,7 +27,7 @@ def conclude(report: Report, *, alone: bool = False) -> Report:
     elif unsettled:
         verdict, reason = "inconclusive", _first(unsettled)
     else:
-        verdict, reason = "passed" if alone else "safe", _assurance(findings, report.changes, alone)
+        verdict, reason = "passed" if alone else "safe", _assurance(report, alone)
     return replace(report, verdict=verdict, reason=reason, findings=findings)
 
 
@@ -106,18 +106,18 @@ def _first(findings: Sequence[Finding]) -> str:
     return ": ".join(filter(None, (where, first.detail.partition("\n")[0]))) + more
 
 
-def _assurance(findings: Sequence[Finding], changes: Sequence[Change], alone: bool) -> str:
-    def gates(*statuses: str) -> str:
-        seen = {finding.gate for finding in findings if finding.status in statuses}
+def _assurance(report: Report, alone: bool) -> str:
+    def gates(findings: Iterable[Finding]) -> str:
+        seen = {finding.gate for finding in findings}
         return ", ".join(gate for gate in ("build", "smoke", "perf") if gate in seen)
 
-    shown = [finding for finding in findings if finding.status in EVIDENCE]
-    reason = f"nothing {'failed' if alone else 'regressed'}{_places(shown)}; ran: {gates(*EVIDENCE)}"
-    for each in (each for each in changes if len(each.sources_built) < (each.sources or 0)):
+    shown, waived = report.evidence, (each for each in report.findings if each.status == "not-required")
+    reason = f"nothing {'failed' if alone else 'regressed'}{_places(shown)}; ran: {gates(shown)}"
+    for each in (each for each in report.changes if len(each.sources_built) < (each.sources or 0)):
         reason += (
             f"; built only {len(each.sources_built)} of the {each.sources} sources that include {each.name}"
         )
-    for gate in filter(None, gates("not-required").split(", ")):
+    for gate in filter(None, gates(waived).split(", ")):
         partly = any(finding.gate == gate for finding in shown)
         reason += f"; {_GATE_NAMES[gate]} did not run{' everywhere' * partly}"
     return reason

@@ -49,6 +49,11 @@ class Measure(Struct, frozen=True):
     high: float | None = None
     limit: float | None = None  # the largest ratio that the gate allows
     pairs: int = 0  # pairs of processes that were timed
+    counter: str = ""  # the benchmark's own name for a `rate`
+
+    @property
+    def name(self) -> str:
+        return self.counter or self.metric
 
 
 class Group(Struct, frozen=True):
@@ -194,9 +199,18 @@ class Report(Struct, frozen=True, kw_only=True):
     next: tuple[Advice, ...] = ()
 
     @property
+    def evidence(self) -> list[Finding]:
+        """What passed, but not in a target that turned out not to use a pin that moved."""
+        names = {change.name for change in self.changes}
+        warned = (each for each in self.findings if (each.gate, each.status) == ("build", "warning"))
+        idle = {(each.cell, each.target) for each in warned if each.case in names}
+        passed = [each for each in self.findings if each.status in EVIDENCE]
+        return [each for each in passed if (each.cell, each.target) not in idle] or passed
+
+    @property
     def headline(self) -> str:
         """The verdict, and how little it means if no smoke test ran."""
-        ran = {finding.gate for finding in self.findings if finding.status in EVIDENCE}
+        ran = {finding.gate for finding in self.evidence}
         if self.verdict != "safe" or "smoke" in ran or not ran:
             return self.verdict
         return f"safe ({' and '.join(sorted(ran))} only)"

@@ -5,12 +5,13 @@ import math
 import statistics as plain
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 from msgspec.structs import replace
 
 from gpuvendor.verdict import cases, statistics
 from gpuvendor.verdict.cases import Judged
-from gpuvendor.verdict.model import THROUGHPUTS, Measure, Metric, Status
+from gpuvendor.verdict.model import EVIDENCE, THROUGHPUTS, Measure, Metric, Status
 from gpuvendor.verdict.plan import Rules
 from gpuvendor.verdict.results import COMMAND, Result, Results, Run
 
@@ -23,10 +24,16 @@ SLOW_RATES = 0.02, 1 / 6  # of such processes: on a quiet machine, and added by 
 TAIL_ODDS = 200  # at which the sequential test accepts the first
 
 
+def _named(key: str) -> tuple[Metric, str]:
+    metric, _, counter = key.partition(" ")
+    return cast(Metric, metric), counter
+
+
 @dataclass
 class _Series:
     metric: Metric
     limit: float
+    counter: str = ""  # its name, if it is the user's own
     old: list[float] = field(default_factory=list)
     new: list[float] = field(default_factory=list)
     suspected_at: int | None = None  # the pairs after this many are the confirmation
@@ -81,10 +88,12 @@ class _Series:
         ratio, low, high = self.interval(count)
         old, new = plain.median(self.old), plain.median(self.new)
         measure = Measure(self.metric, old, new, ratio, low, min(high, 1e6), self.limit, len(self.old))
-        noise = f"noise hides the answer: the {self.metric} ratio is between {low:.3f} and {measure.high:.3f}"
+        name = self.counter or self.metric
+        noise = f"noise hides the answer: the {name} ratio is between {low:.3f} and {measure.high:.3f}"
+        change = 1 / ratio if self.metric in THROUGHPUTS else ratio
         details: dict[Status, str] = {
             "undecided": f"{noise} after {len(self.old)} pairs; {stopped}",
-            "regressed": f"{self.metric} is {ratio - 1:+.1%}, confirmed in fresh processes",
+            "regressed": f"{name} is {change - 1:+.1%}, confirmed in fresh processes",
         }
         if self.is_tail:
             ratio = sum(self.new) / sum(self.old)
@@ -98,7 +107,9 @@ class _Series:
                 "undecided": f"{tail}; {stopped}",
                 "regressed": f"{tail}, so the mean is {ratio - 1:+.1%}",
             }
-        return Judged(case, self.status, details.get(self.status, ""), measure=measure)
+        return Judged(
+            case, self.status, details.get(self.status, ""), measure=replace(measure, counter=self.counter)
+        )
 
 
 class Samples:
@@ -106,15 +117,18 @@ class Samples:
 
     def __init__(self, rules: Rules, is_unsafe: bool) -> None:
         self.rules, self.is_unsafe = rules, is_unsafe
-        self.series: dict[tuple[str, Metric], _Series] = {}
+        self.series: dict[tuple[str, str], _Series] = {}
         self.wanted: tuple[str, ...] | None = None
-        self.grown: set[tuple[str, Metric]] = set()
+        self.grown: set[tuple[str, str]] = set()
 
     def add(self, old: Results, new: Results) -> None:
         for case, before in old.items():
             after = new[case].metrics if case in new else {}
             for metric in filter(after.__contains__, before.metrics):
-                series = self.series.setdefault((case, metric), _Series(metric, self.rules.limits[metric]))
+                kind, counter = _named(metric)
+                series = self.series.setdefault(
+                    (case, metric), _Series(kind, self.rules.limits[kind], counter)
+                )
                 if series.status == "undecided" or (series.status != "regressed" and self.wanted is None):
                     series.status = "undecided"
                     series.old.append(before.metrics[metric])
@@ -155,8 +169,21 @@ def judge(sides: Sequence[Sequence[Run]], rules: Rules, is_unsafe: bool = False)
         samples.look()
     stopped = "use a quieter machine, or raise gate.time_budget"
     stopped = "the verdict was known already" if samples.is_unsafe else stopped
-    for (case, _), series in samples.series.items():
-        yield series.judged(case, len(samples.series), stopped)
+    for (case, metric), series in samples.series.items():
+        judged = series.judged(case, len(samples.series), stopped)
+        if metric == "time" and judged.status in EVIDENCE and (ratio := _of_means(case, *sides)) > SLOW:
+            detail = f"the median holds, but some iterations are so slow that the mean is {ratio - 1:+.0%}"
+            judged = judged._replace(status="undecided", detail=detail)
+        yield judged
+
+
+def _of_means(case: str, *sides: Sequence[Run]) -> float:
+    """A runner's median hides a slow tail within one process. Means are noisy, so this is the least ratio."""
+    old, new = (
+        [run.cases[case].mean for run in runs if case in run.cases and run.cases[case].metrics]
+        for runs in sides
+    )
+    return min(new) / max(old) if min(old) > 0 else 0
 
 
 def _outcome(case: str, runs: Sequence[Run]) -> Result | None:
@@ -190,5 +217,6 @@ def _alone(case: str, runs: Sequence[Run]) -> Iterator[Judged]:
         yield cases.judge_alone(case, result)
     timed = [run.cases[case].metrics for run in runs if case in run.cases and run.cases[case].metrics]
     for metric in timed[0] if timed else ():
-        middle = plain.median(each[metric] for each in timed)
-        yield Judged(case, "passed", measure=Measure(metric, None, middle))
+        middle = plain.median(each[metric] for each in timed if metric in each)
+        kind, counter = _named(metric)
+        yield Judged(case, "passed", measure=Measure(kind, None, middle, counter=counter))

@@ -4,8 +4,6 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from gpuvendor.verdict.model import Metric
-
 Outcome = Literal["passed", "failed", "unsupported", "skipped", "flaky"]
 
 
@@ -17,7 +15,8 @@ class Result(Struct, frozen=True):
     log: str = ""
     output: str = ""  # all that it printed, if it failed
     kind: str = ""  # of a failure: crash, hang, sanitizer, refusal, wrong value, or as its runner says
-    metrics: dict[Metric, float] = {}  # of a perf case that passed
+    metrics: dict[str, float] = {}  # of a perf case that passed; each a `Metric`, or `rate COUNTER`
+    mean: float = 0.0  # of the times whose median is judged, if its runner gives it
     # The rest is the built-in suite's.
     engine: str = ""
     parameters: str = ""  # of the case, as `family/word-word/name=value,name=value`
@@ -94,6 +93,7 @@ class BuildResult(Traced, frozen=True):
     result: Result
     artifacts: Artifacts = Artifacts()
     issues: tuple[ProvenanceIssue, ...] = ()
+    failed: tuple[str, ...] = ()  # the steps that failed, if the build ended well all the same
 
 
 class CheckResult(Traced, frozen=True):

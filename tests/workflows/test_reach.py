@@ -66,3 +66,24 @@ def test_another_targets_pin_that_cannot_be_fetched_does_not_stop_a_bump(app, tm
     app.settings({"app": APP, "other": {"uses": ["private"], "build": {"run": "true"}}})
     [note] = app.run("bump", "lib", "--to", "v1.1", "--json").json["notes"]
     assert note.startswith("other was not judged, and whether it reads lib is not known")
+
+
+def test_verify_names_changes_to_what_the_commands_run_with(pull):
+    pull.base().settings({"app": APP}, matrix={"a": {"backend": "host"}})
+    pull.propose()
+    pull.settings(
+        {"app": APP | {"env": {"GTEST_FILTER": "-Slow.*"}}},
+        matrix={"a": {"backend": "host", "options": {"WITH_ATTENTION": "OFF"}}},
+    )
+    pull.propose()
+    assert pull.verify(0).json["notes"][:2] == [
+        "this change changes the `env` of the target app",
+        "this change changes the `options` in the cell a",
+    ]
+
+
+def test_tests_that_never_use_the_pin_do_not_widen_the_verdict(app):
+    app.write({"own.c": "int main(void) {}\n"})
+    app.settings({"app": APP | {"smoke": None}, "own": APP | {"build": {"run": "cc own.c -o app"}}})
+    app.commit()
+    assert "safe (build only)" in app.run("compare", "lib", "v1.0", "v1.1").out

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from statistics import median
+from types import ModuleType
 
 from gpuvendor.checks.formats import google_benchmark, nvbench, pytest_benchmark, reading
 from gpuvendor.checks.formats.reading import Timing
@@ -36,26 +37,27 @@ def read_last_tries(path: Path) -> Results:
 
 def read_timings(path: Path) -> dict[str, Timing]:
     """The seconds that each case took, or why it has none."""
-    return _timings(reading.parse_json(reading.content(path)))
+    document = reading.parse_json(reading.content(path))
+    return reading.distinct(_format(document).read(document))
 
 
 def read_measures(path: Path) -> Results:
-    """Each case's median time and, where the format has them, its throughputs."""
+    """Each case's median and mean time and, where the format has them, its throughputs."""
     document = reading.parse_json(reading.content(path))
-    timings = _timings(document)
-    is_google = not any(known.MARK in document for known in _TIMING_FORMATS if known is not google_benchmark)
-    rates = reading.distinct(google_benchmark.throughputs(document)) if is_google else {}
+    known = _format(document)
+    timings, means = reading.distinct(known.read(document)), reading.distinct(known.means(document))
+    rates = reading.distinct(google_benchmark.throughputs(document)) if known is google_benchmark else {}
     return {
         case: each
         if isinstance(each, Result)
-        else Result("passed", metrics={"time": median(each), **rates.get(case, {})})
+        else Result("passed", metrics={"time": median(each), **rates.get(case, {})}, mean=means[case])
         for case, each in timings.items()
     }
 
 
-def _timings(document: object) -> dict[str, Timing]:
+def _format(document: object) -> ModuleType:
     for known in _TIMING_FORMATS:
         if isinstance(document, dict) and known.MARK in document:
-            return reading.distinct(known.read(document))
+            return known
     names = ", ".join(known.NAME for known in _TIMING_FORMATS)
     raise Unreadable(f"the result file is JSON, but in none of these formats: {names}")

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from statistics import geometric_mean
+from statistics import fmean, geometric_mean
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -56,16 +56,22 @@ def read(document: object) -> Iterator[tuple[str, Timing]]:
     return ((name, _timing(name, list(rows.values()))) for name, rows in _cases(document))
 
 
-def throughputs(document: dict[str, Any]) -> Iterator[tuple[str, dict[Metric, float]]]:
+def throughputs(document: dict[str, Any]) -> Iterator[tuple[str, dict[str, float]]]:
     """As seconds for one item, one byte, or one of whatever else a counter's name says is a rate."""
     for name, rows in _cases(document):
         chosen = _chosen(list(rows.values()))
-        rates: dict[Metric, list[float]] = {}
+        rates: dict[str, list[float]] = {}
         for fields in (document["benchmarks"][number] for number, row in rows.items() if row in chosen):
             for counter, value in fields.items():
                 if _RATE.search(counter) and isinstance(value, int | float) and 0 <= value < math.inf:
-                    rates.setdefault(_RATES.get(counter, "rate"), []).append(1 / max(value, 1e-30))
+                    rates.setdefault(_RATES.get(counter, f"rate {counter}"), []).append(1 / max(value, 1e-30))
         yield name, {metric: geometric_mean(seconds) for metric, seconds in rates.items()}
+
+
+def means(document: object) -> Iterator[tuple[str, float]]:
+    for name, rows in _cases(document):
+        chosen = [row for row in rows.values() if row.aggregate_name == "mean"] or _chosen([*rows.values()])
+        yield name, fmean([(row.real_time or 0) * _SECONDS[row.time_unit] for row in chosen] or [0])
 
 
 def _chosen(rows: list[_Row]) -> list[_Row]:

@@ -1,6 +1,6 @@
 """nvbench's `--json` output. A case is one state of a benchmark, such as `copy/Device=0 Size=2^20`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
@@ -49,14 +49,23 @@ class _File(Struct):
     benchmarks: list[_Benchmark] | None
 
 
-def read(document: object) -> Iterator[tuple[str, Timing]]:
+def _states(document: object) -> Iterator[tuple[str, _State]]:
     for benchmark in convert(document, _File, NAME).benchmarks or ():
         for state in benchmark.states or ():
-            name = f"{benchmark.name}/{state.name}" if state.name else benchmark.name
-            yield name, _timing(name, state)
+            yield f"{benchmark.name}/{state.name}" if state.name else benchmark.name, state
 
 
-def _timing(name: str, state: _State) -> Timing:
+def read(document: object) -> Iterator[tuple[str, Timing]]:
+    return ((name, _timing(name, state, _TIMES)) for name, state in _states(document))
+
+
+def means(document: object) -> Iterator[tuple[str, float]]:
+    for name, state in _states(document):
+        seconds = _timing(name, state, [tag for tag in _TIMES if tag.endswith("/mean")])
+        yield name, 0.0 if isinstance(seconds, Result) else seconds[0]
+
+
+def _timing(name: str, state: _State, tags: Sequence[str]) -> Timing:
     if state.is_skipped:
         reason = console.one_line(state.skip_reason)
         return Result("failed" if reason.startswith(_THREW) else "skipped", reason)
@@ -67,7 +76,7 @@ def _timing(name: str, state: _State) -> Timing:
         if item.name == "value"
     }
     try:
-        seconds = [float(str(values[tag])) for tag in _TIMES if tag in values]
+        seconds = [float(str(values[tag])) for tag in tags if tag in values]
     except ValueError:
         raise Unreadable(
             f"the result file gives {console.one_line(name, 200)} no number as its time"

@@ -12,6 +12,7 @@ MARK = "machine_info"
 
 class _Stats(Struct):
     median: float
+    mean: float = 0.0
 
 
 class _Benchmark(Struct):
@@ -26,3 +27,7 @@ class _File(Struct):
 def read(document: object) -> Iterator[tuple[str, Timing]]:
     for benchmark in convert(document, _File, NAME).benchmarks:
         yield benchmark.fullname, timing(benchmark.fullname, [benchmark.stats.median])
+
+
+def means(document: object) -> Iterator[tuple[str, float]]:
+    return ((each.fullname, each.stats.mean) for each in convert(document, _File, NAME).benchmarks)

@@ -31,6 +31,10 @@ def _target(old: Target, new: Target) -> Iterator[str]:
             yield f"changes the {gate} gate"
     yield from (f"drops {name} from the `uses`" for name in old.uses if name not in new.uses)
     yield from (f"drops {name} from the `suite`" for name in old.suite if name not in new.suite)
+    yield from (f"drops {name} from the `cases`" for name in old.cases if name not in new.cases)
+    yield from (
+        f"changes the `{key}`" for key in ("env", "requires") if getattr(old, key) != getattr(new, key)
+    )
 
 
 def _cell(old: Cell, new: Cell) -> Iterator[str]:
@@ -38,6 +42,8 @@ def _cell(old: Cell, new: Cell) -> Iterator[str]:
         yield f"runs no gate after {new.require}"
     if new.optional and not old.optional:
         yield "sets `optional`"
+    if new.options != old.options:
+        yield "changes the `options`"
     if new.backend != old.backend:
         yield f"goes from {old.backend} to {new.backend}"
     yield from (f"drops {each}" for each in (*old.arch, *old.flags) if each not in (*new.arch, *new.flags))

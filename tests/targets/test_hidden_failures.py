@@ -1,0 +1,68 @@
+"""A build ends well, and yet has not made all that it should."""
+
+import pytest
+
+from tests.support import APP
+
+CC = "cc -Ithird_party/lib"
+FILES = {
+    "extra.c": '#include "lib.h"\n_Static_assert(ANSWER == 42, "");\nint main(void) {}\n',
+    "broken.c": "not C\n",
+    "Makefile": f"all: app extra\napp: main.c\n\t{CC} $< -o $@\nextra: extra.c\n\t{CC} $< -o $@\n",
+}
+HIDING = {
+    "a pipe": "make | tee log",
+    "make -i": "make -i",
+    "an optional part": f"make app; {CC} extra.c -o extra || echo without the extension",
+    "a background job": f"{CC} extra.c -o extra & make app; wait",
+}
+HARMLESS = {
+    "nothing to clean": "make clean || true; make app",
+    "a question": "make -q app || make app",
+    "a probe of a flag": "echo 'int x;' > probe.c; cc -c -fno-such-flag probe.c || true; make app",
+}
+
+
+def compare(project, upstream, build, to, code):
+    project.write(FILES)
+    project.with_library(upstream, target={"build": {"run": build}, "smoke": None})
+    return project.run("compare", "lib", "v1.0", to, "--json", code=code)
+
+
+@pytest.mark.parametrize("build", HIDING.values(), ids=HIDING)
+def test_a_step_that_fails_at_the_new_pin_only(project, upstream, build):
+    reason = compare(project, upstream, build, "v1.2", 3).json["reason"]
+    assert "extra.c does not build at the new pin only, though the build ends well" in reason
+    assert not project.run("compare", "lib", "v1.0", "v1.1", "--json").findings("warning")
+    assert project.run("compare", "lib", "v1.0", "v1.2", "--json", code=3).json["reason"] == reason
+
+
+@pytest.mark.parametrize("build", HARMLESS.values(), ids=HARMLESS)
+def test_a_step_that_is_meant_to_fail(project, upstream, build):
+    assert not compare(project, upstream, build, "v1.1", 0).findings("warning")
+
+
+def test_a_step_that_fails_at_both_pins_is_a_warning(project, upstream):
+    [warning] = compare(project, upstream, "cc -c broken.c || true; make", "v1.1", 0).findings("warning")
+    assert warning["detail"] == "broken.c does not build, though the build ends well"
+
+
+def test_a_build_that_makes_nothing_at_either_pin(project, upstream):
+    run = compare(project, upstream, f"{CC} -include lib.h broken.c -o app 2>&1 | tee log", "v1.1", 3)
+    assert "broken.c does not build, though the build ends well" in run.json["reason"]
+
+
+def test_a_source_that_the_build_now_does_without(project, upstream):
+    build = "make app; if grep -q 42 third_party/lib/lib.h; then make extra; fi"
+    [warning] = compare(project, upstream, build, "v1.1", 0).findings("warning")
+    assert warning["detail"] == "the build no longer compiles extra.c"
+
+
+@pytest.mark.parametrize("lookup", ["grep VERSION", "sed -n /VERSION/p"])
+def test_a_header_that_is_only_looked_up_is_no_evidence(project, upstream, lookup):
+    for version in (2, 3):
+        upstream.release(f"v{version}.0", {"version.h": f"#define VERSION {version}\n"})
+    project.write({"own.c": "int main(void) {}\n"})
+    build = {"run": f"{lookup} third_party/lib/version.h && cc own.c -o app"}
+    project.with_library(upstream, target=APP | {"build": build}, tag="v2.0")
+    assert "no compiler read" in project.run("bump", "lib", "--json", code=3).out
