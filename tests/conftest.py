@@ -24,6 +24,7 @@ SLOW = tuple(
         *("kernels/test_kernel_wheel", "kernels/test_kernel_interop", "kernels/test_kernel_plans"),
         *("environments/test_images", "adopt/test_environment_pins", "sources/test_wheel_sources"),
         *("sources/test_network_faults", "worktree/test_conditions", "system/test_leftovers"),
+        *("provenance/test_stand_ins", "checks/test_unreported", "targets/test_hidden_failures"),
         *("checks/test_real_runners", "environments/test_python_packages", "environments/test_groups"),
     )
 )
