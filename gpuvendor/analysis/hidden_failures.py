@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Container, Iterator
+from itertools import pairwise
+from pathlib import Path
 
 from gpuvendor.system.tracing import Process, Trace
 
 _SCHEDULERS = ("make", "gmake", "ninja")
 _PROBING = re.compile(r"/CMakeFiles/|/meson-private\b")
-_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|hip)$")
+_INPUT = re.compile(r"\.(c|cc|cpp|cxx|cu|hip|o)$")
 _EXPECTED = re.compile(r"\w*clean|-q|-n|--question|--dry-run|--version")
 
 
@@ -25,15 +27,13 @@ def found(trace: Trace, top: str, staged: Container[str]) -> Iterator[str]:
 
 
 def _of_compiler(each: Process, top: str, staged: Container[str]) -> Iterator[str]:
-    paths = (os.path.realpath(f"{each.folder}/{word}" if word[0] != "/" else word) for word in _sources(each))
-    if sources := [name for path in paths if (name := os.path.relpath(path, top)) in staged]:
+    words = [word for before, word in pairwise(each.argv) if before != "-o" and _INPUT.search(word)]
+    inputs = [Path(each.folder, word).resolve() for word in words]
+    if sources := [name for path in inputs if (name := os.path.relpath(path, top)) in staged]:
         yield f"{sources[0]} does not build"
-    elif "-o" in each.argv[:-1] and each.parent and _is_step(each.parent):
+    # A probe of a flag or a library has no input, or removes it.
+    elif "-o" in each.argv[:-1] and any(map(Path.exists, inputs)) and each.parent and _is_step(each.parent):
         yield f"{each.argv[each.argv.index('-o') + 1].rpartition('/')[2]} does not build"
-
-
-def _sources(each: Process) -> Iterator[str]:
-    return filter(_SOURCE.search, each.argv[1:])
 
 
 def _is_step(parent: Process) -> bool:

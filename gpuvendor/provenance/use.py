@@ -127,6 +127,7 @@ class _Pin:
         read: set[str] = set()
         others: set[str] = set()
         altered: set[str] = set()
+        forks: set[str] = set()
         for reader in seen:
             if _CARRIERS.fullmatch(reader.name) and not (self.is_all_scripts and reader.name == "cmake"):
                 continue
@@ -141,13 +142,21 @@ class _Pin:
                 elif (name := self.stands_for(file)) and name not in own:
                     is_tools = self.is_build and LIBRARY.fullmatch(Path(name).name)
                     others |= set() if is_tools and not LINKER.search(reader.name) else {file.path}
+            alike = {file.path for file in reader.read if self._is_projects(file) and self.stands_for(file)}
+            forks |= alike if len(alike) < len(code) else set()
         # The compiler and the linker load libraries such as zstd for their own use.
         is_incidental = self.is_build and all(
             ".so" in name and LIBRARY.fullmatch(Path(name).name) for name in read
         )
         if is_incidental and any(map(_HEADER.search, self.pin.files)):
             read = set()
-        return PinUse(tuple(sorted(read)), tuple(sorted(others)), tuple(sorted(altered)))
+        return PinUse(tuple(sorted(read)), tuple(sorted(others - forks)), tuple(sorted(altered)))
+
+    def _is_projects(self, file: File) -> bool:
+        """A project may keep its own fork of a header and use the pin beside it, as Redis does with sds.h."""
+        is_staged = self.side.namesakes.get(file.path.removeprefix(self.folder)) == file.sha256
+        is_other_pins = (file.path.rpartition("/")[2], file.sha256) in self.superseded
+        return is_staged and not is_other_pins and not file.path.startswith(self.neighbours)
 
     def _same(self, file: File) -> list[str]:
         if not (names := self.namesakes.get(file.path.rpartition("/")[2], [])):

@@ -64,6 +64,26 @@ def test_a_wrapper_or_a_stranger_of_the_same_name_is_no_other_copy(project, upst
     bump(project, 0, to="v2.0")
 
 
+@pytest.mark.parametrize(
+    ("fork", "beside", "code"),
+    [
+        ("int text_size(); int own();", "lib.h util.h", 0),
+        ("int text_size(); int own();", "lib.h", 3),
+        ("", "lib.h util.h", 3),
+    ],
+)
+def test_the_projects_own_fork_of_one_header(project, upstream, fork, beside, code):
+    """It is no fork if it is most of what is used, or is just the old pin's file."""
+    old = "int text_size(); int text_free();"
+    upstream.release("v2.0", {"lib.h": "#define ANSWER 42\n", "util.h": "int util();", "text.h": old})
+    upstream.release("v2.1", {"text.h": f"{old} int text_copy();"})
+    includes = "".join(f'#include "{name}"\n' for name in ["text.h", *beside.split()])
+    project.with_library(upstream, tag="v2.0").commit(
+        {"text.h": fork or old, "main.c": includes + "int main() {}"}
+    )
+    assert ("another copy was read" in project.run("bump", "lib", code=code).out) == bool(code)
+
+
 def test_a_header_that_a_jit_reads_at_test_time(project, upstream):
     project.with_library(upstream, target={"build": None, "smoke": {"run": f"{CC} && ./app"}})
     bump(project, 0, to="v1.1")

@@ -20,6 +20,8 @@ HARMLESS = {
     "nothing to clean": "make clean || true; make app",
     "a question": "make -q app || make app",
     "a probe of a flag": "echo 'int x;' > probe.c; cc -c -fno-such-flag probe.c || true; make app",
+    "a probe with no file": "cc -x c -c -fno-such-flag /dev/null -o /dev/null; make app",
+    "a probe of a library": "cp main.c have.c; cc have.c -o have -lnone; rm have.c; make app",
 }
 
 
@@ -45,6 +47,14 @@ def test_a_step_that_is_meant_to_fail(project, upstream, build):
 def test_a_step_that_fails_at_both_pins_is_a_warning(project, upstream):
     [warning] = compare(project, upstream, "cc -c broken.c || true; make", "v1.1", 0).findings("warning")
     assert warning["detail"] == "broken.c does not build, though the build ends well"
+
+
+def test_a_link_that_fails_at_the_new_pin_only(project, upstream):
+    project.write(
+        {"calls.c": '#include "lib.h"\nint gone(void);\nint main(void) { return 42 - ANSWER && gone(); }'}
+    )
+    run = compare(project, upstream, f"make app; {CC} -c calls.c; cc calls.o -o calls || true", "v1.2", 3)
+    assert "calls does not build at the new pin only" in run.json["reason"]
 
 
 def test_a_build_that_makes_nothing_at_either_pin(project, upstream):
