@@ -22,6 +22,8 @@ _MAKEFILES = r"(GNUm|M|m)akefile|[^/]*\.mk"
 _SUITE_NEEDS = {"cudnn": "nvidia-cudnn-cu13", "nvrtc": "nvidia-cuda-nvrtc"}
 _SMALL = 12  # source files
 _VENDORS = {"cuda": r"(?i)(^|[/:])nvidia/|^nvidia-", "rocm": r"(?i)(^|[/:])rocm\w*/|^rocm-"}
+# By default pytest may put the source folder first on the path, and the package there has no extension built.
+_PYTEST_OPTIONS = '--import-mode=append --junitxml="$GPUVENDOR_RESULT"'
 
 
 class _Build(NamedTuple):
@@ -46,7 +48,7 @@ def _detect_build(texts: ProjectFiles) -> _Build | None:
         return _Build(
             f"{_PACKAGING}|{cmake.FILES}",
             "{wheel: ." + ", requires: [pytest]" * bool(tests) + ", isolation: false" * needs_torch + "}",
-            f"{{run: 'pytest {tests[1]} --junitxml=\"$GPUVENDOR_RESULT\"'}}" if tests else None,
+            f"{{run: 'pytest {tests[1]} {_PYTEST_OPTIONS}'}}" if tests else None,
         )
     if is_cmake:
         return _Build(cmake.FILES, "{cmake: .}", None)

@@ -3,6 +3,7 @@
 import hashlib
 
 import pytest
+import yaml
 
 from tests.support import MAIN, Upstream
 
@@ -48,6 +49,29 @@ def test_cmake_accepts_the_hash_that_a_bump_computes(project, upstream, tmp_path
     adopt(project, old)
     assert project.run("bump", "lib", "--json").cases("passed", "smoke") == ["answer"]
     assert project.read("CMakeLists.txt") == CMAKE.format(new)
+
+
+def test_a_python_package_beside_its_tests(project, upstream):
+    """The source folder's `app` lacks the extension, so the tests must import the installed one."""
+    setup = "from setuptools import *\nnative = Extension('app.native', ['native.c'], include_dirs=['lib'])\n"
+    project.git("submodule", "add", upstream.url, "lib")
+    project.git("-C", "lib", "checkout", "v1.0")
+    project.commit(
+        {
+            "setup.py": setup + "setup(name='app', packages=['app'], ext_modules=[native])\n",
+            "native.c": '#include "lib.h"\nint answer(void) { return ANSWER; }\n',
+            "app/__init__.py": "import ctypes, glob\nlib = ctypes.CDLL(*glob.glob(__path__[0] + '/*.so'))\n",
+            "tests/__init__.py": "",
+            "tests/test_app.py": "import app\ndef test_answer(): assert app.lib.answer() == 42\n",
+        }
+    )
+    project.run("init")
+    name = next((project.root / "manifests").iterdir()).stem
+    main = yaml.safe_load(project.read("gpuvendor.yaml"))["targets"]["main"]
+    project.settings({"main": main | {"uses": [name]}})
+    project.commit()
+    run = project.run("bump", name, "--json", code=1)
+    assert run.cases("regressed", "smoke") == ["tests.test_app.test_answer"]
 
 
 def test_the_branch_that_the_build_does_not_take_earns_no_verdict(project, upstream):

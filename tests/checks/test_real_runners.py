@@ -24,6 +24,7 @@ def test_a_module_that_no_longer_imports(project, upstream):
     files = {"tests/test_new.py": module, "tests/test_other.py": "def test_two(): pass\n"}
     run = judged(project, upstream, files, smoke={"run": PYTEST})("v1.2", 1)
     assert (run.cases("regressed"), run.cases("undecided")) == (["tests.test_new"], [])
+    assert run.findings("regressed")[0]["detail"].startswith("collection failure: ")
 
 
 def test_a_case_named_after_its_scratch_path(project, upstream):

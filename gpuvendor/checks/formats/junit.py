@@ -80,7 +80,10 @@ def _name(case: Element) -> str:
 
 
 def _message(element: Element) -> str:
-    return console.one_line(element.get("message") or element.text or "")
+    message = element.get("message") or element.text or ""
+    if message == "collection failure":  # pytest gives the cause only in the traceback
+        message = ": ".join([message, *re.findall(r"(?m)^E +(.+)", element.text or "")[-1:]])
+    return console.one_line(message)
 
 
 def _gist(output: str) -> str:
