@@ -6,11 +6,11 @@ from collections.abc import Container, Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from gpuvendor.system.tracing import Process, Trace
+from gpuvendor.system import file_types
+from gpuvendor.system.tracing import SCHEDULERS, Process, Trace
 
-_SCHEDULERS = ("make", "gmake", "ninja")
 _PROBING = re.compile(r"/CMakeFiles/|/meson-private\b")
-_INPUT = re.compile(r"\.(c|cc|cpp|cxx|cu|hip|o)$")
+_INPUT = re.compile(rf"\.({file_types.SOURCES}|o)$")
 _EXPECTED = re.compile(r"\w*clean|-q|-n|--question|--dry-run|--version")
 
 
@@ -19,7 +19,7 @@ def found(trace: Trace, top: str, staged: Container[str]) -> Iterator[str]:
     for each in trace.processes:
         if not each.is_new or each.code == 0 or not each.parent or _PROBING.search(each.folder):
             continue
-        if each.name in _SCHEDULERS:
+        if each.name in SCHEDULERS:
             if not any(map(_EXPECTED.fullmatch, each.argv[1:])):
                 yield f"{each.name} fails"
         elif {"-c", "-o"} & set(each.argv) and not each.name.endswith("sh"):
@@ -40,4 +40,4 @@ def _is_step(parent: Process) -> bool:
     """Whether its children are the build's own commands."""
     while parent.parent and (not parent.is_new or parent.argv[1:2] == ["-c"]):
         parent = parent.parent
-    return parent.parent is None or parent.name in _SCHEDULERS
+    return parent.parent is None or parent.name in SCHEDULERS

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from gpuvendor.system import cache, console, trees
+from gpuvendor.system import cache, console, file_types, trees
 
-_HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tcc)$")
+_HEADER = re.compile(rf"\.({file_types.HEADERS})$")
 _LITERAL = r'"(?:[^"\\\n]|\\.)*"'
 _TOKEN = re.compile(rf"(?s)//[^\n]*|/\*.*?\*/|'(?:[^'\\\n]|\\.)'|((?:{_LITERAL}[\s\\]*)+)|(;|\n[ \t]*#)")
 _REFUSING = re.compile(r"(?i)error|throw|assert|not_?supported|unsupported|fail|check|invalid|abort")

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpuvendor.system import process
-from gpuvendor.system.tracing import Process, Trace
+from gpuvendor.system.tracing import SHELLS, Process, Trace
 
-_SHELLS = ("sh", "dash", "bash", "zsh", "busybox")
 _RUNNERS = re.compile(r"(python|perl|node)[\d.]*|ctest|g?make|cmp|diff")
 _GAVE_UP = re.compile(
     r"(?m)^!+ (stopping after \d+ failures|Interrupted: [^!]*|xdist\.\S+ stopping[^!]*) !+$"
@@ -74,7 +73,7 @@ def _cut_short(parent: Process, child: Process, trace: Trace) -> str:
     if parent.name in ("make", "gmake"):
         return "make"
     scripts = [Path(parent.folder, word) for word in parent.argv[1:] if not word.startswith("-")][:1]
-    if parent.name not in _SHELLS or "-c" in parent.argv or not any(map(os.path.isfile, scripts)):
+    if parent.name not in SHELLS or "-c" in parent.argv or not any(map(os.path.isfile, scripts)):
         return ""
     text = scripts[0].read_text(errors="replace")
     is_last_run = child is [each for each in trace.processes if each.parent is parent and each.is_new][-1]
@@ -88,14 +87,14 @@ def _cut_short(parent: Process, child: Process, trace: Trace) -> str:
 
 
 def _is_test(each: Process, folder: str) -> bool:
-    is_script = each.name in _SHELLS and "-c" not in each.argv
+    is_script = each.name in SHELLS and "-c" not in each.argv
     is_test = each.program.startswith(folder) or is_script or _RUNNERS.fullmatch(each.name)
     return bool(each.is_new and is_test)
 
 
 def _is_judge(each: Process, folder: str) -> bool:
     """A test that answers for the programs that it starts, which a script may not."""
-    return _is_test(each, folder) and each.name not in (*_SHELLS, "make", "gmake")
+    return _is_test(each, folder) and each.name not in (*SHELLS, "make", "gmake")
 
 
 def _above(each: Process) -> Iterator[Process]:
@@ -123,11 +122,11 @@ def unreported(trace: Trace, folder: str, result: Path) -> list[str]:
     """The bad endings that no case of the result file speaks for, and no test runner saw."""
     reporters = _reporters(trace, result)
     passed_on = {id(parent) for each in trace.processes if id(each) in reporters for parent in _above(each)}
-    outermost = set(map(id, outermost_tests(trace, folder)))
+    unseen = set(map(id, outermost_tests(trace, folder))) - passed_on
     return [
         ending
         for each, ending in failed_programs(trace, folder)
-        if id(each) in outermost - passed_on and reporters.isdisjoint(map(id, (each, *_above(each))))
+        if id(each) in unseen and reporters.isdisjoint(map(id, (each, *_above(each))))
     ]
 
 

@@ -109,7 +109,7 @@ def _checked(
     issues += [
         f"the trial changed {each.altered[0]} of {name}" for name, each in uses.items() if each.altered
     ]
-    is_idle = strays.is_idle(seen, side) and not any(each.read for each in uses.values()) and not trace.blind
+    is_idle = not trace.blind and not any(each.read for each in uses.values()) and strays.is_idle(seen, side)
     shared, warnings = sharing.in_check(trace, side, left)
     issues += [*strays.loaded(seen, side), *strays.from_working_tree(seen, side)]
     issues += [*shared, *strays.ran(trace, side, is_idle=is_idle)]

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from gpuvendor.environments.run import PinFiles
 from gpuvendor.provenance import use
-from gpuvendor.system import cache, process, trees
+from gpuvendor.system import cache, file_types, process, trees
 
-_CODE = re.compile(r"\.(c|cc|cpp|cxx|cu|hip|h|hh|hpp|hxx|cuh|inc|inl|ipp|tcc)$")
-_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|hip)$")
+_CODE = re.compile(rf"\.({file_types.SOURCES}|{file_types.HEADERS})$")
+_SOURCE = re.compile(rf"\.({file_types.SOURCES})$")
 # A line that is not indented, with a name, its parameters and then a body, or their types as in old C.
 _DEFINITION = re.compile(
     rb"(?m)^(?:[^\s#/][^\n;(]{0,200}?)?\b(\w+) ?\((?:[^;{]{0,1000}\{|\w+(?:, \w+)*\)\n +\w)"

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from gpuvendor.environments.run import Left, RunEnvironment
 from gpuvendor.provenance.steps import Input, stamp
-from gpuvendor.system import cache
-from gpuvendor.system.tracing import Process, Trace
+from gpuvendor.system import cache, file_types
+from gpuvendor.system.tracing import SHELLS, Process, Trace
 
 # These find an entry by all that went into it, or hold nothing of a pin.
 _TOOL_CACHES = re.compile(r"/(\.nv|comgr|fontconfig|matplotlib|pip|uv|\.?s?ccache|__pycache__)/")
 _TOOL_VARIABLES = ("CUDA_CACHE_PATH", "CCACHE_DIR", "PIP_CACHE_DIR", "UV_CACHE_DIR", "MPLCONFIGDIR")
-_WRITE_FOR_OTHERS = ("sh", "dash", "bash", "zsh", "busybox", "tee")
+_WRITE_FOR_OTHERS = (*SHELLS, "tee")
 _RECENT_NS = time.time_ns() - 600 * 10**9  # a file server's clock may lag
 _NOTED = 2000
 _noting = threading.Lock()
@@ -55,8 +55,7 @@ def derived(trace: Trace, side: RunEnvironment) -> set[str]:
 
 
 def _is_code(path: Path) -> bool:
-    with path.open("rb") as file:
-        return path.suffix in (".ptx", ".py") or file.read(4) in (b"\x7fELF", b"!<ar")
+    return path.suffix in (".ptx", ".py") or file_types.is_compiled(path)
 
 
 def left_by(trace: Trace, side: RunEnvironment) -> set[Left]:

@@ -15,9 +15,8 @@ from gpuvendor.environments.run import PinFiles
 from gpuvendor.provenance import compilers
 from gpuvendor.provenance.use import LINKED, LINKER, Reader
 from gpuvendor.system import cache, files
-from gpuvendor.system.tracing import File, Process, Trace
+from gpuvendor.system.tracing import SCHEDULERS, File, Process, Trace
 
-_SCHEDULERS = ("make", "gmake", "ninja")
 _OUTPUT = re.compile(r"\s-o\s+(\S+)")
 _PROBING = re.compile(r"/CMakeFiles/(CMakeScratch|CMakeTmp)(/|$)")
 _INSTALLED = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|tcc|a|py|so(\.\d+)*)$|/include/|/bin/")
@@ -79,7 +78,7 @@ def _grouped(trace: Trace) -> dict[tuple[str, bool], list[Process]]:
     keys: dict[int, tuple[str, bool] | None] = {}
     for each in trace.processes:
         key = keys[id(each.parent)] if each.parent else None
-        if each.parent is None or each.parent.name in _SCHEDULERS:
+        if each.parent is None or each.parent.name in SCHEDULERS:
             output = _OUTPUT.search(" ".join(each.argv)) if each.parent else None
             key = files.key(each.folder, output[1] if output else each.argv), bool(output)
         keys[id(each)] = key

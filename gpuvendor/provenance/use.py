@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from gpuvendor.environments.run import PinFiles, RunEnvironment
-from gpuvendor.system import trees
+from gpuvendor.system import file_types, trees
 from gpuvendor.system.tracing import File, Process
 from gpuvendor.verdict.results import PinUse
 
@@ -20,7 +20,7 @@ _NOT_CODE = re.compile(
     r"(?i)(^|/)((licen[cs]e|copying|notice|readme|changelog)[^/]*|cmakelists\.txt|(gnu)?makefile|\.[^/]+)$"
     r"|\.(cmake|mk|md|rst|pth)$|\.dist-info/"
 )
-_HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tcc)$|(^|/)include/(.*/)?[^./]+$")
+_HEADER = re.compile(rf"\.({file_types.HEADERS})$|(^|/)include/(.*/)?[^./]+$")
 ASIDE = re.compile(r"(^|/)(third_?party|3rdparty|extern(al)?|_?vendor|deps|tests?|examples?|samples?|docs?)/")
 # CCCL ships these too, but cuda_fp16.h reads the toolkit's in every source that has no use for CCCL.
 _TOOLKITS_OWN = re.compile(r"/include/nv/(target|detail/\w+)$")
@@ -152,11 +152,14 @@ class _Pin:
             read = set()
         return PinUse(tuple(sorted(read)), tuple(sorted(others - forks)), tuple(sorted(altered)))
 
+    def _is_staged(self, file: File) -> bool:
+        return self.side.namesakes.get(file.path.removeprefix(self.folder)) == file.sha256
+
     def _is_projects(self, file: File) -> bool:
         """A project may keep its own fork of a header and use the pin beside it, as Redis does with sds.h."""
-        is_staged = self.side.namesakes.get(file.path.removeprefix(self.folder)) == file.sha256
-        is_other_pins = (file.path.rpartition("/")[2], file.sha256) in self.superseded
-        return is_staged and not is_other_pins and not file.path.startswith(self.neighbours)
+        if not self._is_staged(file) or file.path.startswith(self.neighbours):
+            return False
+        return (file.path.rpartition("/")[2], file.sha256) not in self.superseded
 
     def _same(self, file: File) -> list[str]:
         if not (names := self.namesakes.get(file.path.rpartition("/")[2], [])):
@@ -175,8 +178,7 @@ class _Pin:
             return [name for name in self.namesakes.get(base, ()) if file.path.endswith(f"/{name}")]
         names = [] if file.path.startswith(self.neighbours) else self._same(file)
         if names and Path(file.path).exists():
-            is_staged = self.side.namesakes.get(file.path.removeprefix(self.folder)) == file.sha256
-            is_made = file.path.startswith(self.homes) and not is_staged
+            is_made = file.path.startswith(self.homes) and not self._is_staged(file)
             return names if is_made and Path(file.path).stat().st_size else []
         return names
 

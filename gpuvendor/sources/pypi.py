@@ -15,7 +15,7 @@ from gpuvendor.errors import BadInput, EnvironmentFault, NotUpstream
 from gpuvendor.sources import archives, requirements, selection, solving, wheels
 from gpuvendor.sources.base import Upstream
 from gpuvendor.sources.pip_log import Release
-from gpuvendor.system import cache, files, trees
+from gpuvendor.system import cache, file_types, files, trees
 
 _FOR_ONE_PYTHON = re.compile(r"\.cpython-\d[^/]*\.so$")
 
@@ -26,11 +26,6 @@ def _place(member: str) -> str | None:
     if top.endswith(".dist-info"):
         return f"licenses/{rest.removeprefix('licenses/')}" if selection.is_licence(rest) else None
     return member if files.is_contained(member) and "__pycache__" not in member else None
-
-
-def _is_machine_code(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) in (b"\x7fELF", b"!<ar")
 
 
 class PypiUpstream(Upstream):
@@ -105,7 +100,7 @@ class PypiUpstream(Upstream):
         if self.manifest.is_environment and any(map(_FOR_ONE_PYTHON.search, tree.files)):
             return replace(pin, digest=None)  # it would hold for one Python only
         taken = (tree.root / name for name, file in tree.files.items() if file.kind != "link")
-        by_platform = isinstance(self.manifest.pin.digest, dict) or any(map(_is_machine_code, taken))
+        by_platform = isinstance(self.manifest.pin.digest, dict) or any(map(file_types.is_compiled, taken))
         return replace(pin, digest={this_platform(): tree.digest} if by_platform else tree.digest)
 
     def cached(self, pin: Pin) -> trees.Tree | None:

@@ -4,11 +4,11 @@ import re
 from enum import Enum
 
 from gpuvendor.provenance import downloads
-from gpuvendor.system import trees
+from gpuvendor.system import file_types, trees
 from gpuvendor.targets.base import BuildRequest
 from gpuvendor.targets.slots import BuildKey, Record
 
-_HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tcc|pxd)$")
+_HEADER = re.compile(rf"\.({file_types.HEADERS}|pxd)$")
 _RECIPE = re.compile(
     r"(^|/)((GNU)?[Mm]akefile[^/]*|CMakeLists\.txt|CMake\w*Presets\.json|setup\.(py|cfg)|pyproject\.toml)$"
     r"|\.(mk|cmake|sh)$"

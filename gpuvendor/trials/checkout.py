@@ -9,10 +9,9 @@ from pathlib import Path
 
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.sources import snapshots
-from gpuvendor.system import cache, files, git, trees
+from gpuvendor.system import cache, file_types, files, git, trees
 from gpuvendor.verdict.model import Origin
 
-_COMPILED = (b"\x7fELF", b"!<ar")
 _MADE_FOLDER = re.compile(r"(.+)/(CMakeCache\.txt|pyvenv\.cfg|conda-meta/history)")
 
 Files = dict[str, tuple[Path, trees.File]]  # by path from the top of the repository: the folder that has each
@@ -101,10 +100,7 @@ def _is_below(name: str, folders: set[str]) -> bool:
 
 
 def _is_compiled(path: Path) -> bool:
-    if path.is_symlink() or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(4) in _COMPILED
+    return not path.is_symlink() and path.is_file() and file_types.is_compiled(path)
 
 
 def _rooted(top: Path, name: str, file: trees.File, folder: Path | None = None) -> tuple[Path, trees.File]:

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from gpuvendor import targets
 from gpuvendor.config.settings import Cell, Settings, Target
 from gpuvendor.errors import EnvironmentFault
-from gpuvendor.system import cache
+from gpuvendor.system import cache, file_types
 from gpuvendor.trials.trial import Trial
 from gpuvendor.worktree.materials import Material
 
-_CODE = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tcc|c|cc|cpp|cxx|cu|hip|py)$")
+_CODE = re.compile(rf"\.({file_types.HEADERS}|{file_types.SOURCES}|py)$")
 _INCLUDE = re.compile(rb'(?m)^\s*#\s*include\s*["<](?:\.\.?/)*([^">\n]+)|^\s*(?:from|import) (\w+)')
 
 

@@ -87,29 +87,25 @@ class _Series:
     def judged(self, case: str, count: int, stopped: str) -> Judged:
         ratio, low, high = self.interval(count)
         old, new = plain.median(self.old), plain.median(self.new)
-        measure = Measure(self.metric, old, new, ratio, low, min(high, 1e6), self.limit, len(self.old))
-        name = self.counter or self.metric
-        noise = f"noise hides the answer: the {name} ratio is between {low:.3f} and {measure.high:.3f}"
+        high = min(high, 1e6)
+        measure = Measure(self.metric, old, new, ratio, low, high, self.limit, len(self.old), self.counter)
+        noise = f"noise hides the answer: the {measure.name} ratio is between {low:.3f} and {high:.3f}"
         change = 1 / ratio if self.metric in THROUGHPUTS else ratio
         details: dict[Status, str] = {
             "undecided": f"{noise} after {len(self.old)} pairs; {stopped}",
-            "regressed": f"{name} is {change - 1:+.1%}, confirmed in fresh processes",
+            "regressed": f"{measure.name} is {change - 1:+.1%}, confirmed in fresh processes",
         }
         if self.is_tail:
             ratio = sum(self.new) / sum(self.old)
-            measure = Measure(
-                self.metric, plain.fmean(self.old), plain.fmean(self.new), ratio, limit=self.limit
-            )
-            measure = replace(measure, pairs=len(self.old))
+            old, new = plain.fmean(self.old), plain.fmean(self.new)
+            measure = replace(measure, old=old, new=new, ratio=ratio, low=None, high=None)
             tail = f"{self.slow[1]} of {len(self.new)} processes were far slower at the new pin"
             tail += f", and {self.slow[0]} at the old"
             details = {
                 "undecided": f"{tail}; {stopped}",
                 "regressed": f"{tail}, so the mean is {ratio - 1:+.1%}",
             }
-        return Judged(
-            case, self.status, details.get(self.status, ""), measure=replace(measure, counter=self.counter)
-        )
+        return Judged(case, self.status, details.get(self.status, ""), measure=measure)
 
 
 class Samples:

@@ -56,7 +56,6 @@ SCRIPTS = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("script", "reason"), SCRIPTS.values(), ids=SCRIPTS)
 def test_a_script_that_hides_a_regression(project, upstream, script, reason):
     project.write(FILES | {"run.sh": script})
@@ -94,7 +93,7 @@ OWN = {"build": {"run": "cc -fsanitize=undefined -Ithird_party/lib main.c -o app
 
 @pytest.mark.parametrize(
     "target",
-    [OWN, pytest.param({"build": {"cmake": "."}, "smoke": {"ctest": True}}, marks=pytest.mark.slow)],
+    [OWN, {"build": {"cmake": "."}, "smoke": {"ctest": True}}],
     ids=["alone", "under CTest"],
 )
 def test_a_sanitizer_that_lets_the_test_pass(project, upstream, target):

@@ -110,7 +110,6 @@ def test_the_pins_headers_with_a_library_that_the_build_unpacks(project, compile
     assert "another copy was read in place of lib" in reason(project)
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not GOOGLETEST.is_dir(), reason="needs the system's GoogleTest, with its sources")
 @pytest.mark.parametrize(("library", "code"), [("-lgtest", 3), ("third_party/lib/src/gtest-all.cc", 0)])
 def test_real_googletest_headers_with_the_systems_library(project, tmp_path, library, code):

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from gpuvendor.system import cache, process
 
+SHELLS = ("sh", "dash", "bash", "zsh", "busybox")
+SCHEDULERS = ("make", "gmake", "ninja")
 # Imported and not run as a script, so that its bytecode is kept.
 _START = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import supervisor; supervisor.main()"
 
