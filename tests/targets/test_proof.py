@@ -1,5 +1,6 @@
 """A trial proves what it tested."""
 
+import os
 import subprocess
 
 import pytest
@@ -32,6 +33,24 @@ def test_a_build_that_updates_its_submodules_keeps_the_candidate(project, upstre
     project.git("tag", "v5")
     assert project.run("bump", "lib", "--json", code=1).cases("regressed", "smoke") == ["(command)"]
     project.run("bump", "lib", "--to", "v1.1")
+
+
+@pytest.mark.parametrize(
+    ("asked", "code"),
+    [
+        ("describe --always --dirty", 0),
+        ("--no-optional-locks -c color.ui=never status --short", 0),
+        ("diff HEAD --quiet", 0),
+        ("diff-index --name-only HEAD --", 0),
+        ("grep --quiet -e status -e version", 3),
+    ],
+)
+def test_git_that_only_asks_whether_the_working_tree_is_clean(project, upstream, asked, code):
+    project.with_library(upstream, "copy", {"smoke": {"run": f"./app && git -C {project.root} {asked}"}})
+    for name in ("manifests/lib.yaml", "third_party/lib/lib.h"):
+        os.utime(project.root / name, (4e9, 4e9))  # git opens a file that is no older than its index
+    run = project.run("bump", "lib", "--to", "v1.1", code=code)
+    assert ("was read, not the trial's copy" in run.out) == bool(code)
 
 
 def test_a_link_back_into_the_project_leads_to_the_candidate(project, upstream):

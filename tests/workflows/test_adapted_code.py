@@ -59,7 +59,7 @@ def test_settings_that_made_it_pass_are_committed_too(app):
 
 @pytest.mark.parametrize(
     ("meanwhile", "said"),
-    [("git checkout -q other", "another commit"), ("echo // > main.c", "main.c was edited")],
+    [("git symbolic-ref HEAD refs/heads/other", "another commit"), ("echo // > main.c", "main.c was edited")],
 )
 def test_a_tree_that_changes_during_the_run(project, upstream, meanwhile, said):
     project.with_library(upstream, target={"smoke": {"run": f"./app; cd {project.root}; {meanwhile}"}})

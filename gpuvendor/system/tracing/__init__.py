@@ -2,6 +2,7 @@
 
 import marshal
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,6 +14,11 @@ SHELLS = ("sh", "dash", "bash", "zsh", "busybox")
 SCHEDULERS = ("make", "gmake", "ninja")
 # Imported and not run as a script, so that its bytecode is kept.
 _START = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import supervisor; supervisor.main()"
+# Git, asked which files have changed. File times decide which of them it opens, and it makes nothing of them.
+_GIT_STATUS = re.compile(
+    r"([^\0]*/)?git\0(-[Cc]\0[^\0]*\0|--[^\0]*\0)*"
+    r"(status|describe|ls-files|update-index|diff(-index|-files)?(\0[^\0]*)*\0--(quiet|name-only))\0"
+)
 
 
 class File(NamedTuple):
@@ -74,7 +80,8 @@ def _loaded(path: Path) -> Trace:
     processes: list[Process] = []
     for row in rows:
         program, argv, cwd = outside(row["program"]), os.fsdecode(row["argv"]), os.fsdecode(row["folder"])
-        read = [files[number] for number in row["read"]] + [File(program)] * row["is_new"]
+        numbers = () if _GIT_STATUS.match(argv) else row["read"]
+        read = [files[number] for number in numbers] + [File(program)] * row["is_new"]
         written = set(map(outside, row["written"]))
         parent = processes[row["parent"]] if row["parent"] >= 0 else None
         words = argv.removesuffix("\0").split("\0")
