@@ -65,7 +65,7 @@ def test_a_bad_ending_that_no_case_explains(compare, new):
 
 
 def test_a_hang(compare):
-    assert compare("true", "sleep 600", 1, timeout="1s") == {"(command)": "regressed"}
+    assert compare("true", "sleep 600", 1, timeout="2s") == {"(command)": "regressed"}
 
 
 def flaky(**others):

@@ -116,10 +116,8 @@ def test_a_regression_on_the_node_is_unsafe_also_from_a_bundle(on_slurm, tmp_pat
     ("state", "order"),
     [
         ("CANCELLED", ["scancel", "{}"]),
-        (
-            "TIMEOUT",
-            ["scontrol", "update", "JobId={}", "EndTime=now"],
-        ),  # sooner than the least limit, a minute
+        # Sooner than the least limit, a minute. Slurm refuses a time that is past when the order arrives.
+        ("TIMEOUT", ["scontrol", "update", "JobId={}", "EndTime=now+5"]),
     ],
 )
 def test_a_job_that_slurm_ends_is_inconclusive_and_is_not_run_again(stuck, cluster, state, order):
