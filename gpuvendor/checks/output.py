@@ -12,6 +12,7 @@ _RAN = re.compile(
 )
 _SKIPPED_AMONG_THEM = re.compile(r"(?m)^(?:OK|FAILED) \(.*\bskipped=(\d+)|\*\*\*Skipped ")
 _SKIPPED_BESIDE_THEM = re.compile(r"(?m)\b(\d+) skipped\b.{0,200} in [\d.]+s|^\[  SKIPPED \] (\d+) test")
+_COUNTING = re.compile("passed|PASSED|Ran |skipped|SKIPPED|Skipped")  # quick to find, and in each of those
 # By default these leave the exit code as it is: UndefinedBehaviorSanitizer, compute-sanitizer and Valgrind.
 _UNDEFINED = re.compile(r"([\w.+-]{1,100}):\d+(?::\d+)?: (runtime error: [a-z -]*[a-z])")
 _CHECKED = re.compile(r"(?:ERROR|RACECHECK) SUMMARY: (\d+) ")
@@ -24,20 +25,27 @@ def _total(pattern: re.Pattern[str], text: str) -> int:
     return sum(int(found[found.lastindex][:9]) if found.lastindex else 1 for found in pattern.finditer(text))
 
 
+def _counts(text: str) -> str:
+    """The lines that may count tests."""
+    return "\n".join(filter(_COUNTING.search, text.split("\n")))
+
+
 def summaries(text: str) -> int:
     """How many test runners summed up their run."""
     return sum(
         bool(_RAN.search(line) or (_SKIPPED_BESIDE_THEM.search(line) and not line.startswith("[")))
-        for line in text.splitlines()
+        for line in _counts(text).splitlines()
     )
 
 
 def passed(text: str) -> int:
-    return max(0, _total(_RAN, text) - _total(_SKIPPED_AMONG_THEM, text))
+    counts = _counts(text)
+    return max(0, _total(_RAN, counts) - _total(_SKIPPED_AMONG_THEM, counts))
 
 
 def skipped(text: str) -> int:
-    return _total(_SKIPPED_AMONG_THEM, text) + _total(_SKIPPED_BESIDE_THEM, text)
+    counts = _counts(text)
+    return _total(_SKIPPED_AMONG_THEM, counts) + _total(_SKIPPED_BESIDE_THEM, counts)
 
 
 def faults(text: str) -> Counter[str]:
