@@ -70,6 +70,7 @@ def test_the_inputs_and_references_fit_the_tensors(default):
         assert shapes == {name: tensor.shape for name, tensor in case.tensors().items()}, case.id
 
 
+@pytest.mark.slow  # with the other tests that need this build
 def test_the_kernels_accept_every_case_as_a_valid_call(kernels, default):
     for case in default.values():
         try:
