@@ -1,4 +1,4 @@
-"""What nvcc makes of the tile layer. tests/releases/test_rocm.py has AMD's side."""
+"""What nvcc makes of the kernels. tests/releases/test_rocm.py has AMD's side."""
 
 import re
 import subprocess
@@ -31,6 +31,15 @@ def test_an_old_gpu_or_the_option_gets_the_emulation(nvcc, tmp_path, flags):
     kernels, _ = compiled(nvcc, tmp_path, "conv", *flags)
     assert kernels
     assert all("Emulation" in each and "mma.sync" not in each for each in kernels)
+
+
+@pytest.mark.parametrize("file", ["scatter.cu", "unsorted.cu"])
+def test_a_kernel_that_starts_early_waits_before_it_touches_memory(nvcc, file):
+    source = NATIVE / "src"
+    command = [nvcc, "-std=c++17", "-ptx", "-arch=sm_90", f"-I{source}", "-o=-", source / "indexing" / file]
+    kernels = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split(".entry ")[1:]
+    first = {re.search(r"griddepcontrol\.wait|(ld|st|atom|red)\.global", each)[0] for each in kernels}
+    assert first == {"griddepcontrol.wait"}
 
 
 def test_an_instruction_that_cannot_be_emulated_is_refused(tmp_path):

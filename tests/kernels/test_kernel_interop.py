@@ -65,15 +65,36 @@ def test_attention_takes_slices_of_a_packed_tensor_that_needs_gradients(gpu, tor
     torch.testing.assert_close(out.float(), expected, atol=4e-3, rtol=0)
 
 
-def test_a_scatter_can_be_captured_in_a_graph(gpu, torch):
-    table, values = torch.zeros(7, 4, device="cuda"), torch.ones(7000, 4, device="cuda")
-    index = torch.arange(7000, device="cuda") % 7
+SCATTER_ENGINES = pytest.mark.parametrize(
+    ("rows", "width"), [(7, 4), (5000, 1), (5000, 4)], ids=["columns", "buckets", "sorted"]
+)
+
+
+@SCATTER_ENGINES
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_a_scatter_can_be_captured_in_a_graph(gpu, torch, rows, width, accumulate):
+    table, values = torch.zeros(rows, width, device="cuda"), torch.ones(rows * 100, width, device="cuda")
+    index = torch.arange(rows * 100, device="cuda") % rows
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        gpu.scatter(table, index, values, accumulate=True)
+        gpu.scatter(table, index, values, accumulate=accumulate)
     graph.replay()
     graph.replay()
-    assert (table == 2000).all()
+    assert (table == (200 if accumulate else 1)).all()
+
+
+@SCATTER_ENGINES
+def test_queued_scatters_do_not_overtake_each_other(gpu, torch, rows, width):
+    """Their kernels start early, and all use one workspace. Sums of small integers are exact."""
+    torch.manual_seed(0)
+    indices = torch.randint(rows, (50, 300_000), device="cuda")
+    values = torch.randint(-3, 4, (*indices.shape, width), device="cuda").float()
+    table = torch.zeros(rows, width, device="cuda")
+    expected = table.index_add(0, indices.flatten(), values.flatten(0, 1))
+    torch.cuda._sleep(50_000_000)  # so that the GPU finds them all in its queue
+    for index, listed in zip(indices, values, strict=True):
+        gpu.scatter(table, index, listed, accumulate=True)
+    assert torch.equal(table, expected)
 
 
 def test_a_new_thread_can_launch(gpu, torch):

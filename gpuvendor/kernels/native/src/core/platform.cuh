@@ -1,6 +1,7 @@
 // What differs between CUDA and HIP, so that every kernel has one source.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -51,6 +52,31 @@ void launch_kernel(void (*kernel)(Arguments), unsigned grid, Stream stream, Argu
         "launching a kernel");
 }
 
+// The first statement of a kernel that launch_early starts. After it, the kernels before this one in the
+// stream have ended and their writes are visible, and the next one may be started.
+GV_INLINE void await_previous_kernel() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+// A programmatic dependent launch, which hides its latency behind the kernel before it. Code for GPUs before
+// sm_90 cannot wait, and a newer GPU may run it. So if the build has such code, this is an ordinary launch.
+template <class Arguments>
+void launch_early(void (*kernel)(Arguments), unsigned grid, Stream stream, Arguments arguments,
+                  int shared_bytes = 0) {
+#ifdef __CUDA_ARCH_LIST__
+  cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = std::min({__CUDA_ARCH_LIST__}) >= 900;
+  const cudaLaunchConfig_t launch = {
+      grid, kThreads, static_cast<size_t>(shared_bytes), static_cast<NativeStream>(stream), &early, 1};
+  check(cudaLaunchKernelEx(&launch, kernel, arguments), "launching a kernel");
+#else
+  launch_kernel(kernel, grid, stream, arguments, shared_bytes);
+#endif
+}
+
 // One of a plan's launches, where all take the same arguments.
 template <class Arguments>
 class Step {
@@ -69,6 +95,9 @@ class Step {
 
   void launch(Stream stream, const Arguments& arguments) const {
     launch_kernel(kernel_, grid_, stream, arguments, shared_bytes_);
+  }
+  void launch_early(Stream stream, const Arguments& arguments) const {
+    gv::launch_early(kernel_, grid_, stream, arguments, shared_bytes_);
   }
 
  private:

@@ -66,6 +66,7 @@ struct Lane {
 
 template <class T, int kCount>
 __global__ void __launch_bounds__(kThreads) sum_tiles(SortedScatter s) {
+  await_previous_kernel();
   using L = Lane<T, kCount>;
   using Unit = typename L::Unit;
   using Sum = typename L::Sum;
@@ -168,6 +169,7 @@ GV_INLINE int64_t last_tile_of(const SortedScatter& s, int tile_size, uint32_t r
 // A team looks at one tile. If a run starts there and leaves it, the team adds the run's tails and its head.
 template <class T, int kCount>
 __global__ void __launch_bounds__(kThreads) join_tiles(SortedScatter s) {
+  await_previous_kernel();
   using L = Lane<T, kCount>;
   using Sum = typename L::Sum;
   __shared__ uint32_t long_spans[kThreads];

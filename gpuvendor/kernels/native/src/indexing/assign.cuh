@@ -11,6 +11,7 @@ constexpr int kMaxTeamShift = 8;  // a whole block may share a row
 
 template <class Unit>
 __global__ void __launch_bounds__(kThreads) copy_last_of_runs(SortedScatter s) {
+  await_previous_kernel();
   const int64_t column = s.teams.column();
   if (column >= s.teams.words || *s.rejected) return;
   const int step = s.teams.per_block();

@@ -49,6 +49,7 @@ struct Pass {
 };
 
 static __global__ void __launch_bounds__(kThreads) count_digits(Pass p) {
+  await_previous_kernel();
   uint32_t rows[kItems];
   p.read(p.from.rows, rows);
   p.counts.count(rows);
@@ -56,6 +57,7 @@ static __global__ void __launch_bounds__(kThreads) count_digits(Pass p) {
 
 // A block takes a strip of digits, and each of its teams a range of the tiles.
 static __global__ void __launch_bounds__(kThreads) sum_counts(Pass p) {
+  await_previous_kernel();
   constexpr int kTeams = kThreads / kStrip, kBatch = 8;
   __shared__ uint32_t of_teams[kTeams][kStrip];
   const int team = threadIdx.x / kStrip, column = threadIdx.x % kStrip, digit = blockIdx.x * kStrip + column;
@@ -85,6 +87,7 @@ static __global__ void __launch_bounds__(kThreads) sum_counts(Pass p) {
 
 // The tile is ordered in shared memory first, so that neighbouring threads write neighbours.
 static __global__ void __launch_bounds__(kThreads) move_pairs(Pass p) {
+  await_previous_kernel();
   __shared__ union {
     Ranking ranking;
     Pack<uint32_t, 2> pairs[kTile];
@@ -134,9 +137,9 @@ class Sort {
   Pairs finish(Pairs pairs, Pairs spare, Stream stream) const {
     Pass pass = {first_counts(), pairs, spare, count_, tiles_of(count_)};
     for (int done = 0; done < passes_; ++done) {
-      if (done) launch_kernel(count_digits, pass.tiles, stream, pass);
-      launch_kernel(sum_counts, pass.counts.digit.values() / kStrip, stream, pass);
-      launch_kernel(move_pairs, pass.tiles, stream, pass);
+      if (done) launch_early(count_digits, pass.tiles, stream, pass);
+      launch_early(sum_counts, pass.counts.digit.values() / kStrip, stream, pass);
+      launch_early(move_pairs, pass.tiles, stream, pass);
       std::swap(pass.from, pass.to);
       pass.counts.digit.shift += width_;
     }

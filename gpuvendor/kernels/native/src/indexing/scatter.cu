@@ -27,7 +27,14 @@ struct MakePairs {
   radix::Counts counts;  // for the first pass of our own sort, or null
 };
 
+// A kernel, since the one after a memset cannot start early.
+__global__ void clear_flag(int* flag) {
+  await_previous_kernel();
+  if (threadIdx.x == 0) *flag = 0;
+}
+
 __global__ void __launch_bounds__(kThreads) make_pairs(MakePairs m) {
+  await_previous_kernel();
   using namespace grouping;
   const int64_t first = first_entry(), count = m.indices.count;
   uint32_t rows[kItems];
@@ -73,8 +80,8 @@ class ScatterPlan final : public Plan {
     pairs_.values = data[P::kRows];
     pairs_.pairs = {buffer(0), buffer(1)};
     if (sums_) pairs_.counts = own_sort.first_counts();
-    fill(pairs_.rejected, 0, sizeof(int), stream);
-    launch_kernel(make_pairs, grouping::tiles_of(count), stream, pairs_);
+    launch_kernel(clear_flag, 1, stream, pairs_.rejected);
+    launch_early(make_pairs, grouping::tiles_of(count), stream, pairs_);
 
     scatter_.pairs = sums_ ? own_sort.finish(pairs_.pairs, spare, stream)
                            : sort_pairs(pairs_.pairs, spare, count, bits_, scratch, scratch_bytes_, stream);
@@ -82,7 +89,7 @@ class ScatterPlan final : public Plan {
     scatter_.values = data[P::kRows];
     scatter_.heads = part_of<float>(workspace, heads_at_);
     scatter_.tails = part_of<float>(workspace, tails_at_);
-    for (const auto& step : steps_) step.launch(stream, scatter_);
+    for (const auto& step : steps_) step.launch_early(stream, scatter_);
   }
 
  private:

@@ -49,7 +49,8 @@ class UnsortedPlan final : public Plan {
       sums_.entries = part_of<void>(workspace, entries_at_);
       sums_.starts = part_of<uint16_t>(workspace, starts_at_);
     }
-    for (const auto& step : steps_) step.launch(stream, sums_);
+    steps_[0].launch(stream, sums_);
+    for (size_t step = 1; step < steps_.size(); ++step) steps_[step].launch_early(stream, sums_);
   }
 
  private:

@@ -58,6 +58,7 @@ GV_INLINE void record_rejection(const Sums& s, bool rejected) {
 
 template <class T>
 __global__ void __launch_bounds__(kThreads, kResident) sum_columns(Sums s) {
+  await_previous_kernel();
   using Batch = Pack<uint8_t, kRowBatch>;
   __shared__ float sums[kFewRows][kThreads];
   __shared__ Batch batches[kTile / kRowBatch];
@@ -118,6 +119,7 @@ struct alignas(2 * sizeof(T)) Entry {
 
 template <class T>
 __global__ void __launch_bounds__(kThreads) group_tiles(Sums s) {
+  await_previous_kernel();
   __shared__ union {
     Ranking ranking;
     Entry<T> entries[kTile];
@@ -182,6 +184,7 @@ GV_INLINE void add_to_rows(float* sums, uint32_t* seen, bool exists, uint32_t ro
 
 template <class T>
 __global__ void __launch_bounds__(kThreads) sum_buckets(Sums s) {
+  await_previous_kernel();
   __shared__ float sums[kWarps][kBucketRows];
   __shared__ uint32_t seen[kWarps][kWarp];
   seen[warp()][lane()] = 0;
@@ -223,6 +226,7 @@ __global__ void __launch_bounds__(kThreads) sum_buckets(Sums s) {
 
 template <class T>
 __global__ void __launch_bounds__(kThreads) add_parts(Sums s) {
+  await_previous_kernel();
   __shared__ float shares[kThreads];
   const Teams& teams = s.joiners;
   const int64_t at = teams.column();
