@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from gpuvendor.analysis import diagnostics, machine_code
+from gpuvendor.analysis import diagnostics, machine_code, symbols
 from gpuvendor.checks.sampling import Runner, Selection
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.environments.run import RunEnvironment
@@ -115,7 +115,8 @@ def examine(
 ) -> Artifacts:
     binaries = [path for path in outputs if machine_code.is_binary(path)]
     size = sum(path.stat().st_size for path in [path for path in binaries if path.suffix != ".o"] or binaries)
-    known = Artifacts(run.seconds, size, warnings=diagnostics.vendored_warnings(run.out, roots))
+    warnings = diagnostics.vendored_warnings(run.out, roots)
+    known = Artifacts(run.seconds, size, warnings=warnings, unresolved=symbols.unresolved(binaries))
     reader = cuda.cuobjdump(request.toolchain) if request.cell.backend == "cuda" and binaries else None
     try:
         return replace(known, kernels=machine_code.read_kernels(binaries, request.cell.backend, reader))

@@ -14,6 +14,7 @@ from gpuvendor.sources import wheels
 from gpuvendor.system import cache, files, tools
 from gpuvendor.targets import user_python
 from gpuvendor.targets.base import BuildRequest
+from gpuvendor.verdict.results import Artifacts
 
 _COMPILING = re.compile(
     r"CC|CXX|AR|LD|\w*FLAGS|CPATH|\w*INCLUDE_PATH|(LD_)?LIBRARY_PATH|PKG_CONFIG\w*|COMPILER_PATH|GCC_\w+"
@@ -42,6 +43,7 @@ def setup_key(request: BuildRequest, *more: object) -> str:
         variables,
         user_python.identity() if build and not build.isolation and not request.place.container else "",
     )
+    more += (Artifacts.__struct_fields__,)  # or an older record would pass for one that found nothing
     return files.key(how, version("cmake"), sys.version, inputs(every=False), more)
 
 

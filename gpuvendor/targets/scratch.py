@@ -13,7 +13,7 @@ from gpuvendor.analysis import diagnostics, hidden_failures, machine_code
 from gpuvendor.config import values
 from gpuvendor.environments.run import COPY, PinFiles, RunEnvironment
 from gpuvendor.provenance import downloads, prebuilt, sharing, steps, use
-from gpuvendor.system import console, files, process, tracing, trees
+from gpuvendor.system import console, file_types, files, process, tracing, trees
 from gpuvendor.targets import base, environment, reuse, slots
 from gpuvendor.targets.base import Build, BuildRequest, Layout
 from gpuvendor.targets.reuse import Keep
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from gpuvendor.targets.own import Own
 
 _PROBE = re.compile(r"/CMakeFiles/(?![^/]+\.dir/)")
-_SHARED = re.compile(r"\.so(\.\d+)*$")
 
 
 def build_key(request: BuildRequest, layout: Layout) -> slots.BuildKey:
@@ -194,7 +193,7 @@ class Scratch:
             for name, path in named
             if name.isprintable()
             and (
-                _SHARED.search(name)
+                file_types.SHARED_LIBRARY.search(name)
                 or name in earlier
                 or (os.path.realpath(path) in derived and _is_linked(path))
             )

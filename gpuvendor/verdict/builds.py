@@ -109,6 +109,7 @@ class Builds:
                 )
             yield judged._replace(log=new.log or old.log)
             yield from self._shortfalls() if not self.failures else ()
+            yield from self._unresolved() if not self.failures else ()
 
     def _shortfalls(self) -> Iterator[Judged]:
         """What a build that ended well did not make."""
@@ -128,6 +129,15 @@ class Builds:
         ]
         if lost and not failed:
             yield Judged("", "warning", f"the build no longer compiles {_few(lost)}")
+
+    def _unresolved(self) -> Iterator[Judged]:
+        """A plug-in takes symbols from the program that loads it, which only a test can show."""
+        old, new = (side.build.artifacts.unresolved for side in (self.sides[0], self.sides[-1]))
+        if added := sorted(new.keys() - old.keys()):
+            library = new[added[0]]
+            needed = _few([name for name in added if new[name] == library])
+            detail = f"{library} may no longer load: it needs {needed}, which nothing that it links defines"
+            yield Judged("", "warning" if old and self.sides[-1].checks else "undecided", detail)
 
     @property
     def obstacle(self) -> str:

@@ -61,6 +61,7 @@ class Artifacts(Struct, frozen=True):
     kernels: tuple[Kernel, ...] = ()
     warnings: tuple[str, ...] = ()  # the compiler's, from vendored headers
     unread: str = ""  # why the kernels could not be read, if they could not
+    unresolved: dict[str, str] = {}  # each symbol that nothing linked defines, and a library that needs it
     includers: dict[str, tuple[str, ...]] = {}  # of a `compile` target: every source that includes each pin
 
 
