@@ -19,6 +19,7 @@ from gpuvendor.system.tracing import SHELLS, Process, Trace
 # These find an entry by all that went into it, or hold nothing of a pin.
 _TOOL_CACHES = re.compile(r"/(\.nv|comgr|fontconfig|matplotlib|pip|uv|\.?s?ccache|__pycache__)/")
 _TOOL_VARIABLES = ("CUDA_CACHE_PATH", "CCACHE_DIR", "PIP_CACHE_DIR", "UV_CACHE_DIR", "MPLCONFIGDIR")
+_CODE = (".bc", ".fatbin", ".hsaco", ".ll", ".mlir", ".ptx", ".py", ".spv")  # besides ELF files
 _WRITE_FOR_OTHERS = (*SHELLS, "tee")
 _RECENT_NS = time.time_ns() - 600 * 10**9  # a file server's clock may lag
 _NOTED = 2000
@@ -55,7 +56,7 @@ def derived(trace: Trace, side: RunEnvironment) -> set[str]:
 
 
 def _is_code(path: Path) -> bool:
-    return path.suffix in (".ptx", ".py") or file_types.is_compiled(path)
+    return path.suffix in _CODE or file_types.is_compiled(path)
 
 
 def left_by(trace: Trace, side: RunEnvironment) -> set[Left]:
@@ -123,5 +124,6 @@ def in_check(trace: Trace, side: RunEnvironment, left: Collection[Left]) -> tupl
         read |= (found := others.keys() & {file.path for file in each.read if each.name != "ccache"})
         taken |= found - made
     data = {path for path in read if not _is_code(Path(path))}
+    taken |= read.intersection(map(os.path.realpath, trace.updated))
     doubtful = {path for path in data if path in made or others[path].is_connected}
     return [*map(_refusal, sorted(taken - doubtful))], [*map(_refusal, sorted(doubtful))]

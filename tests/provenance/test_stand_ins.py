@@ -176,3 +176,17 @@ def test_a_file_that_both_pins_update_is_a_warning(project, upstream, tmp_path):
     project.with_library(upstream, target={"smoke": {"run": smoke}})
     [warning] = project.run("bump", "lib", "--to", "v1.1", "--json").findings("warning")
     assert warning["detail"].startswith(f"{tmp_path}/count is shared by both pins")
+
+
+def test_compiled_code_that_both_pins_update_is_no_tally(project, upstream, tmp_path):
+    """CuTe DSL 4.2 loads all of its cache, and writes all of it back."""
+    kept = tmp_path / "kernel.mlir"
+    smoke = f'code=$(cat {kept} || cat third_party/lib/lib.h); echo "$code" > {kept}; grep -q 42 {kept}'
+    project.with_library(upstream, target={"smoke": {"run": smoke}})
+    assert f"{kept} is shared by both pins" in reason(project)
+
+
+def test_code_that_each_run_writes_before_it_reads_is_its_own(project, upstream, tmp_path):
+    smoke = f"{CC} main.c -o {tmp_path}/kernel && {tmp_path}/kernel"
+    project.with_library(upstream, target={"smoke": {"run": smoke}})
+    assert project.run("bump", "lib", "--to", "v1.1", "--json").json["verdict"] == "safe"

@@ -44,6 +44,7 @@ class Process(NamedTuple):
 class Trace(NamedTuple):
     processes: list[Process]  # in the order in which they began
     missing: set[str]  # what was looked for and not found
+    updated: set[str]  # what a command read as it found it, and then wrote
     is_connected: bool  # to some address on a network
     blind: str  # why not all could be seen, if so
 
@@ -68,7 +69,7 @@ def watched(
 
 
 def _loaded(path: Path) -> Trace:
-    rows, opened, missing, is_connected, blind = marshal.loads(path.read_bytes())
+    rows, opened, missing, updated, is_connected, blind = marshal.loads(path.read_bytes())
     stated = path.with_name("root")
     root, shared = marshal.loads(stated.read_bytes()) if stated.exists() else ("", ())
 
@@ -86,7 +87,7 @@ def _loaded(path: Path) -> Trace:
         parent = processes[row["parent"]] if row["parent"] >= 0 else None
         words = argv.removesuffix("\0").split("\0")
         processes.append(Process(parent, program, words, cwd, row["code"], row["is_new"], read, written))
-    return Trace(processes, set(map(outside, missing)), is_connected, blind)
+    return Trace(processes, set(map(outside, missing)), set(map(outside, updated)), is_connected, blind)
 
 
 def _paths(traces: Path) -> Iterator[Path]:
@@ -98,7 +99,9 @@ def count(traces: Path) -> int:
 
 
 def latest(traces: Path) -> Trace:
-    return _loaded(path) if (path := max(_paths(traces), default=None)) else Trace([], set(), False, "")
+    return (
+        _loaded(path) if (path := max(_paths(traces), default=None)) else Trace([], set(), set(), False, "")
+    )
 
 
 def whole(traces: Path) -> Trace:
@@ -107,6 +110,7 @@ def whole(traces: Path) -> Trace:
     return Trace(
         [each for trace in every for each in trace.processes],
         {name for trace in every for name in trace.missing},
+        {name for trace in every for name in trace.updated},
         any(trace.is_connected for trace in every),
         next((trace.blind for trace in every if trace.blind), ""),
     )

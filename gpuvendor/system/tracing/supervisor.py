@@ -90,6 +90,8 @@ class Recorder:
         self.files: dict[tuple[bytes, str], int] = {}
         self.known: dict[tuple[bytes, int, int], int] = {}
         self.missing: set[bytes] = set()
+        self.is_read_first: dict[bytes, bool] = {}
+        self.updated: set[bytes] = set()  # read as the command found them, and then written
 
     def find(self, thread: int) -> tuple[int, int]:
         if thread not in self.living:
@@ -132,10 +134,12 @@ class Recorder:
             link = b"fd/%d" % folder if folder >= 0 else b"cwd"
             path = os.readlink(b"/proc/%d/%s" % (thread, link)) + b"/" + path
         flags = arguments[flags_at] if flags_at >= 0 else 0
-        if kind == WRITE or flags & (os.O_WRONLY | os.O_RDWR):
-            process.written.add(path)
         if kind != WRITE and not flags & (os.O_WRONLY | os.O_TRUNC | os.O_PATH):
             self.look(thread, who, kind, path)
+        if kind == WRITE or flags & (os.O_WRONLY | os.O_RDWR):
+            process.written.add(path)
+            if self.is_read_first.setdefault(path, False):
+                self.updated.add(path)
         return None
 
     def look(self, thread: int, who: int, kind: int, path: bytes) -> None:
@@ -151,6 +155,7 @@ class Recorder:
             if key not in self.known:
                 self.known[key] = self.files.setdefault(self.identify(path), len(self.files))
             self.processes[who].read.add(self.known[key])
+            self.is_read_first.setdefault(path, True)
         return None
 
     def identify(self, path: bytes) -> tuple[bytes, str]:
@@ -186,8 +191,9 @@ class Supervisor:
         recorder = self.recorder
         blind = self.blind if recorder.processes else "this system allows neither seccomp nor ptrace for it"
         processes = [vars(each) for each in recorder.processes]
+        paths = [*recorder.files], recorder.missing, recorder.updated
         with open(self.path, "wb") as file:
-            marshal.dump((processes, [*recorder.files], recorder.missing, recorder.is_connected, blind), file)
+            marshal.dump((processes, *paths, recorder.is_connected, blind), file)
         os.rename(self.path, f"{self.path}.trace")
 
     def end(self, *signalled: object) -> None:
