@@ -143,3 +143,14 @@ def test_more_than_2_to_the_32_elements(gpu, torch, width):
     assert holds(table, 2 * marks)
     gpu.scatter(table, index, listed)
     assert holds(table, marks)
+
+
+def test_thrust_without_room_for_its_scratch_is_out_of_memory(gpu, torch):
+    """And no failure of the pin. A sort needs as much again as its keys."""
+    torch.cuda.empty_cache()
+    x, y = torch.empty(2, torch.cuda.mem_get_info()[0] // 11, dtype=torch.int32, device="cuda")
+    try:
+        with pytest.raises(MemoryError, match="sort: out of memory"):
+            gpu.primitives._primitive("sort", x, y, thrust=True)
+    except gpu.UnsupportedError as error:
+        pytest.skip(str(error))

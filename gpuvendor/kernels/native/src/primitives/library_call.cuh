@@ -101,7 +101,14 @@ class LibraryCall final : public Plan {
                                   static_cast<NativeStream>(stream),
                                   scratch,
                                   bytes};
-    check(body_(problem_, operands), P::kAlgorithmNames[problem_.algorithm]);
+    const char* name = P::kAlgorithmNames[problem_.algorithm];
+    try {
+      check(body_(problem_, operands), name);
+    } catch (const std::exception& error) {
+      // Thrust throws, and its bad_alloc and system_error both name the status.
+      if (!std::strstr(error.what(), "cudaErrorMemoryAllocation")) throw;
+      check(GV_GPU(ErrorMemoryAllocation), name);
+    }
   }
 
   P problem_;
