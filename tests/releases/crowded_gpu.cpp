@@ -1,5 +1,5 @@
 // The planners and the real frontend, over a cuDNN backend that offers one engine and fails to plan it.
-// Usage: conv|graph|sdpa STATUS roomy|crowded. Prints the kind of the error.
+// Usage: conv|graph|sdpa|invalid STATUS roomy|crowded. Prints the kind of the error.
 #include <cudnn.h>
 
 #include <iostream>
@@ -63,8 +63,9 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int) {
 }
 
 static void plan(const std::string& family) {
-  const gv::Layout tensor{gv::Dtype::kFloat16, 4, 32, {64, 64, 64, 64}, {64 * 64 * 64, 64 * 64, 64, 1}};
-  if (family == "sdpa") {
+  gv::Layout tensor{gv::Dtype::kFloat16, 4, 32, {64, 64, 64, 64}, {64 * 64 * 64, 64 * 64, 64, 1}};
+  if (family == "invalid") tensor.shape[3] = 4;  // a head size that the frontend itself refuses
+  if (family == "sdpa" || family == "invalid") {
     gv::SdpaProblem attention;
     for (auto slot : {attention.kQ, attention.kK, attention.kV, attention.kOut})
       attention.tensors[slot] = tensor;

@@ -108,6 +108,7 @@ def test_a_crowded_gpu_is_told_from_a_refusal(objects, run, tmp_path):
         assert kind(family, cudart_failed, "crowded") == "memory"
     assert kind("conv", cudart_failed, "roomy") == "runtime"
     assert kind("conv", not_supported, "crowded") == "unsupported"
+    assert kind("invalid", cudart_failed, "crowded") == "unsupported"
 
 
 def test_the_wheel_records_its_pins(ours, tmp_path):

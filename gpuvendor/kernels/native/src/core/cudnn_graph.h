@@ -50,7 +50,9 @@ class GraphPlan : public Plan {
 
   void build(const std::vector<fe::HeurMode_t>& modes, const std::vector<fe::NumericalNote_t>& barred = {}) {
     const cudnnHandle_t handle = handle_.on(nullptr);
-    check(graph_.validate(), "validating the graph");
+    // This needs no GPU memory, so a refusal stands however full the GPU is.
+    if (auto status = graph_.validate(); status.is_bad())
+      fail(kind_of(status.get_code()), "validating the graph: ", status.get_message());
     check(graph_.build_operation_graph(handle), "building the graph");
     check(graph_.create_execution_plans(modes), "asking for engines");
     if (!barred.empty()) graph_.deselect_numeric_notes(barred);
@@ -79,19 +81,23 @@ class GraphPlan : public Plan {
     return kTypes[static_cast<int>(dtype)];
   }
 
-  static void check(fe::error_t status, const char* doing) {
-    if (status.is_good()) return;
-    const auto code = status.get_code();
+  static Error::Kind kind_of(fe::error_code_t code) {
     const bool declined = code == fe::error_code_t::GRAPH_NOT_SUPPORTED ||
                           code == fe::error_code_t::HEURISTIC_QUERY_FAILED ||
                           code == fe::error_code_t::GRAPH_EXECUTION_PLAN_CREATION_FAILED;
+    return declined ? Error::kUnsupported : Error::kRuntime;
+  }
+
+  static void check(fe::error_t status, const char* doing) {
+    if (status.is_good()) return;
+    const auto code = status.get_code();
     std::string message = status.get_message();
     // Before cuDNN's reasons comes a list of the graph's nodes, which would make each refusal unlike the
     // next.
     const size_t reasons = message.find("CUDNN_STATUS_");
     if (code == fe::error_code_t::HEURISTIC_QUERY_FAILED && reasons != std::string::npos)
       message.erase(0, reasons);
-    fail_in_cudnn(declined ? Error::kUnsupported : Error::kRuntime, doing, message);
+    fail_in_cudnn(kind_of(code), doing, message);
   }
 
   void describe(fe::graph::Tensor_attributes& tensor, const Port& port) {
