@@ -12,6 +12,7 @@ from kernel_builds import NATIVE
 
 from gpuvendor.kernels.suite import registry
 from gpuvendor.kernels.suite.conv.case import Conv
+from gpuvendor.kernels.suite.indexing.case import Indexing
 from gpuvendor.kernels.suite.sdpa.case import Sdpa
 
 INSTRUCTIONS = ("mma", "mfma", "wmma")
@@ -42,6 +43,8 @@ MORE = (
     ),
     # So many tiles that k is not split, and its table of places is filled twice.
     Conv(operation="wgrad", batch=1, channels=1032, filters=1032, groups=129, size=(17, 17), window=(1, 1)),
+    # What the later tiles rejected must outlast the sort's other passes.
+    Indexing(operation="accumulate", pattern="outside", rows=(1 << 20) + 1, count=9000, width=1),
 )
 
 

@@ -53,11 +53,10 @@ void launch_kernel(void (*kernel)(Arguments), unsigned grid, Stream stream, Argu
 }
 
 // The first statement of a kernel that launch_early starts. After it, the kernels before this one in the
-// stream have ended and their writes are visible, and the next one may be started.
+// stream have ended and their writes are visible. Letting the next kernel start here too measured slower.
 GV_INLINE void await_previous_kernel() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
-  cudaTriggerProgrammaticLaunchCompletion();
 #endif
 }
 

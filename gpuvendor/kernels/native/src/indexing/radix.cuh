@@ -15,9 +15,16 @@ using namespace grouping;
 
 constexpr int kMinBits = 3, kStrip = 1 << kMinBits;  // the counts in a memory sector, which a block sums
 
-// How often each digit occurs.
+// How often each digit occurs. After a tile's counts comes a strip that says if it met an index out of range,
+// which the first pass sums like the others. One flag for all tiles would need a launch to clear it.
 struct Counts {
-  GV_INLINE uint32_t* of_tile(int64_t tile) const { return of_tiles + (tile << digit.bits); }
+  __host__ __device__ int stride() const { return digit.values() + kStrip; }
+  __host__ __device__ uint32_t* of_tile(int64_t tile) const { return of_tiles + tile * stride(); }
+
+  GV_INLINE void record_rejection(bool rejected) const {
+    const bool any = __syncthreads_or(rejected);
+    if (threadIdx.x < kStrip) of_tile(blockIdx.x)[digit.values() + threadIdx.x] = any;
+  }
 
   GV_INLINE void count(const uint32_t (&rows)[kItems]) const {
     __shared__ uint32_t counts[kMaxDigits];
@@ -31,8 +38,8 @@ struct Counts {
     for (int i = threadIdx.x; i < digit.values(); i += kThreads) of_tile(blockIdx.x)[i] = counts[i];
   }
 
-  uint32_t*
-      of_tiles;  // in each tile, and after sum_counts in all before it; there is one more for the totals
+  // In each tile, and after sum_counts in all before it. There is one more for the totals.
+  uint32_t* of_tiles;
   Digit digit;
 };
 
@@ -128,17 +135,20 @@ class Sort {
     width_ = std::max<int>(kMinBits, ceil_div(bits, passes_));
   }
 
-  size_t bytes() const { return (sizeof(uint32_t) * (tiles_of(count_) + 1)) << width_; }
+  size_t bytes() const { return sizeof(uint32_t) * (tiles_of(count_) + 1) * first_counts().stride(); }
 
   // The kernel that writes the pairs counts for the first pass, which saves a launch.
   Counts first_counts() const { return {scratch_, {0, width_}}; }
+
+  // How many tiles met an index out of range, once the sort has ended.
+  uint32_t* rejections() const { return first_counts().of_tile(tiles_of(count_)) + (1 << width_); }
 
   // Overwrites both buffers, and returns the one that holds the result.
   Pairs finish(Pairs pairs, Pairs spare, Stream stream) const {
     Pass pass = {first_counts(), pairs, spare, count_, tiles_of(count_)};
     for (int done = 0; done < passes_; ++done) {
       if (done) launch_early(count_digits, pass.tiles, stream, pass);
-      launch_early(sum_counts, pass.counts.digit.values() / kStrip, stream, pass);
+      launch_early(sum_counts, pass.counts.digit.values() / kStrip + !done, stream, pass);
       launch_early(move_pairs, pass.tiles, stream, pass);
       std::swap(pass.from, pass.to);
       pass.counts.digit.shift += width_;

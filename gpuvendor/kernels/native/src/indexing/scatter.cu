@@ -23,22 +23,16 @@ struct MakePairs {
   const void* values;
   int carried_bytes;  // of a value that takes its position's place, or 0
   Pairs pairs;
-  int* rejected;
   radix::Counts counts;  // for the first pass of our own sort, or null
+  uint32_t* rejected;    // without that sort
 };
-
-// A kernel, since the one after a memset cannot start early.
-__global__ void clear_flag(int* flag) {
-  await_previous_kernel();
-  if (threadIdx.x == 0) *flag = 0;
-}
 
 __global__ void __launch_bounds__(kThreads) make_pairs(MakePairs m) {
   await_previous_kernel();
   using namespace grouping;
   const int64_t first = first_entry(), count = m.indices.count;
   uint32_t rows[kItems];
-  if (m.indices.read(first, kWarp, count, rows)) *m.rejected = true;
+  const bool rejected = m.indices.read(first, kWarp, count, rows);
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
     const int64_t at = first + i * kWarp;
@@ -48,7 +42,12 @@ __global__ void __launch_bounds__(kThreads) make_pairs(MakePairs m) {
                             : m.carried_bytes == 2 ? load_once(static_cast<const uint16_t*>(m.values) + at)
                                                    : load_once(static_cast<const uint32_t*>(m.values) + at);
   }
-  if (m.counts.of_tiles) m.counts.count(rows);
+  if (m.counts.of_tiles) {
+    m.counts.count(rows);
+    m.counts.record_rejection(rejected);
+  } else if (rejected) {
+    *m.rejected = true;
+  }
 }
 
 class ScatterPlan final : public Plan {
@@ -60,7 +59,7 @@ class ScatterPlan final : public Plan {
     sums_ ? plan_accumulate(problem) : plan_assign(problem);
 
     Carver carver;
-    rejected_at_ = carver.take(sizeof(int));
+    rejected_at_ = carver.take(sizeof(uint32_t));
     for (size_t& offset : pairs_at_) offset = carver.take(count * sizeof(uint32_t));
     scratch_bytes_ = sums_ ? radix::Sort(count, bits_, nullptr).bytes() : sort_scratch_bytes(count, bits_);
     scratch_at_ = carver.take(scratch_bytes_);
@@ -75,13 +74,17 @@ class ScatterPlan final : public Plan {
     const uint32_t count = scatter_.count;
     void* scratch = part_of<void>(workspace, scratch_at_);
     const radix::Sort own_sort(count, bits_, scratch);
-    scatter_.rejected = pairs_.rejected = part_of<int>(workspace, rejected_at_);
     pairs_.indices.data = data[P::kIndex];
     pairs_.values = data[P::kRows];
     pairs_.pairs = {buffer(0), buffer(1)};
-    if (sums_) pairs_.counts = own_sort.first_counts();
-    launch_kernel(clear_flag, 1, stream, pairs_.rejected);
-    launch_early(make_pairs, grouping::tiles_of(count), stream, pairs_);
+    if (sums_) {
+      pairs_.counts = own_sort.first_counts();
+      scatter_.rejected = own_sort.rejections();
+    } else {
+      scatter_.rejected = pairs_.rejected = part_of<uint32_t>(workspace, rejected_at_);
+      fill(pairs_.rejected, 0, sizeof(uint32_t), stream);
+    }
+    launch_kernel(make_pairs, grouping::tiles_of(count), stream, pairs_);
 
     scatter_.pairs = sums_ ? own_sort.finish(pairs_.pairs, spare, stream)
                            : sort_pairs(pairs_.pairs, spare, count, bits_, scratch, scratch_bytes_, stream);

@@ -15,7 +15,7 @@ struct SortedScatter {
   const void* values;
   Pairs pairs;
   int64_t count;
-  const int* rejected;  // set if any index was out of range, and then nothing may be written
+  const uint32_t* rejected;  // set if any index was out of range, and then nothing may be written
   Teams teams;
 
   // For accumulation only.
