@@ -50,10 +50,25 @@ INCIDENTS = (
     ),
     Incident(
         "cudnn-frontend",
+        "1.18.0",
+        "1.19.0",
+        r"undefined symbol: cu[A-Z]",
+        "a C++ program that builds a graph: it no longer links with cuDNN, NVRTC and the CUDA runtime alone",
+    ),
+    Incident(
+        "cudnn-frontend",
         "1.21.0",
         "1.22.0",
         r"sdpa/bwd-fp8.*ragged.*no longer supported.*THD",
         "node/sdpa_fp8_bwd.h, which from 1.22.0 on refuses a ragged fp8 backward pass on Hopper",
+    ),
+    Incident(
+        "cudnn-frontend",
+        "1.23.0",
+        "1.24.0",
+        r"conv/.*no longer supported.*filter total elements",
+        "node/conv_fprop.h, which from 1.24.0 on refuses a filter of 2^31 elements or more",
+        options=("--seed", "1", "--case", "conv/*"),  # the default seed draws no such filter
     ),
     Incident(
         "cudnn-frontend",
