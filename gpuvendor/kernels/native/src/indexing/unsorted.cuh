@@ -73,6 +73,11 @@ __global__ void __launch_bounds__(kThreads, kResident) sum_columns(Sums s) {
   const auto load = [&](int64_t entry) {
     const T* from = static_cast<const T*>(s.values) + entry * width + column;
     const int count = column < width ? min(end - entry, int64_t{kRowBatch}) : 0;
+    if (count == kRowBatch) {  // with 16-bit values, a test for each load would take a fifth of the time
+#pragma unroll
+      for (int i = 0; i < kRowBatch; ++i) next[i] = from[i * width];
+      return;
+    }
 #pragma unroll
     for (int i = 0; i < kRowBatch; ++i, from += width) next[i] = i < count ? *from : nothing;
   };
