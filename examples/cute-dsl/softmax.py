@@ -22,10 +22,10 @@ def kernel(x: cute.Tensor, y: cute.Tensor):
         top = cute.arch.fmax(top, x[row, column])
     top = over_warp(top, cute.arch.fmax)
     for column in range(lane, width, WARP):
-        total += cute.math.exp(x[row, column] - top)
+        total += cute.arch.exp(x[row, column] - top)
     total = over_warp(total, operator.add)
     for column in range(lane, width, WARP):
-        y[row, column] = cute.math.exp(x[row, column] - top) / total
+        y[row, column] = cute.arch.exp(x[row, column] - top) / total
 
 
 @cute.jit
