@@ -67,8 +67,8 @@ INCIDENTS = (
         "1.23.0",
         "1.24.0",
         r"conv/.*no longer supported.*filter total elements",
-        "node/conv_fprop.h, which from 1.24.0 on refuses a filter of 2^31 elements or more",
-        options=("--seed", "1", "--case", "conv/*"),  # the default seed draws no such filter
+        "node/conv_fprop.h, which from 1.24.0 on refuses a forward pass with 2^31 weights or more",
+        options=("--seed", "1", "--case", "conv/*"),  # the default seed draws no such forward pass
     ),
     Incident(
         "cudnn-frontend",
