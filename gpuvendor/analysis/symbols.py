@@ -41,6 +41,7 @@ def unresolved(binaries: Sequence[Path]) -> dict[str, str]:
         for each in filter(_is_unresolved, _dynamic(path))
     }
     for path in binaries if found else ():
-        for each in (each for each in _dynamic(path) if each["st_shndx"] != "SHN_UNDEF"):
-            found.pop(each.name, None)
+        for each in _dynamic(path):
+            if each["st_shndx"] != "SHN_UNDEF":
+                found.pop(each.name, None)
     return found

@@ -123,7 +123,7 @@ def in_check(trace: Trace, side: RunEnvironment, left: Collection[Left]) -> tupl
         made |= _written(each)
         read |= (found := others.keys() & {file.path for file in each.read if each.name != "ccache"})
         taken |= found - made
-    data = {path for path in read if not _is_code(Path(path))}
     taken |= read.intersection(map(os.path.realpath, trace.updated))
+    data = {path for path in read if not _is_code(Path(path))}
     doubtful = {path for path in data if path in made or others[path].is_connected}
     return [*map(_refusal, sorted(taken - doubtful))], [*map(_refusal, sorted(doubtful))]

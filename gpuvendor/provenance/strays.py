@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.provenance import use
-from gpuvendor.system import trees
+from gpuvendor.system import file_types, trees
 from gpuvendor.system.tracing import Trace
 
 # Tools make these as they go, or do without.
@@ -21,7 +21,7 @@ _LFS_POINTER = b"version https://git-lfs"
 def loaded(seen: Sequence[use.Reader], side: RunEnvironment) -> Iterator[str]:
     """The libraries that took the place of a pinned one."""
     paths = {file.path for reader in seen for file in reader.read}
-    libraries = sorted(Path(path) for path in paths if re.search(r"\.so(\.\d+)*$", path))
+    libraries = sorted(Path(path) for path in paths if file_types.SHARED_LIBRARY.search(path))
     pinned = [(each, path) for each in side.pins for path in each.libraries()]
     owners = {path.name.partition(".")[0]: each.name for each, path in pinned}
     genuine = {os.path.realpath(each.root / path) for each, path in pinned}

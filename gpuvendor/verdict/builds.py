@@ -108,8 +108,9 @@ class Builds:
                     detail=f"it does not build at either pin: {new.detail}\nat the old: {old.detail}",
                 )
             yield judged._replace(log=new.log or old.log)
-            yield from self._shortfalls() if not self.failures else ()
-            yield from self._unresolved() if not self.failures else ()
+            if not self.failures:
+                yield from self._shortfalls()
+                yield from self._unresolved()
 
     def _shortfalls(self) -> Iterator[Judged]:
         """What a build that ended well did not make."""
