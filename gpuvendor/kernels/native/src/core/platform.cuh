@@ -54,6 +54,7 @@ void launch_kernel(void (*kernel)(Arguments), unsigned grid, Stream stream, Argu
 
 // The first statement of a kernel that launch_early starts. After it, the kernels before this one in the
 // stream have ended and their writes are visible. Letting the next kernel start here too measured slower.
+// After an ordinary launch it does nothing, so every kernel of a scatter has it, whatever its place.
 GV_INLINE void await_previous_kernel() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();

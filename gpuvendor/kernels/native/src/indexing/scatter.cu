@@ -59,7 +59,7 @@ class ScatterPlan final : public Plan {
     sums_ ? plan_accumulate(problem) : plan_assign(problem);
 
     Carver carver;
-    rejected_at_ = carver.take(sizeof(uint32_t));
+    if (!sums_) rejected_at_ = carver.take(sizeof(uint32_t));
     for (size_t& offset : pairs_at_) offset = carver.take(count * sizeof(uint32_t));
     scratch_bytes_ = sums_ ? radix::Sort(count, bits_, nullptr).bytes() : sort_scratch_bytes(count, bits_);
     scratch_at_ = carver.take(scratch_bytes_);
@@ -143,7 +143,7 @@ class ScatterPlan final : public Plan {
   MakePairs pairs_ = {};
   SortedScatter scatter_ = {};
   std::vector<Step<SortedScatter>> steps_;
-  size_t rejected_at_, pairs_at_[4], scratch_at_, scratch_bytes_, heads_at_, tails_at_;
+  size_t rejected_at_ = 0, pairs_at_[4], scratch_at_, scratch_bytes_, heads_at_, tails_at_;
 };
 
 }  // namespace
