@@ -78,7 +78,8 @@ class Ranking {
       sync_warp();
       if (!(alike & lower_lanes())) mask = 0;
       if (!(peers & lower_lanes())) count = before + __popc(peers);
-      places[i] = before + __popc(peers & lower_lanes());
+      // Kept in one word with its digit, or the compiler holds three registers for each entry.
+      places[i] = (before + __popc(peers & lower_lanes())) * kMaxDigits + own;
     }
     __syncthreads();
 
@@ -96,7 +97,7 @@ class Ranking {
     }
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < kItems; ++i) places[i] += count_of(digit.of(rows[i]));
+    for (int i = 0; i < kItems; ++i) places[i] = places[i] / kMaxDigits + count_of(places[i] % kMaxDigits);
     __syncthreads();
   }
 

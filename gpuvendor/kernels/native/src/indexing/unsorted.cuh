@@ -18,10 +18,11 @@ constexpr int kBucketBits = 10, kBucketRows = 1 << kBucketBits;  // and so do th
 constexpr int kRowBatch = 16;                                    // entries whose loads are in flight together
 constexpr int kIndexBatch = 8, kTileBatch = 4;                   // and indices and tiles, likewise
 constexpr int kPartsPerTeam = 16;  // whose loads are in flight together in add_parts
+// Blocks on a compute unit, so that enough loads are in flight.
 #ifdef __HIP__
-constexpr int kResident = 1;  // all that 64 KB of shared memory hold
+constexpr int kResidentColumns = 1, kResidentTiles = 1;  // more would make the column sums spill
 #else
-constexpr int kResident = 4;  // blocks on a compute unit, so that enough loads are in flight
+constexpr int kResidentColumns = 4, kResidentTiles = 3;
 #endif
 static_assert(kFewRows <= UINT8_MAX && kTile % (kIndexBatch * kThreads) == 0 &&
               kTile % (kRowBatch * kThreads) == 0);
@@ -57,7 +58,7 @@ GV_INLINE void record_rejection(const Sums& s, bool rejected) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads, kResident) sum_columns(Sums s) {
+__global__ void __launch_bounds__(kThreads, kResidentColumns) sum_columns(Sums s) {
   await_previous_kernel();
   using Batch = Pack<uint8_t, kRowBatch>;
   __shared__ float sums[kFewRows][kThreads];
@@ -123,7 +124,7 @@ struct alignas(2 * sizeof(T)) Entry {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) group_tiles(Sums s) {
+__global__ void __launch_bounds__(kThreads, kResidentTiles) group_tiles(Sums s) {
   await_previous_kernel();
   __shared__ union {
     Ranking ranking;
