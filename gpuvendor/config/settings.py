@@ -154,7 +154,7 @@ class Cell(Model, frozen=True):
 
     def __post_init__(self) -> None:
         self._tidy("arch", tuple(arch.lower() for arch in self.arch))
-        if self.backend == "host" and self.arch:
+        if self.arch and not self.has_gpu:
             raise Invalid("arch", "a host cell has no GPU architecture", "Remove it, or change the backend.")
         for arch in self.arch:
             form, example = _ARCH[self.backend]
@@ -165,6 +165,10 @@ class Cell(Model, frozen=True):
         if self.cuda and self.backend != "cuda":
             raise Invalid("cuda", "applies to the cuda backend only", "Remove it.")
 
+    @property
+    def has_gpu(self) -> bool:
+        return self.backend in _ARCH
+
 
 class Gate(Model, frozen=True):
     """How much worse a case may get, and what else blocks a bump."""
@@ -174,6 +178,7 @@ class Gate(Model, frozen=True):
     memory: Percent = "10%"
     time_budget: Duration = "5m"
     repeat_budget: Duration = "5s"
+    max_skipped: Percent = "50%"
     ignore: dict[str, str] = {}
     block: tuple[Literal["spill", "licence"], ...] = ()
 
@@ -195,7 +200,7 @@ class Settings(Model, frozen=True):
         return {backend: Cell(backend=backend)}
 
     def targets_in(self, cell: str) -> dict[str, Target]:
-        on_host = self.cells[cell].backend == "host"
+        on_host = not self.cells[cell].has_gpu
         return {
             name: target
             for name, target in self.targets.items()

@@ -13,7 +13,7 @@ from gpuvendor.environments.run import Left, RunEnvironment
 from gpuvendor.executors.job import Job, Setting, Task, Trials
 from gpuvendor.provenance import compilers, sharing, strays, use
 from gpuvendor.system import cache, console, files, tracing
-from gpuvendor.toolchains import Gpu, Missing, cuda, rocm
+from gpuvendor.toolchains import Gpu, Missing, cuda
 from gpuvendor.verdict import gates, perf, smoke
 from gpuvendor.verdict.results import CheckResult, Run
 
@@ -74,7 +74,7 @@ def with_runtimes(job: Job) -> list[Task]:
 def _with_runtime(job: Job, side: RunEnvironment) -> RunEnvironment:
     pinned = [path.name for each in side.pins for path in each.libraries()]
     folders = cuda.cudnn_needs(side.cudnn_for, pinned) if side.cudnn_for else []
-    folders += rocm.libraries(side.place) if job.cell.backend == "rocm" else []
+    folders += toolchains.BACKENDS[job.cell.backend].libraries(side.place)
     return replace(side, runtime=tuple(dict.fromkeys([*side.runtime, *map(str, folders)])))
 
 

@@ -5,9 +5,12 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from gpuvendor.config.settings import Cell
 from gpuvendor.errors import Missing as Missing
 from gpuvendor.system import process
 from gpuvendor.system.places import HERE, Place
@@ -28,6 +31,9 @@ class Toolchain(NamedTuple):
     root: Path | None = None
     place: Place = HERE
     words: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (by setting of the cell: how a command shows it)
+    program_folders: tuple[Path, ...] = ()  # which a build needs first on PATH
+    kernel_defines: dict[str, str] = {}  # noqa: RUF012 (for CMake, in a build of the built-in kernels)
+    major_release: str = ""  # of the GPU toolkit, as its libraries' names have it
 
 
 class Gpu(NamedTuple):
@@ -36,6 +42,65 @@ class Gpu(NamedTuple):
     uuid: str
     memory: int
     driver: str
+
+
+class Watch:
+    """Observes the GPU while checks run. This default is for a backend that cannot: it notes nothing."""
+
+    def __init__(self, gpu: Gpu | None) -> None:
+        self.gpu = gpu
+
+    def driver(self) -> str:
+        return self.gpu.driver if self.gpu else ""
+
+    def busy(self, when: str) -> list[str]:
+        """Notes on other work that the GPU has."""
+        return []
+
+    @contextmanager
+    def throttling(self, target: str, notes: list[str]) -> Iterator[None]:
+        """Adds to the notes what held the GPU's clocks down during the block."""
+        yield
+
+
+class Backend:
+    """All that other code may ask of a backend. The defaults are those of one with no GPU."""
+
+    reports_all_headers = (
+        True  # its compilers list every header that they read, so a build tool can be trusted
+    )
+    bundles_its_runtime = False  # a bundle carries the toolkit's libraries, which the GPU machine may lack
+    source_suffixes: tuple[str, ...] = ()  # of the files that only this backend compiles
+    vendor_pattern = "(?!)"  # matches the names of its vendor's packages and images
+
+    def find(self, cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
+        raise NotImplementedError
+
+    def gpus(self) -> list[Gpu]:
+        return []
+
+    def can_run(self, gpu: Gpu, arch: str) -> bool:
+        """Whether the GPU runs code that was built for this architecture."""
+        return False
+
+    def watch(self, gpus: list[Gpu]) -> Watch:
+        return Watch(gpus[0] if gpus else None)
+
+    def libraries(self, place: Place) -> list[Path]:
+        """The folders of the runtime that checks need on their library path."""
+        return []
+
+    def release(self, cell: Cell) -> str:
+        """The toolkit release that a cell's packages must suit, if packages depend on one."""
+        return ""
+
+    def conda_packages(self, cell: Cell) -> tuple[str, ...]:
+        """The packages that supply a toolchain that this machine lacks."""
+        return ()
+
+    def disassembler(self, toolchain: Toolchain) -> Path | None:
+        """The program that reads kernels from a binary, if that takes one."""
+        return None
 
 
 @functools.cache
@@ -74,4 +139,7 @@ def _examine(path: str, place: Place) -> Program | None:
 
 
 def flags(variable: str, added: list[str], place: Place) -> dict[str, str]:
-    return {variable: " ".join([place.inherited().get(variable, ""), *added]).strip()} if added else {}
+    """The variable with these flags after the user's own, or nothing if there are none to add."""
+    if not added:
+        return {}
+    return {variable: " ".join([place.inherited().get(variable, ""), *added]).strip()}

@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import itertools
 import os
 import re
 import shutil
@@ -15,11 +16,13 @@ from gpuvendor.system import process
 from gpuvendor.system.places import HERE, Place
 from gpuvendor.toolchains import cuda_wheels, host
 from gpuvendor.toolchains.base import (
+    Backend,
     Fetchable,
     Gpu,
     Missing,
     Program,
     Toolchain,
+    Watch,
     flags,
     program,
     visible_gpus,
@@ -28,6 +31,7 @@ from gpuvendor.toolchains.base import (
 DEFAULT_RELEASE = "13.0"
 DEFAULT_ARCH = "sm_90"
 _FIRST_WITH_WHEELS = 13
+_PREPROCESSOR_OPTIONS = ("-include", "-isystem", "-I", "-D", "-U")  # whose value is the next flag
 
 
 def _release(nvcc: Program) -> str:
@@ -61,7 +65,8 @@ def conda_packages(cell: Cell) -> tuple[str, ...]:
 def _fetched(cell: Cell, place: Place, fetch: bool) -> Program:
     release = cell.cuda or DEFAULT_RELEASE
     if place.container:
-        cause = f"{place.container.image} has no nvcc{f' of CUDA {release}' * bool(cell.cuda)}"
+        wanted = f"nvcc of CUDA {release}" if cell.cuda else "nvcc"
+        cause = f"{place.container.image} has no {wanted}"
         raise Missing(cause, "Pin an image that has one, or change the cell's `backend` or `cuda`.")
     if conda_packages(cell):
         raise Fetchable(f"CUDA {release} is not installed", "Nothing to do: a build fetches it from conda.")
@@ -96,7 +101,7 @@ def _root(nvcc: str, place: Place = HERE) -> Path:
 
 def _default_arch() -> str:
     try:
-        return gpus()[0].arch
+        return visible_gpus("cuda")[0].arch
     except Missing:
         return DEFAULT_ARCH
 
@@ -107,12 +112,27 @@ def _through_nvcc(flag: str) -> str:
         return flag.replace("gnu++", "c++")
     if flag.startswith("-Wl,"):
         return f"-Xlinker={flag[4:]}"
-    first, *more = flag.split(",")
+    if joined := re.fullmatch("(?:--include=|-include)(.+)", flag):
+        return f"--pre-include={joined[1]}"
+    first, *items = flag.split(",")
     if option := {"-Wp": "-Xpreprocessor", "-Wa": "-Xassembler"}.get(first):
-        return "-Xcompiler=" + ",".join(f"{option},{each}" for each in more)
+        return "-Xcompiler=" + ",".join(f"{option},{item}" for item in items)
     if first.startswith("-f"):  # a list, such as the sanitizers, adds up when it is given one by one
-        return "-Xcompiler=" + ",".join([first, *(f"{first.partition('=')[0]}={each}" for each in more)])
+        return "-Xcompiler=" + ",".join([first, *(f"{first.partition('=')[0]}={item}" for item in items)])
     return flag if re.match("-[DIU]", flag) else f"-Xcompiler={flag}"
+
+
+def _for_nvcc(host_flags: tuple[str, ...]) -> list[str]:
+    """The flags, one for one, as nvcc takes them.
+
+    The preprocessor's options go to nvcc itself. It runs the host compiler a second time, on text that is
+    already preprocessed, where a header that was included again would define everything twice.
+    """
+    spelled = []
+    for previous, flag in itertools.pairwise(("", *host_flags)):
+        is_nvccs_own = flag in _PREPROCESSOR_OPTIONS or previous in _PREPROCESSOR_OPTIONS
+        spelled.append(flag if is_nvccs_own else _through_nvcc(flag))
+    return spelled
 
 
 def find(cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
@@ -120,7 +140,7 @@ def find(cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
     nvcc = _installed(cell.cuda, place) or _fetched(cell, place, fetch)
     root, arch = _root(nvcc.path, place), cell.arch or (_default_arch(),)
     numbers = ";".join(name.removeprefix("sm_") for name in arch)
-    for_nvcc = list(map(_through_nvcc, cell.flags))
+    for_nvcc = _for_nvcc(cell.flags)
     env = {"CUDACXX": nvcc.path, "CUDA_HOME": str(root), "CUDAARCHS": numbers}
     env |= flags("CUDAFLAGS", for_nvcc, place)
     # CMake links a CUDA program with the host compiler, and without CUDAFLAGS.
@@ -138,21 +158,20 @@ def find(cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
     versions = {"cuda": nvcc.version.rpartition(" V")[2], **base.versions, "arch": " ".join(arch)}
     identity = (*base.identity, nvcc.identity, str(root), numbers)
     is_the_cells = cell.cuda in (None, _release(nvcc))  # else a pin has taken its place
-    words = base.words | {"cuda": (nvcc.path, nvcc.real, f"{root}/bin/nvcc") * is_the_cells}
+    words = base.words | {"cuda": (nvcc.path, nvcc.real, f"{root}/bin/nvcc") if is_the_cells else ()}
     words |= {flag: (flag, spelled) for flag, spelled in zip(cell.flags, for_nvcc, strict=True)}
     return Toolchain(
-        "cuda", versions, identity, base.env | env, base.defines | defines, arch, root, words=words
+        backend="cuda",
+        versions=versions,
+        identity=identity,
+        env=base.env | env,
+        defines=base.defines | defines,
+        arch=arch,
+        root=root,
+        words=words,
+        program_folders=(root / "bin",),
+        major_release=_release(nvcc).partition(".")[0],
     )
-
-
-def gpus() -> list[Gpu]:
-    return visible_gpus("cuda")
-
-
-def can_run(gpu: Gpu, arch: str) -> bool:
-    """A plain architecture comes with PTX, which any later GPU can compile."""
-    built, present = (int(re.sub(r"\D", "", name)) for name in (arch, gpu.arch))
-    return built == present or (built < present and arch[-1].isdigit())
 
 
 def cuobjdump(toolchain: Toolchain) -> Path | None:
@@ -178,3 +197,34 @@ def cudnn_needs(major: str, pinned: list[str]) -> list[Path]:
         name = old_wheel if int(major) < _FIRST_WITH_WHEELS else wheel
         folders.append(found.parent if found else cuda_wheels.fetch([name], major) / "lib")
     return folders
+
+
+class Cuda(Backend):
+    bundles_its_runtime = True
+    source_suffixes = ("cu", "cuh")
+    vendor_pattern = r"(?i)(^|[/:])nvidia/|^nvidia-"
+
+    def find(self, cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
+        return find(cell, place, fetch=fetch)
+
+    def gpus(self) -> list[Gpu]:
+        return visible_gpus("cuda")
+
+    def can_run(self, gpu: Gpu, arch: str) -> bool:
+        """A plain architecture comes with PTX, which any later GPU can compile."""
+        built, present = (int(re.sub(r"\D", "", name)) for name in (arch, gpu.arch))
+        return built == present or (built < present and arch[-1].isdigit())
+
+    def watch(self, gpus: list[Gpu]) -> Watch:
+        from gpuvendor.toolchains import cuda_watch  # NVML's binding is slow to import
+
+        return cuda_watch.Nvml(gpus[0])
+
+    def release(self, cell: Cell) -> str:
+        return cell.cuda or DEFAULT_RELEASE
+
+    def conda_packages(self, cell: Cell) -> tuple[str, ...]:
+        return conda_packages(cell)
+
+    def disassembler(self, toolchain: Toolchain) -> Path | None:
+        return cuobjdump(toolchain)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pynvml
 
-from gpuvendor.toolchains.base import Gpu
+from gpuvendor.toolchains.base import Gpu, Watch
 
 _BUSY_PERCENT = 10
 _LOAD_SECONDS = 1.0  # the load is a mean over at most this long
@@ -73,3 +73,18 @@ def throttling(gpu: Gpu, target: str, notes: list[str]) -> Iterator[None]:
             if flags & bit and cause not in spent
         ]
         notes.append("the driver does not count all throttling, so some may have gone unnoticed")
+
+
+class Nvml(Watch):
+    gpu: Gpu
+
+    def driver(self) -> str:
+        return driver(self.gpu)
+
+    def busy(self, when: str) -> list[str]:
+        return busy(self.gpu, when)
+
+    @contextmanager
+    def throttling(self, target: str, notes: list[str]) -> Iterator[None]:
+        with throttling(self.gpu, target, notes):
+            yield

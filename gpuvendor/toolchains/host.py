@@ -2,7 +2,7 @@
 
 from gpuvendor.config.settings import Cell
 from gpuvendor.system.places import HERE, Place
-from gpuvendor.toolchains.base import Gpu, Missing, Program, Toolchain, flags, program
+from gpuvendor.toolchains.base import Backend, Missing, Program, Toolchain, flags, program
 
 _USUAL = ("c++", "g++", "clang++")
 
@@ -21,12 +21,12 @@ def compiler(cell: Cell, place: Place = HERE) -> Program:
     raise Missing(f"the C++ compiler {names[0]} is not {where}", "Install it, or change the cell's `cxx`.")
 
 
-def find(cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
+def find(cell: Cell, place: Place) -> Toolchain:
     env = flags("CXXFLAGS", list(cell.flags), place)
     try:
         cxx = compiler(cell, place)
     except Missing:
-        if cell.cxx or cell.backend != "host":
+        if cell.cxx or cell.has_gpu:
             raise
         return Toolchain("host", {}, (), env, {})  # its commands may compile nothing
     named = {"CXX": cxx.path} if chosen(cell, place) else {}
@@ -37,5 +37,6 @@ def find(cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
     return Toolchain("host", {"cxx": cxx.version}, identity, env | named, defines, words=words)
 
 
-def gpus() -> list[Gpu]:
-    return []
+class Host(Backend):
+    def find(self, cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
+        return find(cell, place)

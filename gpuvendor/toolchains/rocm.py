@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gpuvendor.config.settings import Cell
 from gpuvendor.system.places import HERE, Place
-from gpuvendor.toolchains.base import Gpu, Missing, Toolchain, flags, program, visible_gpus
+from gpuvendor.toolchains.base import Backend, Gpu, Missing, Toolchain, flags, program, visible_gpus
 
 DEFAULT_ARCH = ("gfx90a", "gfx942", "gfx1100")
 
@@ -18,7 +18,7 @@ def _root(place: Place) -> Path:
     return Path(place.capture([hipconfig.path, "--rocmpath"]).out.strip() if hipconfig else "/opt/rocm")
 
 
-def find(cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
+def find(cell: Cell, place: Place) -> Toolchain:
     root = _root(place)
     bundled = [f"{root}/{folder}/clang++" for folder in ("lib/llvm/bin", "llvm/bin", "bin")]
     clang = program(*([cell.cxx] if cell.cxx else bundled), place=place)
@@ -36,18 +36,32 @@ def find(cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
     versions = {"hip": ".".join(parts) or "unknown", "cxx": clang.version, "arch": " ".join(arch)}
     identity = (clang.identity, str(root), *parts, *arch)
     return Toolchain(
-        "rocm", versions, identity, env, defines, arch, root, words={"cxx": (clang.path, clang.real)}
+        backend="rocm",
+        versions=versions,
+        identity=identity,
+        env=env,
+        defines=defines,
+        arch=arch,
+        root=root,
+        words={"cxx": (clang.path, clang.real)},
+        kernel_defines={"GV_ROCM_ROOT": str(root)},
     )
 
 
-def libraries(place: Place = HERE) -> list[Path]:
-    return [_root(place) / "lib"]
+class Rocm(Backend):
+    reports_all_headers = False  # clang lists only those that the host's half of a source includes
+    source_suffixes = ("hip",)
+    vendor_pattern = r"(?i)(^|[/:])rocm\w*/|^rocm-"
 
+    def find(self, cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
+        return find(cell, place)
 
-def gpus() -> list[Gpu]:
-    return visible_gpus("rocm", *map(str, libraries()))
+    def libraries(self, place: Place) -> list[Path]:
+        return [_root(place) / "lib"]
 
+    def gpus(self) -> list[Gpu]:
+        return visible_gpus("rocm", *map(str, self.libraries(HERE)))
 
-def can_run(gpu: Gpu, arch: str) -> bool:
-    """Code that does not name a feature, such as xnack+, runs with either setting."""
-    return set(arch.split(":")) <= set(gpu.arch.split(":"))
+    def can_run(self, gpu: Gpu, arch: str) -> bool:
+        """Code that does not name a feature, such as xnack+, runs with either setting."""
+        return set(arch.split(":")) <= set(gpu.arch.split(":"))

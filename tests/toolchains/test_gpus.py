@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from gpuvendor import toolchains
-from gpuvendor.toolchains import base, rocm
+from gpuvendor.toolchains import base
 
 # Two MIG slices of one GPU.
 CUDA = """
@@ -67,7 +67,7 @@ def test_partitions_of_an_amd_gpu_are_told_apart(run, hip, tmp_path, monkeypatch
     first, second = toolchains.gpus("rocm")
     assert (first.name, first.memory, first.uuid == second.uuid) == ("MI300X", 24 << 30, False)
     asked = ("gfx942", "gfx942:xnack-", "gfx942:xnack+", "gfx90a")
-    assert [rocm.can_run(first, arch) for arch in asked] == [True, True, False, False]
+    assert [toolchains.BACKENDS["rocm"].can_run(first, arch) for arch in asked] == [True, True, False, False]
 
 
 def test_the_real_hip_runtime_with_no_visible_gpu(hip, monkeypatch):
