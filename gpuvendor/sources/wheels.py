@@ -12,10 +12,11 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
+from gpuvendor.config.project import Dependency
 from gpuvendor.errors import BadInput, EnvironmentFault, Failure, NotUpstream, Unsolvable
 from gpuvendor.sources import pip_log
 from gpuvendor.sources.pip_log import Release
-from gpuvendor.system import cache, console, network, process
+from gpuvendor.system import cache, console, network, pip_settings, process
 
 _UNREACHABLE = re.compile(r"Could not fetch URL (\S+): (?!404 )(.*?)(?: - skipping)?$", re.MULTILINE)
 _ABSENT = re.compile(r"No matching distribution found|Invalid requirement")
@@ -48,9 +49,19 @@ def _setting(name: str) -> list[str]:
 
 def variables() -> dict[str, str]:
     """The user's settings for `pip install`, as the variables that would say the same."""
-    found = (each for section in ("global", "install", ":env:") for each in _settings() if each[0] == section)
-    named = {f"PIP_{key.upper().replace('-', '_')}": value for _, key, value in found}
-    return {name: value for name, value in named.items() if name not in _SETTINGS}
+    found = {}
+    for wanted in ("global", "install", ":env:"):  # a later section overrules an earlier one
+        for section, name, value in _settings():
+            if section == wanted:
+                found[pip_settings.variable(name)] = value
+    left_out = (*_SETTINGS, *pip_settings.LOCATIONS)
+    return {name: value for name, value in found.items() if name not in left_out}
+
+
+def requirement(dependency: Dependency) -> str | None:
+    """The line with which pip installs a pin, if it is a PyPI package."""
+    package = dependency.manifest.source.pypi
+    return f"{package}=={dependency.pin.version}" if package else None
 
 
 def constraints() -> list[str]:

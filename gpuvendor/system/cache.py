@@ -20,7 +20,7 @@ from typing import TypeVar
 import msgspec
 
 from gpuvendor.errors import EnvironmentFault
-from gpuvendor.system import files
+from gpuvendor.system import files, secrets
 
 T = TypeVar("T")
 KINDS = ("trees", "commits", "histories", "builds", "slots", "environments", "packages", "notes", "logs")
@@ -30,10 +30,11 @@ ELSEWHERE_SECONDS = 7 * 86400
 
 _leasing = threading.Lock()
 _open_leases: list[Path] = []
+_grown = threading.Event()
 
 
 def root() -> Path:
-    """In another user's cache it is a folder within: entries are private, and git trusts only its user's."""
+    """The cache folder. In a cache that another user made, each further user gets a subfolder."""
     if chosen := os.environ.get("GPUVENDOR_CACHE_DIR"):
         folder = Path(chosen).expanduser().resolve()
     else:
@@ -47,7 +48,7 @@ def root() -> Path:
 
 
 def host() -> str:
-    """Names this kernel, beyond which a lock may not be seen. Containers on one machine share it."""
+    """An id of the running kernel. A lock may be invisible to other kernels, but not to containers."""
     with suppress(OSError):
         return Path("/proc/sys/kernel/random/boot_id").read_text()
     return os.uname().nodename
@@ -55,7 +56,7 @@ def host() -> str:
 
 @contextmanager
 def guard(home: Path, mode: int) -> Iterator[None]:
-    """Shared while an entry is claimed, exclusive while one is pruned."""
+    """Lock the whole cache: shared to claim an entry, and exclusive to prune."""
     with (home / "guard").open("a+") as file:  # NFS gives a shared lock only to a reader
         fcntl.flock(file, mode)
         yield
@@ -65,10 +66,19 @@ def unique_name() -> str:
     return os.urandom(12).hex()
 
 
+def _make_private(folder: Path) -> None:
+    """Entries hold copies of the user's files and what their commands printed, which others may not read."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    status = folder.stat()
+    if status.st_mode & 0o077 and status.st_uid == os.geteuid():
+        with suppress(PermissionError):  # a file system with no modes
+            folder.chmod(0o700)
+
+
 @functools.cache
 def _new_lease(home: Path) -> tuple[Path, int]:
     for kind in (*KINDS, RUNS, "locks"):
-        (home / kind).mkdir(parents=True, exist_ok=True)
+        _make_private(home / kind)
     with guard(home, fcntl.LOCK_SH):
         folder = home / RUNS / unique_name()
         folder.mkdir(0o700)
@@ -100,7 +110,7 @@ def release() -> None:
 
 
 def claim(kind: str, name: str) -> Path:
-    """The place of an entry, which is safe from pruning until this run ends."""
+    """Return an entry's path, mark it as used, and protect it from pruning until this run ends."""
     folder, claims = _lease()
     home = folder.parent.parent
     path = home / kind / name
@@ -124,8 +134,8 @@ def _is_claimed_elsewhere(kind: str, name: str) -> bool:
 
 
 def claim_for_this_host(kind: str, name: str) -> Path | None:
-    """For an entry that is changed in place. Of two hosts that ask at once, at most one gets it."""
-    if _is_claimed_elsewhere(kind, name):  # a claim that came to nothing would still drive the other away
+    """Claim an entry that is changed in place, or return None if a run on another host has it."""
+    if _is_claimed_elsewhere(kind, name):  # look first, since even a claim that fails turns others away
         return None
     path = claim(kind, name)
     return None if _is_claimed_elsewhere(kind, name) else path
@@ -140,8 +150,14 @@ def temporary() -> Path:
     return Path(tempfile.mkdtemp(dir=_lease()[0]))
 
 
+def has_grown() -> bool:
+    """Whether this run has added a folder to the cache."""
+    return _grown.is_set()
+
+
 def publish(made: Path, entry: Path) -> None:
     """Move a finished folder into place. If another run got there first, its copy stands."""
+    _grown.set()
     try:
         made.rename(entry)
     except OSError as error:
@@ -156,7 +172,7 @@ def discard(entry: Path) -> None:
 
 
 def checked(entry: Path, examine: Callable[[], T | None]) -> T | None:
-    """What `examine` finds in a claimed entry. If it finds damage, the entry is dropped, to be made again."""
+    """Return what `examine` finds in a claimed entry. None means damage, and the entry is then removed."""
     if not entry.exists():
         return None
     if (found := examine()) is not None:
@@ -173,7 +189,7 @@ def _checksum(data: bytes) -> bytes:
 
 
 def load(path: Path, model: type[T]) -> T | None:
-    """A record that the cache holds. A damaged one is the same as none."""
+    """Read a record from the cache. Treat a damaged one as missing."""
     try:
         data = path.read_bytes()
         return msgspec.msgpack.decode(data[4:], type=model) if data[:4] == _checksum(data[4:]) else None
@@ -188,11 +204,13 @@ def store(path: Path, record: object) -> None:
 
 
 def note(*subject: object) -> Path:
-    """The place of a small record about the subject."""
+    """The path of a small record about the subject, for `load` and `store`."""
     return claim("notes", files.key(*subject))
 
 
 def keep_log(text: str) -> str:
+    """Save a command's output without its secrets, and return the file's path."""
+    text = secrets.mask(text)
     path = claim("logs", files.key(text) + ".log")
     path.write_text(text, encoding="utf-8")
     return str(path)

@@ -10,18 +10,16 @@ from typing import Any
 
 import click
 
+from gpuvendor.system import secrets
+
 HEARTBEAT_SECONDS = 20
 
-_USERINFO = re.compile(r"(?<=://)[^/\s]{1,2000}@")
-_SECRET = re.compile(
-    r"(?i)([?&][\w-]{0,40}(?:token|key|secret|signature|sig|password)=|authorization: \w+ )[^&\s'\"]+"
-)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def redact(text: str) -> str:
-    return _SECRET.sub(r"\1***", _USERINFO.sub("***@", text))
+    return secrets.mask(text)
 
 
 def plain(text: str) -> str:
@@ -30,7 +28,7 @@ def plain(text: str) -> str:
 
 
 def cleaned(value: Any) -> Any:
-    """Reports get published, so they hold no credential or terminal code from a log."""
+    """Apply `plain` to every text in a JSON value, since reports get published."""
     if isinstance(value, dict):
         return {plain(key): cleaned(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

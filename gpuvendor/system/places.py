@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from gpuvendor.errors import EnvironmentFault
-from gpuvendor.system import cache, console, process, tracing
+from gpuvendor.system import cache, console, pip_settings, process, secrets, tracing
 
 # Engines differ in what they do to variables and the working folder, so these are set from inside.
 _ENTER = """
@@ -74,8 +74,10 @@ class Place(Struct, frozen=True):
         self, argv: process.Argv, cwd: Path, env: process.Env, *, gpu: bool = False
     ) -> tuple[process.Argv, process.Env]:
         """What to start on this machine, and with which variables."""
+        secrets.learn(env)  # a target's `env` may give a secret its telling name
         if not (container := self.container):
-            return argv, {**self.changes(), **env}
+            env = {**self.changes(), **env}
+            return argv, pip_settings.without_locations({**os.environ, **env}) | env
         order = cache.temporary() / "command"
         variables = {**self.inherited(), "HOME": str(cache.temporary()), **env}
         order.write_bytes(marshal.dumps((str(cwd), variables, list(map(str, argv)))))

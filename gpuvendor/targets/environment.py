@@ -6,22 +6,24 @@ import shutil
 import string
 import sys
 from collections import defaultdict
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
 from gpuvendor.provenance import downloads
 from gpuvendor.sources import wheels
 from gpuvendor.system import cache, files, tools
-from gpuvendor.targets import user_python
+from gpuvendor.targets import user_python, venvs
 from gpuvendor.targets.base import BuildRequest
 from gpuvendor.verdict.results import Artifacts
+from gpuvendor.worktree.materials import Material
 
 _COMPILING = re.compile(
     r"CC|CXX|AR|LD|\w*FLAGS|CPATH|\w*INCLUDE_PATH|(LD_)?LIBRARY_PATH|PKG_CONFIG\w*|COMPILER_PATH|GCC_\w+"
     r"|(CMAKE|NVCC|HIP|ROCM|SKBUILD|TORCH)\w+|CUDA\w+|SOURCE_DATE_EPOCH"
 )
 # What differs from one shell or CI job to the next, or matters only when a program runs.
-_PASSING = re.compile(
+_NOT_INPUTS = re.compile(
     r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|DISPLAY|WINDOWID|STY|TMPDIR|HOSTNAME|PS\d|\w*COLORS?|PYTEST_\w+"
     r"|\w*VISIBLE_DEVICES|CMAKE_BUILD_PARALLEL_LEVEL|\w*(TOKEN|PASSWORD|SECRET)\w*|(?i:\w+_proxy)"
     r"|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID"
@@ -30,19 +32,18 @@ _PASSING = re.compile(
 
 
 def inputs(*, every: bool) -> dict[str, str]:
-    """A command of the project's may read any variable; compilers read only some."""
-    kept = (name for name in sorted(os.environ) if not _PASSING.fullmatch(name))
+    """The variables that a build depends on. A project's command may read any; compilers read only some."""
+    kept = (name for name in sorted(os.environ) if not _NOT_INPUTS.fullmatch(name))
     return {name: os.environ[name] for name in kept if every or _COMPILING.fullmatch(name)}
 
 
 def setup_key(request: BuildRequest, *more: object) -> str:
-    """Of the toolchain and the settings, which no build tool tracks."""
+    """A key of the toolchain and the settings, whose changes no build tool notices."""
     how = request.target.build, request.cell.flags, request.cell.options, request.toolchain.identity
     build, variables = request.target.build, (request.target.env, stated(request, {}))
-    more += (
-        variables,
-        user_python.identity() if build and not build.isolation and not request.place.container else "",
-    )
+    more += (variables, venvs.identity(request.target, request.place))
+    if build and not build.isolation and not request.place.container:
+        more += (user_python.identity(),)
     more += (Artifacts.__struct_fields__,)  # or an older record would pass for one that found nothing
     return files.key(how, version("cmake"), sys.version, inputs(every=False), more)
 
@@ -75,18 +76,20 @@ def for_build(request: BuildRequest, base: Path, jobs: int, *, tracks_headers: b
     }
 
 
+def pip_requirements(materials: Iterable[Material]) -> list[str]:
+    """`NAME==VERSION` for each of these pins that pip can install."""
+    found = (wheels.requirement(material.dependency) for material in materials)
+    return [requirement for requirement in found if requirement]
+
+
 def constraints(request: BuildRequest) -> dict[str, str]:
-    """A requirement such as `>=1.15` names a pin but lets pip take the newest. These hold pip to the pin."""
-    downloaded = [
-        each.dependency
-        for each in request.used.values()
-        if downloads.is_downloaded(each) or each.dependency.manifest.is_environment
-    ]
-    lines = [
-        f"{each.manifest.source.pypi}=={each.pin.version}\n"
-        for each in downloaded
-        if each.manifest.source.pypi
-    ]
+    """The variables that hold pip and uv to the pins. With `>=1.15` alone they would take the newest."""
+    installed = (
+        material
+        for material in request.used.values()
+        if downloads.is_downloaded(material) or material.dependency.manifest.is_environment
+    )
+    lines = [f"{requirement}\n" for requirement in pip_requirements(installed)]
     # In an image, pip finds none of the user's configuration files.
     env = wheels.variables() if request.place.container else {}
     if Path(env.get("PIP_CERT", "")).is_file():  # the image has its own at that path
@@ -100,12 +103,13 @@ def constraints(request: BuildRequest) -> dict[str, str]:
 
 
 def _ccache(request: BuildRequest, base: Path, tracks_headers: bool) -> dict[str, str]:
-    """In its default mode ccache misses edits that only one GPU architecture sees.
+    """The settings that make ccache safe. By default it misses edits that only one GPU architecture sees.
 
     Depend mode sees them, but needs -MD, and no mode sees a new header that shadows an old one. So hits are
     shared only among pins with the same files or, where `ccache.sh` finds -MD, with the same file names.
     """
-    trees, identity = [each.tree for each in request.used.values()], request.toolchain.identity
+    trees = [material.tree for material in request.used.values()]
+    identity = request.toolchain.identity
     settings = {
         "CCACHE_DEPEND": "1",
         "CCACHE_BASEDIR": str(base),

@@ -14,7 +14,7 @@ from gpuvendor.config import values
 from gpuvendor.environments.run import COPY, PinFiles, RunEnvironment
 from gpuvendor.provenance import downloads, prebuilt, sharing, steps, use
 from gpuvendor.system import console, file_types, files, process, tracing, trees
-from gpuvendor.targets import base, environment, reuse, slots
+from gpuvendor.targets import base, environment, reuse, slots, venvs
 from gpuvendor.targets.base import Build, BuildRequest, Layout
 from gpuvendor.targets.reuse import Keep
 from gpuvendor.verdict.results import BuildResult, ProvenanceIssue, Result
@@ -118,6 +118,7 @@ class Scratch:
         )
         plain = replace(plain, namesakes={f"{COPY}/{name}": self.index[name].sha256 for name in own})
         plain = replace(plain, key=self.key.inputs, maker=files.key(self.key.pins, self.key.setup))
+        plain = venvs.entered(request.target, plain)
         return self.kind.environment(self, replace(plain, original=str(self.layout.original)))
 
     def build(self, jobs: int) -> Build:
@@ -127,6 +128,8 @@ class Scratch:
         assert record
         self.slot.save(record)  # which also marks it as used
         side = replace(self.environment, made=record.made, left=record.left, patched=record.patched)
+        if self.is_built:
+            venvs.prepare(self.request.target, side)  # the user may have installed more scripts since
         read = use.in_copy(record.steps.readers(), side)
         result = BuildResult(Result("passed"), record.artifacts, record.issues, record.failed, read=read)
         build = Build(self.request, result, side, self.is_built, steps=record.steps)
@@ -230,6 +233,7 @@ class Scratch:
     def _run(self, side: RunEnvironment, jobs: int, traces: Path) -> process.Finished:
         build, logs, spent = self.request.target.build, [], 0.0
         run = process.Finished(0, "")
+        venvs.prepare(self.request.target, side)
         if not build:
             return run
         is_tracked = self.kind.is_ninja and reuse.tracks_headers(self.request, True)

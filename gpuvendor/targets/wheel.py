@@ -1,14 +1,15 @@
 """`build: {wheel: DIR}`: any PEP 517 project, installed in a virtual environment that its checks run in."""
 
 import csv
+import json
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.provenance import downloads
 from gpuvendor.system import process
-from gpuvendor.targets import user_python, venvs
+from gpuvendor.targets import environment, pep517, user_python, venvs
 from gpuvendor.targets.base import Builder, BuildRequest
 from gpuvendor.targets.own import Own
 from gpuvendor.targets.scratch import Scratch
@@ -18,25 +19,28 @@ class Wheel(Own):
     machine = ("python",)
 
     def stage(self, stack: ExitStack, requests: Sequence[BuildRequest]) -> list[Builder]:
-        for request in (request for request in requests if request.place.container):
-            user_python.find(request.place)  # an image with none is a gate that cannot run
+        for request in requests:
+            if request.place.container:
+                user_python.find(request.place)  # in an image with no Python, the gate cannot run
         return super().stage(stack, requests)
 
     def commands(self, scratch: Scratch) -> Iterator[process.Argv]:
-        build = self.target.build
+        build, place = self.target.build, scratch.request.place
         assert build and build.wheel
-        pins = tuple(
-            f"{each.dependency.manifest.source.pypi}=={each.dependency.pin.version}"
-            for each in scratch.request.used.values()
-            if each.dependency.manifest.source.pypi and downloads.is_downloaded(each)
+        base = venvs.base(self.target, place, str(scratch.layout.original))
+        downloaded = filter(downloads.is_downloaded, scratch.request.used.values())
+        pins = environment.pip_requirements(downloaded)
+        request = pep517.Request(
+            python=str(venvs.home(scratch.slot.work) / "bin/python"),
+            pip=str(venvs.pip_folder()),
+            source=str(scratch.root / build.wheel),
+            settings=build.options,
+            requires=build.requires,
+            pins=pins if base.packages else [],
+            trusted_folders=[] if build.isolation else base.packages,
         )
-        request = venvs.request(scratch, isolation=build.isolation)._replace(
-            source=str(scratch.root / build.wheel), settings=build.options, requires=build.requires
-        )
-        yield venvs.command(scratch, request._replace(pins=pins) if request.packages else request)
-
-    def environment(self, scratch: Scratch, plain: RunEnvironment) -> RunEnvironment:
-        return venvs.entered(scratch, plain)
+        python = base.executable if place.container else sys.executable
+        yield [python, "-I", pep517.__file__, json.dumps(request)]
 
     def installed(self, scratch: Scratch) -> list[Path]:
         return [

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.sources import snapshots
-from gpuvendor.system import cache, file_types, files, git, trees
+from gpuvendor.system import cache, file_types, files, git, secrets, trees
 from gpuvendor.verdict.model import Origin
 
 _MADE_FOLDER = re.compile(r"(.+)/(CMakeCache\.txt|pyvenv\.cfg|conda-meta/history)")
+_DOTENV = re.compile(r"\.env(rc|\.[\w.-]+)?$")
 
 Files = dict[str, tuple[Path, trees.File]]  # by path from the top of the repository: the folder that has each
 
@@ -40,7 +41,13 @@ class Checkout:
     @functools.cached_property
     def files(self) -> Files:
         found = self._brought_in() | self._read(self._left_out)
-        return {name: each for name, each in found.items() if not _is_below(name, self._left_out)}
+        for name, (folder, file) in found.items():
+            if file.kind != "link" and _DOTENV.search(name) and not self._is_tracked(name):
+                secrets.learn_dotenv(folder / name)
+        return {name: source for name, source in found.items() if not _is_below(name, self._left_out)}
+
+    def _is_tracked(self, name: str) -> bool:
+        return bool(self.project.repository and git.names("ls-files", "-z", "--", name, cwd=self.project.top))
 
     @functools.cached_property
     def edited(self) -> list[str]:

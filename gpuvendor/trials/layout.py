@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.errors import BadInput, EnvironmentFault
-from gpuvendor.system import cache, files, git, process, trees
+from gpuvendor.system import cache, files, git, process, secrets, trees
 from gpuvendor.trials.trial import Trial
 from gpuvendor.worktree import moves, patches, submodule
 
@@ -78,7 +78,8 @@ class Layout:
             for material in self.materials
             if material.dependency.manifest.vendor == "submodule" and not material.swapped
         }
-        settings = f'\tbare = false\n[remote "origin"]\n\turl = {git.quoted(repository.origin())}\n'
+        origin = secrets.without_login(repository.origin())
+        settings = f'\tbare = false\n[remote "origin"]\n\turl = {git.quoted(origin)}\n'
         for path, entry in self.project.submodules.items():
             if path not in modules and (top / path).is_dir() and any((top / path).iterdir()):
                 settings += f"[submodule {git.quoted(entry.name)}]\n\tupdate = none\n"
@@ -104,3 +105,12 @@ class Layout:
             module = git_dir / place.git_dir.relative_to(repository.git_dir)
             places.append(place._replace(folder=top / path, git_dir=module))
         process.in_parallel(submodule.point, places, process.cores())
+        if origin != repository.origin():
+            _remove_logins(git_dir)
+
+
+def _remove_logins(git_dir: Path) -> None:
+    """Take origin's password out of the submodules' settings, where a relative address has brought it."""
+    for path in git_dir.rglob("config"):
+        if path.is_file():
+            path.write_bytes(os.fsencode(secrets.without_login(os.fsdecode(path.read_bytes()))))

@@ -1,12 +1,9 @@
 """Ways in which a trial could be led to the working tree, or to a place that both pins share."""
 
 import os
-import sys
 import venv
 
 import pytest
-
-from tests.targets.test_wheel import BACKEND
 
 SHARED = {
     "answer.c": '#include "lib.h"\nint answer(void) { return ANSWER; }\n',
@@ -64,15 +61,3 @@ def test_a_virtual_environment_that_git_does_not_ignore_is_not_copied(project, u
     [packages] = project.root.glob("env/lib/*/site-packages")
     (packages / "installed.py").touch()
     project.run("test", env={"PATH": f"{project.root}/env/bin:{os.environ['PATH']}"})
-
-
-def test_a_build_that_installs_in_the_users_environment(project, upstream, tmp_path, python):
-    backend = BACKEND.replace("from toy_headers import ANSWER", "ANSWER = 42")
-    pyproject = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
-    project.write({"backend.py": backend, "pyproject.toml": pyproject})
-    pip = f"{sys.executable} -m pip --python {tmp_path}/venv/bin/python"
-    build = f"{pip} install -q --no-index --no-build-isolation -C offset=0 ."
-    project.with_library(upstream, target={"build": {"run": build}, "smoke": {"run": "python -m toy_app"}})
-    reason = project.run("test", "--json", code=3, env=python).json["reason"]
-    assert "installed toy-app" in reason and "build: {wheel: DIR}" in reason
-    project.run("build", env=python)

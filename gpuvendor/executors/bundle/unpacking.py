@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gpuvendor import sources
+from gpuvendor import sources, targets
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.config.settings import Settings
 from gpuvendor.environments.run import RunEnvironment
@@ -21,6 +21,7 @@ from gpuvendor.executors.job import Job
 from gpuvendor.sources import archives
 from gpuvendor.system import cache, files, tools, trees
 from gpuvendor.system.places import Place
+from gpuvendor.targets import venvs
 from gpuvendor.toolchains import Missing
 
 
@@ -100,8 +101,13 @@ class Unpacked:
 
     def job(self, job: Job) -> Job:
         """Raises Missing."""
-        sides = ((task, (self._side(side, job.cell.backend) for side in task.sides)) for task in job.tasks)
-        return replace(job, tasks=tuple(replace(task, sides=tuple(each)) for task, each in sides))
+        tasks = []
+        for task in job.tasks:
+            sides = [self._side(side, job.cell.backend) for side in task.sides]
+            if targets.of(task.target).has_copy:
+                sides = [venvs.move_here(task.target, side) for side in sides]
+            tasks.append(replace(task, sides=tuple(sides)))
+        return replace(job, tasks=tuple(tasks))
 
     def _place(self, place: Place, backend: str) -> Place:
         """An image is not carried, but pulled by its digest."""
