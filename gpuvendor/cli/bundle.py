@@ -54,8 +54,13 @@ def pack(
     cells = ", ".join(job.name for job in contents.jobs if job.tasks)
     runs = f"the checks of {cells}" if cells else "its report, with nothing left to run"
     console.say(f"{output}: {output.stat().st_size / 2**20:.1f} MiB, {runs}")
-    for each in contents.left_out.values():
-        console.say(f"left out: {each.name} {each.pin.label} ({each.manifest.source.address})")
+    for dependency in contents.left_out.values():
+        address = dependency.manifest.source.address
+        console.say(f"left out: {dependency.name} {dependency.pin.label} ({address})")
+    for name in contents.untracked:
+        console.say(f"left out: {name}, which git does not track")
+    for name in contents.variables:
+        console.say(f"left out: the value of ${name}; set it where the bundle runs")
 
 
 @command.command("run")

@@ -25,7 +25,9 @@ def command(action: str, older_than: str, everything: bool, as_json: bool) -> No
 
     if not re.fullmatch(values.DURATION, older_than):
         raise click.BadParameter("Write a time with a unit, such as 12h or 30d.", param_hint="--older-than")
-    removed = pruning.prune(-1e9 if everything else values.seconds(older_than)) if action == "prune" else []
+    removed = []
+    if action == "prune":
+        removed = pruning.prune(float("-inf") if everything else values.seconds(older_than))
     sizes = dict.fromkeys((*cache.KINDS, cache.RUNS), 0)
     for entry in pruning.entries():
         sizes[entry.path.parent.name] += entry.size
@@ -33,5 +35,7 @@ def command(action: str, older_than: str, everything: bool, as_json: bool) -> No
     if as_json:
         return options.print_json({"format": 1, "path": str(cache.root()), "bytes": total, "freed": freed})
     console.say(str(cache.root()))
-    rows = sizes | {"total": total} | ({"freed": freed} if action == "prune" else {})
+    rows = sizes | {"total": total}
+    if action == "prune":
+        rows["freed"] = freed
     return console.table([[kind, f"{size / 2**20:10.1f} MiB"] for kind, size in rows.items()])

@@ -1,12 +1,11 @@
 """What each kind of environment is given, and what it gives back."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from gpuvendor.config.project import Dependency, Project
-from gpuvendor.system import cache, console, files, trees
+from gpuvendor.system import cache, console, trees
 from gpuvendor.system.places import HERE, Place
 from gpuvendor.system.trees import Tree
 
@@ -23,7 +22,8 @@ class Request(NamedTuple):
     is_passive: bool = False  # only fetch and unpack, and run nothing of upstream's
 
     def of(self, kind: str) -> list[Dependency]:
-        return [each for each in self.pins if each.manifest.source.kind == kind]
+        """The pins that the module of this name installs."""
+        return [dependency for dependency in self.pins if dependency.manifest.source.kind == kind]
 
 
 class Installed(NamedTuple):
@@ -35,13 +35,7 @@ class Installed(NamedTuple):
 
 class Kind(Protocol):
     def install(self, request: Request, below: Installed, like: Installed) -> Installed:
-        """On top of `below`, and with the packages of `like` wherever the pins allow. Raises Unsolvable."""
-
-
-def _seal(root: Path) -> str:
-    """Changes with any write. Not by content, since a toolkit is too large to read on each run."""
-    found = ((name, os.lstat(f"{root}/{name}")) for name in sorted(trees.walk(root)))
-    return files.key([(name, status.st_size, status.st_mtime_ns, status.st_mode) for name, status in found])
+        """Install on top of `below`, keeping the packages of `like` where possible. Raises Unsolvable."""
 
 
 def root_of(name: str) -> Path:
@@ -49,24 +43,19 @@ def root_of(name: str) -> Path:
 
 
 def is_whole(name: str) -> bool:
-    """One that has been written to is dropped."""
-    root = root_of(name)
-    return bool(
-        cache.checked(root.parent, lambda: cache.load(root.parent / "seal", str) == _seal(root) or None)
-    )
+    """Whether the cache has the environment as it was made. One that has been written to is removed."""
+    return trees.is_untouched(root_of(name).parent)
 
 
 def obtain(name: str, title: str, make: Callable[[Path], None]) -> Path:
-    """An environment in the cache. `make` fills a folder, which only a rename makes it."""
-    with files.locked(cache.lock_file(f"environment-{name}"), title):
-        if not is_whole(name):
-            made = cache.temporary()
-            with console.step(f"Installing {title}"):
-                make(made / "root")
-            cache.store(made / "seal", _seal(made / "root"))
-            cache.publish(made, root_of(name).parent)
-    return root_of(name)
+    """Return an environment in the cache. If it is missing, `make` fills a folder that is moved there."""
+
+    def install(folder: Path) -> None:
+        with console.step(f"Installing {title}"):
+            make(folder)
+
+    return trees.obtain_folder("environments", name, title, install)
 
 
 def title(pins: Sequence[Dependency]) -> str:
-    return ", ".join(f"{each.name} {each.pin.label}" for each in pins)
+    return ", ".join(f"{dependency.name} {dependency.pin.label}" for dependency in pins)

@@ -18,13 +18,13 @@ class Engine(Protocol):
         self.program = program
 
     def has(self, image: str) -> bool:
-        """Whether a pull is still there."""
+        """Whether the engine still has an image that it pulled earlier."""
 
     def pull(self, image: str, root: Path) -> process.Finished:
-        """If it makes a folder of the image's files, that is `root`."""
+        """Download an image. An engine that unpacks it into a folder uses `root`."""
 
     def launcher(self, image: str, root: Path, shared: Sequence[str], backend: str) -> list[str]:
-        """What runs the command that follows it, with that backend's GPUs."""
+        """The start of a command line that runs a program in the image, with that backend's GPUs."""
 
 
 def _is_plain(image: str) -> bool:
@@ -39,13 +39,15 @@ class Apptainer(Engine):
 
     def pull(self, image: str, root: Path) -> process.Finished:
         settings = {
-            "CACHEDIR": str(cache.claim("packages", files.key("layers"))),
+            "CACHEDIR": str(cache.claim("packages", files.key("layers", image))),  # pruned image by image
             "TMPDIR": str(cache.temporary()),
         }
         if login := registry.credentials(image):
             settings |= {"DOCKER_USERNAME": login[0], "DOCKER_PASSWORD": login[1]}
         env = {f"{tool}_{name}": settings[name] for tool in ("APPTAINER", "SINGULARITY") for name in settings}
-        options = ("--sandbox", "--fix-perms", *["--no-https"] * _is_plain(image))
+        options = ["--sandbox", "--fix-perms"]
+        if _is_plain(image):
+            options.append("--no-https")
         argv: process.Argv = [self.program, "build", *options, root, f"docker://{image}"]
         return process.capture(argv, env=env, timeout=network.TRANSFER_SECONDS)
 
@@ -80,7 +82,9 @@ class Podman(Docker):
     nvidia = "--device=nvidia.com/gpu=all"
 
     def pull(self, image: str, root: Path, *options: str) -> process.Finished:
-        return super().pull(image, root, *["--tls-verify=false"] * _is_plain(image))
+        if _is_plain(image):
+            options += ("--tls-verify=false",)
+        return super().pull(image, root, *options)
 
     def user(self) -> list[str]:
         return ["--userns=keep-id", "--group-add=keep-groups"] if os.geteuid() else ["--user=0"]

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -25,10 +26,11 @@ _PROBE = """
 import json, os, sys
 started = os.fsdecode(open("/proc/self/environ", "rb").read()).split("\\0")
 taken = [path for path in sys.argv[1:] if os.path.isfile(path) or os.path.isdir(path) and os.listdir(path)]
-print(json.dumps([dict(each.split("=", 1) for each in started if "=" in each), taken]))
+print(json.dumps([dict(entry.split("=", 1) for entry in started if "=" in entry), taken]))
 """
-_OF_THE_ENGINE = re.compile(
-    r"(APPTAINER|SINGULARITY)_\w+|HOME|HOSTNAME|(OLD)?PWD|PS1|PROMPT_COMMAND|SHLVL|TERM|_"
+# Engines set these themselves, or copy them from the user. A proxy's address may hold a password.
+_SET_BY_ENGINE = re.compile(
+    r"(APPTAINER|SINGULARITY)_\w+|HOME|HOSTNAME|(OLD)?PWD|PS1|PROMPT_COMMAND|SHLVL|TERM|_|(?i:\w+_proxy)"
 )
 
 
@@ -47,11 +49,12 @@ def _pulled(engine: engines.Engine, image: str) -> Path:
 
 
 def _tools(needs_python: bool) -> list[str]:
-    """What gpuvendor brings to a build. Its Python would stand in for one that the image has lost."""
+    """The paths of gpuvendor's build tools. Its Python comes only if needed, or it could hide the image's."""
     specs = filter(None, map(importlib.util.find_spec, _BUILD_PACKAGES))
     found = [folder for spec in specs for folder in spec.submodule_search_locations or ()]
     found += [str(Path(gpuvendor.__file__).parent), str(tools.CMAKE_ROOT), tools.NINJA]
-    found += [sys.prefix, sys.base_prefix, os.path.realpath(sys.base_prefix)] * needs_python
+    if needs_python:
+        found += [sys.prefix, sys.base_prefix, os.path.realpath(sys.base_prefix)]
     return found + re.findall(r"(?:^|\s|file://)(/\S+)", " ".join(wheels.variables().values()))
 
 
@@ -60,23 +63,43 @@ def _outermost(paths: Sequence[str]) -> list[str]:
     return [path for path in present if not any(path.startswith(f"{other}/") for other in present)]
 
 
+class _Probed(NamedTuple):
+    variables: dict[str, str]  # the image's own
+    occupied: list[str]  # the paths, of those asked about, at which the image has files
+
+
+def _probe(launcher: Sequence[str], image: str, paths: Sequence[str]) -> _Probed:
+    answer = process.capture([*launcher, *portable.python(), "-IS", "-c", _PROBE, *paths], timeout=300)
+    if answer.code:
+        cause = f"{Path(launcher[0]).name} cannot run {image}: {console.one_line(answer.err)}"
+        raise EnvironmentFault(cause, "Check that it can run containers here.")
+    variables, occupied = json.loads(answer.out.strip().rpartition("\n")[2])
+    own = {name: value for name, value in variables.items() if not _SET_BY_ENGINE.fullmatch(name)}
+    return _Probed(own, occupied)
+
+
 def enter(image: str, backend: str, needs_python: bool, folders: Sequence[str] = ()) -> Place:
-    """Raises Missing. `folders` are to be seen inside too, unless the image has files of its own there."""
+    """Pull an image, and share `folders` with it unless it has files there. Raises Missing."""
     engine, python = engines.find(), portable.python()
     root, offered = _pulled(engine, image), [*_tools(needs_python), *folders]
     always = _outermost([str(cache.root()), "/tmp", "/var/tmp", tempfile.gettempdir()])
-    note = cache.note("image", root, always, offered)
-    if not (known := cache.load(note, tuple[dict[str, str], list[str]])):
-        outside = [path for path in offered if not path.startswith(tuple(f"{each}/" for each in always))]
-        argv = [*engine.launcher(image, root, always, "host"), *python, "-IS", "-c", _PROBE, *outside]
-        if (answer := process.capture(argv, timeout=300)).code:
-            cause = f"{Path(engine.program).name} cannot run {image}: {console.one_line(answer.err)}"
-            raise EnvironmentFault(cause, "Check that it can run containers here.")
-        cache.store(note, known := json.loads(answer.out.strip().rpartition("\n")[2]))
-    shared = _outermost([*always, *(path for path in offered if path not in known[1])])
-    variables = {name: value for name, value in known[0].items() if not _OF_THE_ENGINE.fullmatch(name)}
-    plain, with_gpus = (tuple(engine.launcher(image, root, shared, each)) for each in ("host", backend))
-    container = Container(image, str(root), plain, with_gpus, python, (*shared, "/dev"), variables)
+    note = cache.note("image probe", root, always, offered)
+    probed = cache.load(note, _Probed)
+    if not probed:
+        inside = tuple(f"{folder}/" for folder in always)
+        outside = [path for path in offered if not path.startswith(inside)]
+        probed = _probe(engine.launcher(image, root, always, "host"), image, outside)
+        cache.store(note, probed)
+    shared = _outermost([*always, *(path for path in offered if path not in probed.occupied)])
+    container = Container(
+        image=image,
+        root=str(root),
+        launcher=tuple(engine.launcher(image, root, shared, "host")),
+        gpu_launcher=tuple(engine.launcher(image, root, shared, backend)),
+        python=python,
+        shared=(*shared, "/dev"),
+        variables=probed.variables,
+    )
     place = Place(files.key(image, shared), container=container, needs_tools_python=needs_python)
     if needs_python and (answer := place.capture([sys.executable, "-Ic", "import ctypes, numpy, zlib"])).code:
         said = console.one_line(answer.err.strip().rpartition("\n")[2])
@@ -101,7 +124,7 @@ def install(request: Request, below: Installed, like: Installed) -> Installed:
         return below
     repository = request.project.repository  # a scratch copy borrows its objects
     objects = [str(repository.common_dir / "objects")] if repository else []
-    has_conda_python = any(each.manifest.source.conda == "python" for each in request.pins)
+    has_conda_python = any(package.manifest.source.address == "python" for package in request.of("conda"))
     needs_python = request.needs_tools_python or bool(request.of("pypi") and not has_conda_python)
     place = enter(image, request.backend, needs_python, objects)
     assert place.container

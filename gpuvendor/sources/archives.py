@@ -20,34 +20,45 @@ COUNT_LIMIT = 250_000
 DEPTH_LIMIT = 100
 HEADER_LIMIT = 64 << 10
 RATIO_LIMIT = 200  # source code packs about 10 to 1
-_ANY_RATIO = 256 << 20
+REMEDY = "Do not use this archive; report it upstream."
+_ANY_RATIO = 256 << 20  # up to this size, the ratio does not matter
 _CLASHES = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENOENT, errno.ENAMETOOLONG)
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError)
 
 
-class _Refused(Exception):
-    """Says what is wrong with the archive."""
+class Refused(Exception):
+    """The archive is unsafe to unpack. The message completes a sentence that starts with its name."""
 
 
-class _Writer:
-    """Links are made last, so that nothing can be written through one."""
+class Limits:
+    """Counts an archive's members before they are unpacked."""
 
     def __init__(self, archive: Path) -> None:
-        self.folder, self.count, self.size = cache.temporary(), 0, 0
+        self.count = self.size = 0
         self.limit = min(SIZE_LIMIT, max(_ANY_RATIO, RATIO_LIMIT * archive.stat().st_size))
-        self.links: dict[str, str] = {}
 
     def admit(self, name: str, size: int) -> str | None:
-        """The member's path, or None for one that is no part of the content."""
-        self.count, self.size = self.count + 1, self.size + size
+        """Return the member's path, or None if it is no part of the content. Raises Refused."""
+        self.count += 1
+        self.size += size
         parts = [part for part in name.split("/") if part not in ("", ".")]
         if self.size > self.limit or size < 0:
-            raise _Refused(f"unpacks to more than the limit of {self.limit >> 20} MiB")
+            raise Refused(f"unpacks to more than the limit of {self.limit >> 20} MiB")
         if self.count > COUNT_LIMIT or len(parts) > DEPTH_LIMIT:
-            raise _Refused(f"is past the limit of {COUNT_LIMIT} files or {DEPTH_LIMIT} levels")
+            raise Refused(f"is past the limit of {COUNT_LIMIT} files or {DEPTH_LIMIT} levels")
         if name.startswith("/") or ".." in parts:
-            raise _Refused(f"holds {name!r}, which leads outside its folder")
-        return "/".join(parts) if files.is_contained("/".join(parts)) else None
+            raise Refused(f"holds {name!r}, which leads outside its folder")
+        path = "/".join(parts)
+        return path if files.is_contained(path) else None
+
+
+class _Writer(Limits):
+    """Writes members into a temporary folder. Links come last, so that nothing is written through one."""
+
+    def __init__(self, archive: Path) -> None:
+        super().__init__(archive)
+        self.folder = cache.temporary()
+        self.links: dict[str, str] = {}
 
     def path(self, name: str) -> Path:
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -60,12 +71,13 @@ class _Writer:
             (self.folder / name).chmod(0o755)
 
     def finish(self) -> None:
-        for path, target in [(self.path(name), target) for name, target in self.links.items()]:
+        targets = {self.path(name): target for name, target in self.links.items()}  # all folders first
+        for path, target in targets.items():
             path.symlink_to(target)
 
 
 def unpack(archive: Path, what: str, place: Callable[[str], str | None] = lambda name: name) -> Path:
-    """A temporary folder with the archive's files. `place` renames a zip's members, or leaves them out."""
+    """Unpack into a temporary folder. `place` renames a zip's members, or leaves them out."""
     writer = _Writer(archive)
     try:
         with archive.open("rb") as file:
@@ -80,12 +92,13 @@ def unpack(archive: Path, what: str, place: Callable[[str], str | None] = lambda
         raise EnvironmentFault(
             f"{what} is not a complete zip or tar archive: {detail}", "Check the address, then run it again."
         ) from None
-    except (_Refused, OSError, RuntimeError, ValueError) as error:  # also a password, or an unknown method
+    except Refused as refusal:
+        raise BadInput(f"{what} {refusal}", REMEDY) from None
+    except (OSError, RuntimeError, ValueError) as error:  # also a password, or an unknown method
         if isinstance(error, OSError) and error.errno not in _CLASHES:
             raise
         why = error.strerror if isinstance(error, OSError) else error
-        cause = why if isinstance(error, _Refused) else f"holds an entry that cannot be unpacked: {why}"
-        raise BadInput(f"{what} {cause}", "Do not use this archive; report it upstream.") from None
+        raise BadInput(f"{what} holds an entry that cannot be unpacked: {why}", REMEDY) from None
     return writer.folder
 
 
@@ -93,7 +106,7 @@ class _Member(tarfile.TarInfo):
     def _proc_member(self, tar: tarfile.TarFile) -> Any:
         """tarfile's hook for subclasses. It would read an extended header of any size into memory."""
         if self.type in (b"x", b"X", b"g", b"K", b"L") and not 0 <= self.size <= HEADER_LIMIT:
-            raise _Refused(f"has a header past the limit of {HEADER_LIMIT >> 10} KiB")
+            raise Refused(f"has a header past the limit of {HEADER_LIMIT >> 10} KiB")
         return super()._proc_member(tar)  # type: ignore[misc]
 
 
@@ -113,7 +126,7 @@ def _untar(archive: Path, writer: _Writer) -> None:
             elif content := tar.extractfile(member):
                 writer.file(name, content, member.mode)
             else:
-                raise _Refused(f"holds {name!r}, which is a device or a pipe")
+                raise Refused(f"holds {name!r}, which is a device or a pipe")
         assert tar.fileobj
         tar.fileobj.read(1 << 20)  # past the padding, to the checksum of the compressed stream
 

@@ -2,17 +2,19 @@
 
 import asyncio
 import functools
+import hashlib
 import os
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 import yaml
 
 from gpuvendor.errors import BadInput, EnvironmentFault, Missing, Unsolvable
-from gpuvendor.system import cache, console, files, network
+from gpuvendor.sources import archives, download
+from gpuvendor.system import cache, console, files, network, process, trees
 
 try:
     import rattler
@@ -27,20 +29,26 @@ T = TypeVar("T")
 Record = rattler.RepoDataRecord
 
 DEFAULT_CHANNEL = "conda-forge"
+DOWNLOADS_AT_ONCE = 8
 # Later files overrule earlier ones, and their channels come first.
 _SETTINGS_FILES = (
-    *("/etc/conda/.condarc", "~/.config/conda/.condarc", "~/.conda/.condarc", "~/.condarc", "~/.mambarc"),
-    *("$CONDA_PREFIX/.condarc", "$CONDARC"),
+    "/etc/conda/.condarc",
+    "~/.config/conda/.condarc",
+    "~/.conda/.condarc",
+    "~/.condarc",
+    "~/.mambarc",
+    "$CONDA_PREFIX/.condarc",
+    "$CONDARC",
 )
 _FAULTS = (
-    *(exceptions.GatewayError, exceptions.FetchRepoDataError, exceptions.InstallerError),
-    *(
-        exceptions.ExtractError,
-        exceptions.IoError,
-        exceptions.LinkError,
-        exceptions.TransactionError,
-        OSError,
-    ),
+    exceptions.GatewayError,
+    exceptions.FetchRepoDataError,
+    exceptions.InstallerError,
+    exceptions.ExtractError,
+    exceptions.IoError,
+    exceptions.LinkError,
+    exceptions.TransactionError,
+    OSError,
 )
 
 
@@ -60,14 +68,16 @@ def _read(path: Path) -> _Settings:
 @functools.cache
 def channels() -> list[rattler.Channel]:
     paths = (Path(os.path.expandvars(name)).expanduser() for name in reversed(_SETTINGS_FILES))
-    read = [_read(path) for path in paths if path.is_file()]
-    names = list(filter(None, re.split(r"\s*,\s*", os.environ.get("CONDA_CHANNELS", "").strip())))
-    names += [name for each in read for name in each.channels or ()]
-    defaults = next((each.default_channels for each in read if each.default_channels), [DEFAULT_CHANNEL])
-    aliases = (os.environ.get("CONDA_CHANNEL_ALIAS"), *(each.channel_alias for each in read))
-    alias = next(filter(None, aliases), None)
+    names = [name.strip() for name in os.environ.get("CONDA_CHANNELS", "").split(",") if name.strip()]
+    alias, defaults = os.environ.get("CONDA_CHANNEL_ALIAS"), None
+    for settings in map(_read, filter(Path.is_file, paths)):
+        names += settings.channels or []
+        alias = alias or settings.channel_alias
+        defaults = defaults or settings.default_channels
     config = rattler.ChannelConfig(alias.rstrip("/") + "/") if alias else rattler.ChannelConfig()
-    named = (each for name in names or ["defaults"] for each in (defaults if name == "defaults" else [name]))
+    named: list[str] = []
+    for name in names or ["defaults"]:
+        named += (defaults or [DEFAULT_CHANNEL]) if name == "defaults" else [name]
     try:
         return [rattler.Channel(name, config) for name in dict.fromkeys(named) if name != "nodefaults"]
     except exceptions.InvalidChannelError as error:
@@ -108,7 +118,7 @@ def _run(work: Callable[[], Awaitable[T]], what: str, seconds: float = network.T
 
 @functools.cache
 def builds(name: str) -> list[Record]:
-    """Those of the first channel that has the package, the newest build of each version first."""
+    """A package's builds in the first channel that has it, the newest build of each version first."""
     found = _run(
         lambda: _gateway().query(channels(), _platforms(), [name], recursive=False),
         f"the versions of {name}",
@@ -117,15 +127,15 @@ def builds(name: str) -> list[Record]:
     every = [record for listed in found for record in listed]
     for address in addresses():
         if own := [record for record in every if f"{record.channel}/".startswith(address)]:
-            return sorted(own, key=lambda each: (each.build_number, str(each.timestamp)), reverse=True)
+            return sorted(own, key=lambda record: (record.build_number, str(record.timestamp)), reverse=True)
     return every
 
 
 def machine(cuda: str = "") -> list[rattler.GenericVirtualPackage]:
-    """Given a CUDA release, one with no driver passes for having it, or the solver would take CPU builds."""
+    """This machine's virtual packages. With no driver, claim `cuda`, or the solver would take CPU builds."""
     detected = rattler.VirtualPackage.detect(rattler.VirtualPackageOverrides.from_env())
-    found = [each.into_generic() for each in detected]
-    if cuda and not any(each.name.normalized == "__cuda" for each in found):
+    found = [package.into_generic() for package in detected]
+    if cuda and not any(package.name.normalized == "__cuda" for package in found):
         found.append(
             rattler.GenericVirtualPackage(
                 rattler.PackageName("__cuda"), rattler.Version(cuda), rattler.BuildString("0")
@@ -135,7 +145,7 @@ def machine(cuda: str = "") -> list[rattler.GenericVirtualPackage]:
 
 
 def solve(specs: Sequence[str], prefer: Sequence[Record] = (), cuda: str = "") -> list[Record]:
-    """The preferred packages stay wherever they can. Raises Unsolvable."""
+    """Find packages that meet the specs, keeping the preferred ones where possible. Raises Unsolvable."""
     try:
         return _run(
             lambda: rattler.solve(
@@ -152,40 +162,78 @@ def solve(specs: Sequence[str], prefer: Sequence[Record] = (), cuda: str = "") -
         raise Unsolvable(" ".join(re.sub(r"[─│├└]+", " ", str(error)).split())) from None
 
 
-def unpack(record: Record) -> Path:
-    """A temporary folder with a package's files."""
-    folder, what = cache.temporary(), f"{record.name.normalized} {record.version}"
-    if not record.url.startswith("file:"):
+def _title(record: Record) -> str:
+    return f"{record.name.normalized} {record.version}"
+
+
+async def _check_limits(archive: Path) -> None:
+    """Read through the package's list of members, since rattler would unpack any size. Raises Refused."""
+    limits = archives.Limits(archive)
+    package = await package_streaming.PackageArchive.from_path(archive)
+    sections: tuple[Literal["info", "pkg"], ...] = ("pkg", "info")
+    for section in sections:
+        async for member in package.stream(section):
+            limits.admit(member.name, member.size)
+
+
+def extract(record: Record, folder: Path) -> None:
+    """Download a package, check its hash and its unpacked size, and unpack it into a folder."""
+    what = _title(record)
+    downloaded = cache.temporary() / ("package.conda" if record.url.endswith(".conda") else "package.tar.bz2")
+    local = download.local_path(record.url)
+    if not local:
         network.require(what)
-    with console.step(f"Fetching {what}"):
-        _run(
-            lambda: package_streaming.download_and_extract(_client(), record.url, folder, record.sha256), what
-        )
-    return folder
+
+    async def work() -> None:
+        archive = local or downloaded
+        if not local:
+            await package_streaming.download_to_path(_client(), record.url, downloaded)
+        with archive.open("rb") as file:
+            if record.sha256 not in (None, hashlib.file_digest(file, "sha256").digest()):
+                raise OSError("it does not have the SHA-256 that the channel lists")
+        await _check_limits(archive)
+        package_streaming.extract(archive, folder)
+
+    try:
+        _run(work, what)
+    except archives.Refused as refusal:
+        raise BadInput(f"the conda package {what} {refusal}", archives.REMEDY) from None
+    downloaded.unlink(missing_ok=True)
+
+
+def cached_package(record: Record) -> Path:
+    """The folder of a package's files. Each has a cache entry of its own, so each is pruned on its own."""
+    name = f"{record.name.normalized}-{record.version}-{record.build}"  # what rattler looks for
+    entry = files.key("conda package", name, record.sha256 or record.url)
+    return (
+        trees.obtain_folder("packages", entry, _title(record), lambda root: extract(record, root / name))
+        / name
+    )
 
 
 def install(records: list[Record], folder: Path, prefix: Path, what: str) -> None:
-    """Into a folder that will be moved to `prefix`. Files are hard links, and no package's script is run."""
-    packages = rattler.PackageCache.new_layered(
-        [cache.claim("packages", files.key("conda"))], validation_mode=rattler.ValidationMode.full()
-    )
-
-    async def work() -> None:
-        present = await packages.index()
-        for record in records:
-            if not present.contains_record(record) and not record.url.startswith("file:"):
-                network.require(f"{record.name.normalized} {record.version}")
-        await rattler.install(
+    """Install into a folder that will be moved to `prefix`. Files are hard links, and no script is run."""
+    # rattler keeps lock files beside the packages, so it gets a folder of links to them.
+    links = cache.temporary()
+    packages = process.in_parallel(cached_package, records, DOWNLOADS_AT_ONCE)
+    for record, package in zip(records, packages, strict=True):
+        (links / package.name).symlink_to(package)
+        # A revision number and the hash. Without them rattler would download the package again.
+        (links / f"{package.name}.lock").write_bytes(bytes(8) + (record.sha256 or b""))
+    _run(
+        lambda: rattler.install(
             records,
             folder,
             execute_link_scripts=False,
             show_progress=False,
             client=_client(),
             alternative_target_prefix=prefix,
-            package_cache=packages,
-        )
-
-    _run(work, what)
+            package_cache=rattler.PackageCache.new_layered(
+                [links], validation_mode=rattler.ValidationMode.skip()
+            ),
+        ),
+        what,
+    )
 
 
 def installed(prefix: Path) -> list[rattler.PrefixRecord]:

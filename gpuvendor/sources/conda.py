@@ -1,18 +1,16 @@
 """Conda packages. Of the builds of a version, the pin takes the one with its digest, or else the newest."""
 
-from pathlib import Path
-
 from msgspec.structs import replace
 
 from gpuvendor.config.manifest import Pin, this_platform
 from gpuvendor.errors import BadInput, NotUpstream
 from gpuvendor.sources import channels, selection
 from gpuvendor.sources.base import Upstream
-from gpuvendor.system import cache, files, trees
+from gpuvendor.system import cache, console, files, trees
 
 
 def _place(name: str) -> str | None:
-    """Of a package's metadata, only the licences are vendored."""
+    """Where a package's file is vendored. Of the metadata in info/, only the licences are."""
     if name.startswith("info/"):
         return name.removeprefix("info/") if name.startswith("info/licenses/") else None
     return name
@@ -21,19 +19,20 @@ def _place(name: str) -> str | None:
 class CondaUpstream(Upstream):
     def _builds(self, version: str | None = None) -> list[channels.Record]:
         package = self.manifest.source.address
-        found = [each for each in channels.builds(package) if version in (None, str(each.version))]
+        found = [build for build in channels.builds(package) if version in (None, str(build.version))]
         if not found:
+            wanted = f"{package} {version}" if version else package
             raise NotUpstream(
-                f"no conda channel of yours has {package}{f' {version}' if version else ''} for this machine",
+                f"no conda channel of yours has {wanted} for this machine",
                 "Check the name and the version, and `channels` in your .condarc.",
             )
         return found
 
     def releases(self) -> list[Pin]:
-        return [Pin(version=version) for version in {str(each.version) for each in self._builds()}]
+        return [Pin(version=version) for version in {str(build.version) for build in self._builds()}]
 
     def published_before(self, pin: Pin, moment: float) -> bool:
-        dates = [each.timestamp.timestamp() for each in self._builds(pin.label) if each.timestamp]
+        dates = [build.timestamp.timestamp() for build in self._builds(pin.label) if build.timestamp]
         if not dates:
             cause = (
                 f"{self.dependency.file}: policy.min_age: the channel does not date {self.name} {pin.label}"
@@ -42,7 +41,8 @@ class CondaUpstream(Upstream):
         return min(dates) <= moment
 
     def resolve(self, ref: str) -> Pin:
-        return self.with_digest(pin := Pin(version=ref), self.fetch(pin))
+        pin = Pin(version=ref)
+        return self.with_digest(pin, self.fetch(pin))
 
     def with_digest(self, pin: Pin, tree: trees.Tree) -> Pin:
         """In an environment the solver chooses the build, so no digest could hold."""
@@ -62,21 +62,17 @@ class CondaUpstream(Upstream):
             builds = (self._download(build, pin) for build in self._builds(pin.label))
             tree = next(builds)
             if pin.local_digest not in (None, tree.digest):
-                tree = next((each for each in builds if each.digest == pin.local_digest), tree)
+                tree = next((older for older in builds if older.digest == pin.local_digest), tree)
             trees.remember(self.verified(pin, tree), *self._subject(pin), tree.digest)
             return trees.remember(tree, *self._subject(pin), pin.local_digest)
 
     def _download(self, build: channels.Record, pin: Pin) -> trees.Tree:
-        package = _through_installer(build) if self.manifest.is_environment else channels.unpack(build)
+        with console.step(f"Fetching {build.name.normalized} {build.version}"):
+            if self.manifest.is_environment:  # so that installing it needs no second download
+                package = channels.cached_package(build)
+            else:
+                package = cache.temporary()
+                channels.extract(build, package)
         folder = cache.temporary()
         trees.link(package, {name: place for name in trees.walk(package) if (place := _place(name))}, folder)
         return selection.adopt(self.dependency, folder, pin.label)
-
-
-def _through_installer(build: channels.Record) -> Path:
-    """The package as the installer keeps it, so that an environment need not download it again."""
-    if build.noarch.python:  # which cannot be installed without a Python
-        return channels.unpack(build)
-    prefix = cache.temporary()
-    channels.install([build], prefix, prefix, f"{build.name.normalized} {build.version}")
-    return channels.installed(prefix)[0].extracted_package_dir or channels.unpack(build)

@@ -1,5 +1,6 @@
 """Recognises the user's secrets, so that no output, log, report or bundle repeats them."""
 
+import functools
 import os
 import re
 import threading
@@ -53,6 +54,11 @@ def learn(variables: Mapping[str, str]) -> None:
                 _known[secret] = _known[quote(secret, safe="", errors="surrogateescape")] = name
 
 
+@functools.cache
+def _learn_environment() -> None:
+    learn(os.environ)
+
+
 def learn_dotenv(path: Path) -> None:
     """Remember the secrets of a file such as .env, which tests load for themselves."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -62,6 +68,7 @@ def learn_dotenv(path: Path) -> None:
 
 def known() -> dict[str, str]:
     """Each secret, with the variable that held it."""
+    _learn_environment()
     with _lock:
         return dict(_known)
 
@@ -77,6 +84,3 @@ def mask(text: str) -> str:
 def without_login(text: str) -> str:
     """Remove the user and password from HTTP addresses. An SSH address needs its user, which is no secret."""
     return re.sub(r"(?i)(https?://)[^/\s]+@", r"\1", text)
-
-
-learn(os.environ)

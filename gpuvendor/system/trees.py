@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -117,6 +117,31 @@ def differences(one: Index, other: Index) -> list[str]:
     absent = File("", "")
     names = one.keys() | other.keys()
     return sorted(name for name in names if one.get(name, absent).sha256 != other.get(name, absent).sha256)
+
+
+def stamp(root: Path) -> str:
+    """A key that changes with any write below a folder. It reads no file, since a toolkit has gigabytes."""
+    found = ((name, os.lstat(f"{root}/{name}")) for name in sorted(walk(root)))
+    return files.key([(name, status.st_size, status.st_mtime_ns, status.st_mode) for name, status in found])
+
+
+def obtain_folder(kind: str, name: str, title: str, make: Callable[[Path], None]) -> Path:
+    """Return the cache entry's folder `root`, which `make` fills if it is missing or has been written to."""
+    entry = cache.claim(kind, name)
+    with files.locked(cache.lock_file(f"{kind}-{name}"), title):
+        if not is_untouched(entry):
+            made = cache.temporary()
+            make(made / "root")
+            cache.store(made / "seal", stamp(made / "root"))
+            cache.publish(made, entry)
+    return entry / "root"
+
+
+def is_untouched(entry: Path) -> bool:
+    """Whether an entry of `obtain_folder` is as it was made. One that has been written to is removed."""
+    return bool(
+        cache.checked(entry, lambda: cache.load(entry / "seal", str) == stamp(entry / "root") or None)
+    )
 
 
 def name_of(index: Index) -> str:

@@ -69,7 +69,7 @@ class Checkout:
         return self.files[name][1].sha256 if name in self.files else ""
 
     def _brought_in(self) -> Files:
-        """The ignored files that `include_ignored` names. Both sides get the same."""
+        """The ignored files that `include_ignored` names. Both sides get the same ones."""
         project = self.project
         if not project.repository or not project.settings.include_ignored:
             return {}

@@ -1,12 +1,14 @@
 """The `conda` source, on a channel of our own."""
 
 import json
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 
 from tests.environments.conftest import pinned
-from tests.support import MAIN
+from tests.support import MAIN, Files, serving
 
 SMOKE = {"run": "./app"}
 
@@ -101,3 +103,55 @@ def test_without_the_extra_the_error_says_how_to_install_it(project, tmp_path):
     pinned(project, "lib", "1.0", "conda")
     project.settings()
     assert "pip install py-rattler" in project.run("sync", code=4, env={"PYTHONPATH": str(tmp_path)}).err
+
+
+@pytest.mark.parametrize("vendor", ["cache", "environment"])
+def test_a_package_past_the_limit_is_not_unpacked(project, channel, vendor):
+    channel("lib", "1.0", {"share/" + "deep/" * 100 + "file": ""})
+    pinned(project, "lib", "1.0", "conda", vendor=vendor)
+    project.settings()
+    assert "the conda package lib 1.0 is past the limit" in project.run("sync", code=2).err
+
+
+@pytest.mark.slow
+def test_nor_is_one_that_a_pin_requires(project, channel, own_machine):
+    channel("zeros", "1.0", {"share/zeros": "\0" * (257 << 20)})
+    channel("lib", "1.0", header("42"), ["zeros"])
+    pinned(project, "lib", "1.0", "conda")
+    project.settings({"app": {"uses": ["lib"], "smoke": SMOKE}})
+    assert "more than the limit of 256 MiB" in project.run("sync", code=2).err
+    assert not list(own_machine.rglob("zeros"))
+
+
+def test_each_package_is_pruned_on_its_own(project, channel, own_machine):
+    project.settings({"app": {"uses": ["lib"], "smoke": SMOKE}})
+    for version in ("1.0", "1.1"):
+        for entry in own_machine.glob("cache/*/*"):
+            os.utime(entry, (0, 0))
+        channel("lib", version, {f"share/{version}": version})
+        pinned(project, "lib", version, "conda")
+        project.run("sync")
+    project.run("cache", "prune")
+    assert {path.name for path in own_machine.rglob("share/1.?")} == {"1.1"}
+
+
+def test_a_package_is_downloaded_once_and_again_only_if_it_was_written_to(project, channel, tmp_path):
+    asked = []
+
+    class Counting(Files):
+        def do_GET(self):
+            asked.append(self.path)
+            super().do_GET()
+
+    channel("lib", "1.0", header("42"))
+    pinned(project, "lib", "1.0", "conda")
+    file = '"$CONDA_PREFIX/include/lib.h"'
+    project.settings({"app": {"uses": ["lib"], "smoke": {"run": f"grep 42 {file}"}}})
+    with serving(tmp_path / "channel", Counting) as url:
+        (tmp_path / ".condarc").write_text(f"channels: [{url}]\n")
+        project.run("test")
+        assert asked.count("/noarch/lib-1.0-0.tar.bz2") == 1
+        [installed] = Path(os.environ["GPUVENDOR_CACHE_DIR"]).glob("environments/*/root/include/lib.h")
+        installed.write_text("spoiled, through a hard link")
+        project.run("test")
+        assert asked.count("/noarch/lib-1.0-0.tar.bz2") == 2

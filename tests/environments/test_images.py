@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -183,7 +184,8 @@ if verb == "pull":
     os.execvp("apptainer", ["apptainer", "build", "--no-https", "--sandbox", root, f"docker://{{given.image}}"])
 if verb == "image":
     sys.exit(not os.path.exists(root))
-binds = [f"--bind={{each}}" for each in given.volume]
+binds = [f"--bind={{volume}}" for volume in given.volume]
+binds += [f"--env=https_proxy={{os.environ.get('https_proxy', '')}}"]  # as Podman copies it in
 alone = ["--no-privs", "--containall", "--no-mount=tmp,home", "--pwd=/"]
 os.execvp("apptainer", ["apptainer", "--silent", "exec", *alone, *binds, root, *given.command])
 """
@@ -196,7 +198,12 @@ def test_an_engine_that_keeps_the_images_files_to_itself(
     monkeypatch.setenv("APPTAINER_CACHEDIR", str(tmp_path))
     release(registry, "12.9.0", 42)
     script = STAND_IN.format(python=sys.executable, path=os.environ["PATH"], store=str(tmp_path))
-    user.run("bump", "cuda", env=with_programs(tmp_path, **{engine: script}))
+    env = with_programs(tmp_path, **{engine: script})
+    user.run(
+        "bump", "cuda", env=env | {"https_proxy": "http://me:monday@127.0.0.1:9", "no_proxy": "127.0.0.1"}
+    )
+    notes = Path(os.environ["GPUVENDOR_CACHE_DIR"]).glob("notes/*")
+    assert not any(b"monday" in note.read_bytes() for note in notes)
 
 
 def test_the_users_credentials_are_used(project, tmp_path, apptainer):

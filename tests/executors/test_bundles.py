@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import venv
 import zipfile
 from pathlib import Path
 
@@ -82,6 +83,7 @@ def there(tmp_path):
 
 def test_a_bundle_gives_the_report_that_compare_gives(app, there):
     (app.root / os.fsdecode(b"caf\xe9")).write_text("a name that is not UTF-8")
+    app.commit()
     before = app.snapshot()
     direct = app.run("compare", "lib", "v1.0", "v1.1", "--json").json
     app.run("bundle", "pack", "lib", "v1.0", "v1.1", "-o", there.bundle)
@@ -182,6 +184,7 @@ def test_a_bundle_that_is_not_whole_or_does_not_fit_is_never_safe(app, there):
         (2, "is not whole", lambda contents, members: members.popitem()),
         (2, "is not whole", lambda contents, members: members.update({min(members): b"other bytes"})),
         (2, "packed by gpuvendor 0.0.1", lambda contents, members: contents.update(gpuvendor="0.0.1")),
+        (2, "packed by another commit", lambda contents, members: contents.update(code="other", report=0)),
         (2, "damaged", lambda contents, members: contents.pop("report")),
         (2, "outside", lambda contents, members: first_folder(contents).update({"../up": ["folder", "", 0]})),
         (2, "", below_a_link),
@@ -196,3 +199,50 @@ def test_a_bundle_that_is_not_whole_or_does_not_fit_is_never_safe(app, there):
 @pytest.mark.parametrize("args", [[], ["lib", "v1.0"], ["lib", "v1.0", "v1.1", "--base", "HEAD"]])
 def test_pack_takes_one_move(project, args):
     assert "NAME OLD NEW" in project.run("bundle", "pack", *args, "-o", "out", code=2).err
+
+
+def packed_bytes(bundle):
+    with zipfile.ZipFile(bundle) as zipped:
+        return b"".join(map(zipped.read, zipped.namelist()))
+
+
+def test_the_users_files_and_variables_stay_behind(project, upstream, there):
+    env = {"HF_TOKEN": "$CI_HF", "LEVEL": "$$5 $CI_LEVEL", "HEADER": "$GPUVENDOR_DEP_LIB/lib.h"}
+    smoke = './app && test -f "$HEADER" && test "$HF_TOKEN $LEVEL" = \'their-token $5 low\''
+    project.with_library(upstream, target={"env": env, "smoke": {"run": smoke}})
+    project.write({".env": "KEY=made-up-dotenv\n", "notes.txt": "made-up-notes"})
+    mine = {"CI_HF": "made-up-token", "CI_LEVEL": "made-up-level", "OTHER_TOKEN": "made-up-other"}
+    said = project.run("bundle", "pack", "lib", "v1.0", "v1.1", "-o", there.bundle, env=mine).out
+    assert b"made-up" not in packed_bytes(there.bundle)
+    assert "left out: notes.txt" in said and "$CI_LEVEL" in said
+    assert "needs $CI_HF" in there.judge(3).json["reason"]
+    notes = there.judge(CI_HF="their-token", CI_LEVEL="low").json["notes"]
+    assert "the checks ran without the files that git does not track: .env, notes.txt" in notes
+
+
+def test_a_check_that_needs_an_untracked_file_is_no_evidence(project, upstream, there):
+    cases = '<testsuite><testcase name="a"/><testcase name="b"/><testcase name="c">%s</testcase></testsuite>'
+    smoke = f"""./app; printf '{cases}' "$(test -f extra || echo '<skipped/>')" > "$GPUVENDOR_RESULT" """
+    project.with_library(upstream, target={"smoke": {"run": smoke}})
+    project.write({"extra": ""})
+    project.run("bundle", "pack", "lib", "v1.0", "v1.1", "-o", there.bundle)
+    assert "extra" in there.judge(3).json["reason"]
+
+
+def test_a_secret_that_the_build_wrote_down_is_not_packed(project, upstream, there):
+    build = {"run": "env > settings && cc -Ithird_party/lib main.c -o app"}
+    project.write({"compose.yml": "password: postgres\n"})
+    project.with_library(upstream, target={"build": build})
+    pack = "bundle", "pack", "lib", "v1.0", "v1.1", "-o", there.bundle
+    assert "value of HF_TOKEN" in project.run(*pack, code=2, env={"HF_TOKEN": "made-up-token"}).err
+    assert not there.bundle.exists()
+    project.run("cache", "prune", "--all")
+    project.run(*pack, env={"DB_PASSWORD": "postgres"})
+
+
+def test_checks_run_on_the_python_of_the_machine_that_runs_them(project, upstream, there, tmp_path):
+    project.with_library(upstream, target={"smoke": {"run": "./app && python -c 'import only_there'"}})
+    project.run("bundle", "pack", "lib", "v1.0", "v1.1", "-o", there.bundle)
+    venv.create(tmp_path / "theirs", symlinks=True)
+    (next(tmp_path.glob("theirs/lib/*/site-packages")) / "only_there.py").touch()
+    there.judge(PATH=f"{tmp_path}/theirs/bin")

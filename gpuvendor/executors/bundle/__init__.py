@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gpuvendor import executors, targets
-from gpuvendor.executors.bundle import archive
+from gpuvendor.executors.bundle import archive, private
 from gpuvendor.executors.bundle.unpacking import Unpacked
 from gpuvendor.executors.job import Job, Setting, Trials
 from gpuvendor.system import cache, console
@@ -21,7 +21,7 @@ _MISFITS = {
 
 
 class Bundle:
-    """It lays the files out, and leaves the running to the executor that the cell asks for."""
+    """An executor that lays a bundle's files out, and hands each job to the one that its cell asks for."""
 
     unpacked: Unpacked | None = None
 
@@ -29,18 +29,22 @@ class Bundle:
         with console.step(f"Unpacking {path}"):
             self.path, (self.contents, self.blobs) = path, archive.read(path)
         self.jobs = [self._arrived(job) for job in self.contents.jobs]
+        if (plan := self.contents.plan) and (notes := private.notes(self.contents)):
+            report = replace(plan.report, notes=(*plan.report.notes, *notes))
+            self.contents = replace(self.contents, plan=replace(plan, report=report))
 
     def _arrived(self, job: Job) -> Job:
-        own = {task.name for task in job.tasks if task.sides[0].original}
+        """Put the builds' logs in this machine's cache, and record the folders that they were built in."""
+        with_copy = {task.name for task in job.tasks if task.sides[0].original}
 
         def arrived(name: str, target: TargetResult) -> TargetResult:
             result = target.build.result
             result = replace(result, log=cache.keep_log(result.output) if result.log else "")
-            folders = tuple(self.contents.folders) * (name in own)
+            folders = tuple(self.contents.folders) if name in with_copy else ()
             return replace(target, build=replace(target.build, result=result), built_in=folders)
 
         built = (
-            replace(trial, targets={name: arrived(name, each) for name, each in trial.targets.items()})
+            replace(trial, targets={name: arrived(name, target) for name, target in trial.targets.items()})
             for trial in job.built
         )
         return replace(job, built=tuple(built))
@@ -52,7 +56,7 @@ class Bundle:
             there, here = getattr(self.contents.machine, need), getattr(archive.Machine.here(), need)
             if there != here:
                 return _MISFITS[need].format(there=there, here=here)
-        return executors.for_cell(job.cell).obstacle(job)
+        return private.missing_secret(self.contents, job) or executors.for_cell(job.cell).obstacle(job)
 
     def run(self, job: Job, setting: Setting) -> Trials:
         try:

@@ -15,7 +15,7 @@ from gpuvendor.system import files
 
 class Aliases:
     def __init__(self, places: Mapping[str, Path]) -> None:
-        """For each folder of the machine that built, the folder that has its files here."""
+        """`places` maps each folder of the machine that built to the folder that has its files here."""
         self.home = Path("/tmp", f"gv-{os.urandom(5).hex()}")  # TMPDIR may be too long
         self.links = {self.home / str(number): place for number, place in enumerate(places.values())}
         pairs = zip(map(os.fsencode, places), map(bytes, self.links), strict=True)
@@ -32,7 +32,7 @@ class Aliases:
                     at += len(old)
 
     def __enter__(self) -> None:
-        """On the machine that runs the checks, which under Slurm is not the one that unpacked them."""
+        """Make the links. This happens where the checks run, which under Slurm is another machine."""
         self.home.mkdir(mode=0o700)
         for link, place in self.links.items():
             link.symlink_to(place)

@@ -30,9 +30,8 @@ AGAIN = "Copy it again, or pack it again."
 class Entry(NamedTuple):
     kind: Literal["file", "program", "link", "folder"]
     content: str = ""  # a file's SHA-256, or a link's target
-    modified: Annotated[int, Meta(ge=0, lt=1 << 62)] = (
-        0  # nanoseconds; `make check` must find its outputs fresh
-    )
+    # In nanoseconds. `make check` must find its outputs up to date.
+    modified: Annotated[int, Meta(ge=0, lt=1 << 62)] = 0
 
 
 class Machine(Struct, frozen=True):
@@ -50,13 +49,34 @@ class Machine(Struct, frozen=True):
 
 
 class _Header(Struct, frozen=True):
+    """What every release can read of any bundle."""
+
     gpuvendor: str
+    code: str = ""
+
+
+def code_key() -> str:
+    """A key of gpuvendor's own code, since two commits may have one version and differ in what they pack."""
+    package = Path(gpuvendor.__file__).parent
+    names = [name for name in trees.walk(package) if name.endswith(".py") and not name.startswith("kernels/")]
+    return files.key([(name, trees.identify(package / name)) for name in sorted(names)])
+
+
+def _check_packer(path: Path, header: _Header) -> None:
+    ours = version("gpuvendor")
+    if header.gpuvendor != ours:
+        cause = f"{path} was packed by gpuvendor {header.gpuvendor}, and this is {ours}"
+        raise BadInput(cause, "Install the same version on both machines, or pack it again.")
+    if header.code != code_key():
+        cause = f"{path} was packed by another commit of gpuvendor {ours}"
+        raise BadInput(cause, "Install the same commit on both machines, or pack it again.")
 
 
 class Contents(Struct, frozen=True, kw_only=True):
     """Every path is as it was on the machine that packed it."""
 
     gpuvendor: str
+    code: str
     machine: Machine
     report: Report  # final, unless there is a plan
     plan: Plan | None = None
@@ -64,6 +84,8 @@ class Contents(Struct, frozen=True, kw_only=True):
     folders: dict[str, dict[str, Entry]] = {}
     left_out: dict[str, Dependency] = {}  # by the folder that had each one's files
     cmake: str = ""  # CMake's own folder, which CTest's files name
+    untracked: tuple[str, ...] = ()  # the project's files that are left out, since git does not track them
+    variables: tuple[str, ...] = ()  # those that a target's `env` names, and whose values are left out
 
 
 def write(path: Path, contents: Contents, blobs: Mapping[str, Path]) -> None:
@@ -82,7 +104,7 @@ def write(path: Path, contents: Contents, blobs: Mapping[str, Path]) -> None:
 
 
 def read(path: Path) -> tuple[Contents, dict[str, Path]]:
-    """The contents, and each file by the digest that it is found to have."""
+    """Unpack a bundle. Return its table of contents, and its files by the SHA-256 that each really has."""
     if not zipfile.is_zipfile(path):
         raise BadInput(f"{path} is not a bundle, or is cut short", AGAIN)
     try:
@@ -91,11 +113,7 @@ def read(path: Path) -> tuple[Contents, dict[str, Path]]:
         raise BadInput(f"{path} is damaged: {error}", AGAIN) from None
     try:
         plain = json.loads(files.read(folder / CONTENTS, CONTENTS_LIMIT, f"{path}: {CONTENTS}"))
-        if (packer := msgspec.convert(plain, _Header).gpuvendor) != version("gpuvendor"):
-            raise BadInput(
-                f"{path} was packed by gpuvendor {packer}, and this is {version('gpuvendor')}",
-                "Install the same version on both machines.",
-            )
+        _check_packer(path, msgspec.convert(plain, _Header))
         contents = msgspec.convert(plain, Contents)
     except (FileNotFoundError, IsADirectoryError):
         raise BadInput(f"{path} is not a bundle", "Make one with `gpuvendor bundle pack`.") from None

@@ -1,7 +1,7 @@
 """Putting all that the checks of built trials need in one file."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from gpuvendor import targets
 from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Dependency
 from gpuvendor.environments.run import PinFiles, RunEnvironment
-from gpuvendor.executors.bundle import archive
+from gpuvendor.executors.bundle import archive, private
 from gpuvendor.executors.bundle.archive import Contents, Entry, Machine
 from gpuvendor.executors.job import Job, Task
 from gpuvendor.system import binaries, console, tools, trees
@@ -26,19 +26,27 @@ _RUNTIME = "toolkit"  # in a side's folder: the toolkit's libraries that the sid
 def pack(
     path: Path, plan: Plan | Report, jobs: Sequence[Job], builds: Sequence[Sequence[Build]], thin: bool
 ) -> Contents:
-    load = _Load(builds, thin)
+    """Write a bundle. In place of a plan, a final report may be given."""
+    report = plan if isinstance(plan, Report) else plan.report
+    load = _Load(builds, thin, untracked=report.project.untracked)
     with console.step(f"Packing {path}"):
+        packed = tuple(replace(job, tasks=tuple(load.task(job, task) for task in job.tasks)) for job in jobs)
         contents = Contents(
             gpuvendor=version("gpuvendor"),
+            code=archive.code_key(),
             machine=Machine.here(),
-            report=plan if isinstance(plan, Report) else plan.report,
+            report=report,
             plan=None if isinstance(plan, Report) else plan,
-            jobs=tuple(replace(job, tasks=tuple(load.task(job, task) for task in job.tasks)) for job in jobs),
+            jobs=packed,
             folders=load.folders,
             left_out=load.left_out,
             cmake=str(tools.CMAKE_ROOT),
+            untracked=tuple(sorted(load.untracked_left_out)),
+            variables=tuple(sorted(load.variables_left_out)),
         )
-        blobs = {sha256: file for sha256, file in load.blobs.items() if sha256 not in load.elsewhere}
+        listed = {entry.content for entries in load.folders.values() for entry in entries.values()}
+        wanted = listed - load.elsewhere
+        blobs = {sha256: file for sha256, file in load.blobs.items() if sha256 in wanted}
         archive.write(path, contents, blobs)
     return contents
 
@@ -46,9 +54,11 @@ def pack(
 class _Load:
     """What a bundle is to carry, gathered side by side."""
 
-    def __init__(self, builds: Sequence[Sequence[Build]], thin: bool) -> None:
-        self.builds = {(each[0].request.cell_name, each[0].request.target_name): each for each in builds}
-        self.thin = thin
+    def __init__(self, builds: Sequence[Sequence[Build]], thin: bool, untracked: Collection[str]) -> None:
+        self.builds = {(sides[0].request.cell_name, sides[0].request.target_name): sides for sides in builds}
+        self.thin, self.untracked = thin, untracked
+        self.untracked_left_out: set[str] = set()
+        self.variables_left_out: set[str] = set()
         self.folders: dict[str, dict[str, Entry]] = {}
         self.left_out: dict[str, Dependency] = {}
         self.blobs: dict[str, Path] = {}
@@ -58,6 +68,8 @@ class _Load:
         sides = []
         for side, build in zip(task.sides, self.builds[job.name, task.name], strict=True):
             self._folder(side.folder, targets.of(task.target))
+            if targets.of(task.target).has_copy:
+                side = self._without_private(side, build)
             for folder in side.place.folders:
                 self._folder(folder, None)
             for pin in side.pins:
@@ -67,9 +79,25 @@ class _Load:
             sides.append(self._with_toolkit(side) if needs_toolkit else side)
         return replace(task, sides=tuple(sides))
 
+    def _without_private(self, side: RunEnvironment, build: Build) -> RunEnvironment:
+        """Leave out what is the user's and not the project's, since CI publishes bundles."""
+        entries, layout = self.folders[side.folder], build.request.layout()
+        copy = side.copy.relative_to(side.folder)
+        for name in self.untracked:
+            if entries.pop(f"{copy}/{name}", None):
+                self.untracked_left_out.add(name)
+        files = [
+            Path(side.folder, name) for name, entry in entries.items() if entry.kind in ("file", "program")
+        ]
+        private.refuse_secrets(files, side, layout)
+        env, names = private.unexpanded(build.request, side)
+        self.variables_left_out |= names
+        return replace(side, env=env)
+
     def _dependency(self, side: RunEnvironment, pinned: PinFiles, material: Material) -> None:
         dependency, root = material.dependency, str(material.tree.root)
-        has_digest = not (material.swapped or dependency.manifest.patches or dependency.manifest.source.git)
+        # A pin with a commit has no digest, by which the other machine would find its files.
+        has_digest = not (material.swapped or dependency.manifest.patches or dependency.pin.commit)
         if self.thin and has_digest and pinned.libraries():
             pin = Pin(version=dependency.pin.version, digest=material.tree.digest)
             self.left_out[root] = dependency.changed(pin=pin)
@@ -95,17 +123,18 @@ class _Load:
         return Entry("program" if file.kind == "program" else "file", file.sha256, modified)
 
     def _with_toolkit(self, side: RunEnvironment) -> RunEnvironment:
-        """The other machine has a driver, but may have no toolkit."""
+        """Add the CUDA libraries that a side links to. The other machine may have a driver and no toolkit."""
         entries = self.folders[side.folder]
-        pinned = {path.name: Path(each.root, path) for each in side.pins for path in each.libraries()}
-        pending = [
+        pinned = {path.name: Path(pin.root, path) for pin in side.pins for path in pin.libraries()}
+        built = [
             Path(side.folder, name) for name, entry in entries.items() if entry.kind in ("file", "program")
         ]
-        pending, seen = [*filter(Path.exists, pending), *pinned.values()], set(pinned)
+        pending, seen = [*filter(Path.exists, built), *pinned.values()], set(pinned)
         while pending:
             for name in {name for name in binaries.needed(pending.pop()) if "/" not in name} - seen:
                 seen.add(name)
-                library = next(filter(Path.is_file, (Path(at, name).resolve() for at in side.runtime)), None)
+                candidates = (Path(folder, name).resolve() for folder in side.runtime)
+                library = next(filter(Path.is_file, candidates), None)
                 if library and (file := trees.identify(library)):
                     entries[f"{_RUNTIME}/{name}"] = self._file(library, file)
                     pending.append(library)
@@ -113,7 +142,7 @@ class _Load:
 
 
 def _walk(root: Path) -> Iterator[tuple[str, Path]]:
-    """With folders, since a test may expect one that the build left empty."""
+    """List the files and the folders too, since a test may expect a folder that the build left empty."""
     for parent, folders, names in os.walk(root):
         folders[:] = (name for name in folders if name not in (".git", "__pycache__"))
         for path in (Path(parent, name) for name in (*folders, *names) if name != ".git"):

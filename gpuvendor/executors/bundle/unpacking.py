@@ -14,7 +14,7 @@ from gpuvendor.config.project import Dependency, Project
 from gpuvendor.config.settings import Settings
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.errors import BadInput, Failure
-from gpuvendor.executors.bundle import archive
+from gpuvendor.executors.bundle import archive, private
 from gpuvendor.executors.bundle.aliases import Aliases
 from gpuvendor.executors.bundle.archive import Contents, Entry
 from gpuvendor.executors.job import Job
@@ -38,11 +38,11 @@ def _find(dependency: Dependency) -> trees.Tree:
 
 
 class Unpacked:
-    """Raises Missing if a library that was left out is not to be had here."""
+    """A bundle's folders on this machine. Raises Missing if a library that was left out cannot be found."""
 
     def __init__(self, what: str, contents: Contents, carried: Mapping[str, Path]) -> None:
         found = {root: _find(dependency) for root, dependency in contents.left_out.items()}
-        self.what, self.blobs = what, dict(carried)
+        self.what, self.blobs, self.untracked = what, dict(carried), contents.untracked
         for tree in found.values():
             self.blobs |= {
                 file.sha256: tree.root / name for name, file in tree.files.items() if file.kind != "link"
@@ -82,7 +82,7 @@ class Unpacked:
             raise BadInput(f"{self.what} is not whole: a side has no files", archive.AGAIN)
 
     def _fill(self, folder: Path, entries: Mapping[str, Entry]) -> None:
-        """Links come last, so that no file is written through one."""
+        """Write a folder's entries. Links come last, so that no file is written through one."""
         for name, entry in sorted(entries.items(), key=lambda item: item[1].kind == "link"):
             path = files.inside(folder, name) if entry.kind == "link" else folder / name
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -100,17 +100,33 @@ class Unpacked:
         return self._roots.sub(lambda found: str(self.places[found[0]]), text)
 
     def job(self, job: Job) -> Job:
-        """Raises Missing."""
+        """The job with the paths of this machine. Raises Missing."""
         tasks = []
         for task in job.tasks:
             sides = [self._side(side, job.cell.backend) for side in task.sides]
             if targets.of(task.target).has_copy:
-                sides = [venvs.move_here(task.target, side) for side in sides]
+                sides = [venvs.move_here(task.target, self._with_stand_ins(side)) for side in sides]
+                sides = [private.expanded(task.target, side) for side in sides]
             tasks.append(replace(task, sides=tuple(sides)))
         return replace(job, tasks=tuple(tasks))
 
+    def _with_stand_ins(self, side: RunEnvironment) -> RunEnvironment:
+        """Give the side a working tree with an empty file for each untracked one that was left out.
+
+        A check that looks for one is then reported as lacking it, and does not pass for a known failure.
+        """
+        if not self.untracked:
+            return side
+        working_tree = cache.temporary()
+        for name in filter(files.is_contained, self.untracked):
+            (working_tree / name).parent.mkdir(parents=True, exist_ok=True)
+            (working_tree / name).touch()
+        original = re.compile(rf"{re.escape(side.original)}(?![\w.-])")
+        env = {name: original.sub(lambda _: str(working_tree), value) for name, value in side.env.items()}
+        return replace(side, original=str(working_tree), env=env)
+
     def _place(self, place: Place, backend: str) -> Place:
-        """An image is not carried, but pulled by its digest."""
+        """Move a place's paths to this machine. An image is not in the bundle, so pull it by its digest."""
         moved, container = self._moved, place.container
         if container:
             from gpuvendor.environments import image
@@ -129,8 +145,9 @@ class Unpacked:
         place = self._place(side.place, backend)
 
         def moved(text: str) -> str:
-            is_image = place.container and side.place.container and text == side.place.container.root
-            return place.container.root if place.container and is_image else self._moved(text)
+            if place.container and side.place.container and text == side.place.container.root:
+                return place.container.root
+            return self._moved(text)
 
         side = replace(
             side,
@@ -138,23 +155,21 @@ class Unpacked:
             env={name: moved(value) for name, value in side.env.items()},
             paths={name: tuple(map(moved, folders)) for name, folders in side.paths.items()},
             folder=moved(side.folder),
-            pins=tuple(replace(each, root=moved(each.root)) for each in side.pins),
+            pins=tuple(replace(pin, root=moved(pin.root)) for pin in side.pins),
             runtime=tuple(map(moved, side.runtime)),
             place=place,
         )
         if place.needs_tools_python or not (place.python or place.container):
-            homes = [side.folder, *place.folders]
-            for environment in filter(
-                None, (each.get("VIRTUAL_ENV") for each in (side.env, place.variables))
-            ):
-                home = next((each for each in homes if Path(environment).is_relative_to(each)), side.folder)
-                _give_this_python(
-                    Path(home) if environment == home else files.inside(Path(home), environment)
-                )
+            for variables in (side.env, place.variables):
+                if environment := variables.get("VIRTUAL_ENV"):
+                    _give_this_python(Path(environment), side)
         return side
 
 
-def _give_this_python(environment: Path) -> None:
+def _give_this_python(environment: Path, side: RunEnvironment) -> None:
+    """Point one of the side's virtual environments at the Python that gpuvendor runs on here."""
+    if str(environment) not in side.place.folders:
+        files.inside(Path(side.folder), str(environment))  # refuses one that lies outside the bundle
     for link in filter(Path.is_symlink, list(environment.glob("bin/python*"))):
         link.unlink()
     venv.create(environment, symlinks=True)
