@@ -24,9 +24,12 @@ def _command(command):
         for name in [f"argument {position}"] if is_argument else parameter["opts"]:
             accepts.append(f"{name} takes {'any number' if arity < 0 else arity}")
             accepts += [f"{name} may be {choice}" for choice in parameter["type"].get("choices", ())]
-            accepts += [f"{name} may be repeated"] * parameter["multiple"]
-            accepts += [f"{name} defaults to {parameter['default']}"] * bool(parameter["default"])
-            requires += [name] * parameter["required"]
+            if parameter["multiple"]:
+                accepts.append(f"{name} may be repeated")
+            if parameter["default"]:
+                accepts.append(f"{name} defaults to {parameter['default']}")
+            if parameter["required"]:
+                requires.append(name)
     return {"accepts": sorted(accepts), "requires": sorted(requires)}
 
 

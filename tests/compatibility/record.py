@@ -13,6 +13,8 @@ from tests.compatibility import interface, scripts
 from tests.support import Folder, isolating
 
 HERE = Path(__file__).parent
+REPOSITORY = HERE.parents[1]
+# Two releases were numbered 0.1.0. The later one's folder has its commit in its name.
 RELEASES = sorted(path.parent for path in HERE.glob("*/interface.json"))
 
 
@@ -32,7 +34,9 @@ def record(release, work):
         for project, files in script.projects.items():
             release.write({f"projects/{project}/{path}": data for path, data in files.items()})
     save("scripts", facts)
-    save("merges", {each: scripts.merged(each, release.root / "reports") for each in scripts.MERGES})
+    save("merges", {merge: scripts.merged(merge, release.root / "reports") for merge in scripts.MERGES})
+    own = (REPOSITORY / "gpuvendor.yaml", *REPOSITORY.glob("manifests/*.yaml"))
+    release.write({f"projects/own/{path.relative_to(REPOSITORY)}": path.read_bytes() for path in own})
     save("interface", interface.commands() | interface.functions())
 
 

@@ -185,7 +185,37 @@ def rocm(script):
     _kernel(script, cell, f'"$HIPCXX" {options} -Ithird_party/lib -c kernel.cu')
 
 
-SCRIPTS = {script.__name__: script for script in (adopting, judging, failing, variables, cuda, rocm)}
+def installing(script):
+    """Pins that are installed, a group of them, and a target's `env` and `requires`."""
+    project, wheels = script.project, script.folder / "wheels"
+    wheel(wheels, "checker", "1.0", {"checker.py": "EXPECTED = 42\n"})
+    for name, answers in (("left", (40, 40, 39)), ("right", (2, 2))):
+        for minor, answer in enumerate(answers):
+            wheel(wheels, name, f"1.{minor}", {f"{name}.py": f"VALUE = {answer}  # 1.{minor}\n"})
+        policy = {"group": "pair"}
+        project.manifest(name, {"pypi": name}, {"version": "1.0"}, "environment", path=None, policy=policy)
+    check = 'python -c "import checker, left, right; assert left.VALUE + right.VALUE == checker.$NAME"'
+    target = {"uses": ["left", "right"], "requires": ["checker"], "env": {"NAME": "EXPECTED"}}
+    project.settings({"app": target | {"smoke": {"run": check}}})
+    project.commit()
+    script.step("group-unsafe", "bump --group pair --json")
+    script.step("group-newest-safe", "bump --group pair --newest-safe --commit --json")
+    script.keep_project("installed")
+
+
+def compiling(script):
+    _app(script, {})
+    script.project.settings({"app": {"uses": ["lib"], "build": {"compile": ["*.c"], "flags": ["-Wall"]}}})
+    script.project.commit()
+    script.step("bump-compiled", "bump lib --to v1.1 --require build --json")
+    script.keep_project("compiled")
+
+
+SCRIPTS = {
+    script.__name__: script
+    for script in (adopting, judging, failing, variables, cuda, rocm, installing, compiling)
+}
+SLOW = ("cuda", "rocm", "installing")
 LACKS_TOOLCHAIN = {"cuda": not shutil.which("nvcc"), "rocm": "ROCM_PATH" not in os.environ}
 # Arguments of `gpuvendor report`, in the folder of a release's reports.
 MERGES = (

@@ -1,6 +1,6 @@
 """Manifests, project files and reports that any release wrote still open, whole.
 
-`projects/every-key` is the one that no command wrote: it uses every key of its release.
+`projects/every-key` is the one that no command wrote: it uses every key that its release added.
 """
 
 import json
@@ -15,11 +15,11 @@ from gpuvendor.config import project as projects
 from gpuvendor.report import document as reports
 from gpuvendor.report import files
 from tests.compatibility import scripts
-from tests.compatibility.record import HERE, RELEASES, recorded
+from tests.compatibility.record import HERE, RELEASES, REPOSITORY, recorded
 from tests.support import Project
 
 
-def each(pattern):
+def for_each(pattern):
     paths = [path for release in RELEASES for path in sorted(release.glob(pattern))]
     assert paths
     return pytest.mark.parametrize("path", paths, ids=lambda path: str(path.relative_to(HERE)))
@@ -42,14 +42,14 @@ def without_additions(new, old):
     return new
 
 
-@each("projects/**/*.yaml")
+@for_each("projects/**/*.yaml")
 def test_every_key_keeps_its_value(path):
     project = projects.load(path.parent)
     model = project.settings if path.parent == project.root else project.dependency(path.stem).manifest
     assert stated(msgspec.to_builtins(model)) == document.parse(path.read_text(), path.name).data()
 
 
-@each("projects/adopted")
+@for_each("projects/adopted")
 def test_pins_digests_patterns_and_patches_still_match_their_upstreams(path, tmp_path):
     script = scripts.Script(tmp_path)
     project = Project(shutil.copytree(path, tmp_path / "old"))
@@ -57,13 +57,22 @@ def test_pins_digests_patterns_and_patches_still_match_their_upstreams(path, tmp
         file.write_text(re.sub(r"file://\S*/adopting", tmp_path.as_uri(), file.read_text()))
     project.run("sync", env=script.env)
     listed = project.run("status", "--json", env=script.env).json["dependencies"]
-    assert {each["name"]: each["state"] for each in listed} == {
+    assert {row["name"]: row["state"] for row in listed} == {
         file.stem: "ok" for file in path.glob("manifests/*")
     }
     assert "edited" in project.read("third_party/copied/lib.h")
 
 
-@each("reports/*.json")
+@for_each("projects/own")
+def test_this_repository_keeps_its_names_or_the_changelog_says_what_replaces_them(path):
+    def names(project):
+        return {*project.settings.cells, *project.settings.targets, *project.dependencies}
+
+    for name in names(projects.load(path)) - names(projects.load(REPOSITORY)):
+        assert f"`{name}`" in (REPOSITORY / "CHANGELOG.md").read_text()
+
+
+@for_each("reports/*.json")
 def test_every_value_of_a_report_survives_a_read_and_a_write(path, tmp_path):
     old, report = json.loads(path.read_text()), reports.load(path)
     for suffix in ("json", "md", "xml", "html"):
@@ -72,7 +81,7 @@ def test_every_value_of_a_report_survives_a_read_and_a_write(path, tmp_path):
     assert without_additions(json.loads((tmp_path / "report.json").read_text()), old) == old
 
 
-@each("reports")
+@for_each("reports")
 def test_old_reports_merge_to_the_verdict_that_they_had(path):
     then = recorded(path.parent, "merges")
     assert {arguments: scripts.merged(arguments, path) for arguments in then} == then

@@ -16,7 +16,9 @@ def test_every_command_and_function_takes_what_it_took(release):
             continue
         broken += [f"{name}: lost: {fact}" for fact in then["accepts"] if fact not in now[name]["accepts"]]
         broken += [
-            f"{name}: now requires {each}" for each in now[name]["requires"] if each not in then["requires"]
+            f"{name}: now requires {argument}"
+            for argument in now[name]["requires"]
+            if argument not in then["requires"]
         ]
     assert broken == []
 
@@ -24,7 +26,7 @@ def test_every_command_and_function_takes_what_it_took(release):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[pytest.mark.slow] * (name in scripts.LACKS_TOOLCHAIN))
+        pytest.param(name, marks=pytest.mark.slow) if name in scripts.SLOW else name
         for name in scripts.SCRIPTS
     ],
 )
