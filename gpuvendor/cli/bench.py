@@ -13,6 +13,7 @@ from gpuvendor.cli import options
 def command(swaps: tuple[str, ...], scope: "options.Scope") -> "options.Report":
     """Build at the current pins, and time the perf cases."""
     from gpuvendor.workflows import local
+    from gpuvendor.worktree import workspace
 
     scope = scope._replace(require=scope.require or "perf", skip_smoke=True)
-    return local.run(options.project(), "bench", scope, swaps)
+    return local.run(workspace.at_true_pins(), "bench", scope, swaps)

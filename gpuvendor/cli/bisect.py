@@ -29,5 +29,6 @@ def command(
     if base or not (name and good and bad):
         raise click.UsageError("Give NAME with --good and --bad, or else --base without them or --with.")
     from gpuvendor.workflows.bisect import releases
+    from gpuvendor.worktree import workspace
 
-    return releases.bisect(options.project(), name, (good, bad), scope, swaps, by_commit=commits)
+    return releases.bisect(workspace.at_true_pins(), name, (good, bad), scope, swaps, by_commit=commits)

@@ -13,5 +13,6 @@ from gpuvendor.cli import options
 def command(swaps: tuple[str, ...], wheel: bool, scope: "options.Scope") -> "options.Report":
     """Build every target at the current pins."""
     from gpuvendor.workflows import local
+    from gpuvendor.worktree import workspace
 
-    return local.run(options.project(), "build", scope._replace(require="build"), swaps, wheel=wheel)
+    return local.run(workspace.at_true_pins(), "build", scope._replace(require="build"), swaps, wheel=wheel)

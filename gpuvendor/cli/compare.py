@@ -15,6 +15,7 @@ def command(
 ) -> "options.Report":
     """Judge the move of a dependency from OLD to NEW, and change nothing."""
     from gpuvendor.workflows import comparison
+    from gpuvendor.worktree import workspace
 
-    project = options.project()
+    project = workspace.at_true_pins()
     return comparison.answer(project, comparison.of_refs(project, name, old, new, swaps), scope)

@@ -13,37 +13,37 @@ def command(names: tuple[str, ...], as_json: bool) -> int:
     """List the newest version that each policy allows. An upstream that fails does not hide the others."""
     from gpuvendor.sources import choice
     from gpuvendor.system import console
+    from gpuvendor.worktree import workspace
 
-    project = options.project()
-    found = choice.newest_of(project, project.select(names))
+    project = workspace.at_true_pins()
+    answers = choice.newest_of(project, project.select(names))
     if as_json:
         listed = [
             {
-                "name": each.dependency.name,
-                "current": options.pin_fields(each.dependency.pin),
-                "newest": each.pin and options.pin_fields(each.pin),
-                "notes": each.notes,
-                "group": each.dependency.manifest.policy.group,
-                "error": each.failure and each.failure.cause,
+                "name": answer.dependency.name,
+                "current": options.pin_fields(answer.dependency.pin),
+                "newest": options.pin_fields(answer.pin) if answer.pin else None,
+                "notes": answer.notes,
+                "group": answer.dependency.manifest.policy.group,
+                "error": answer.failure.cause if answer.failure else None,
             }
-            for each in found
+            for answer in answers
         ]
         options.print_json({"format": 1, "dependencies": listed})
     else:
-        answers = [
-            f"-> {each.pin.label}" if each.pin else "unknown" if each.failure else "up-to-date"
-            for each in found
-        ]
-        console.table(
-            [
-                [each.dependency.name, each.dependency.pin.label, answer]
-                for each, answer in zip(found, answers, strict=True)
-            ]
-        )
-        for each in found:
-            for note in each.notes:
-                console.say(f"{each.dependency.name}: {note}")
-    failures = [(each.dependency.name, each.failure) for each in found if each.failure]
-    for name, failure in failures:
-        console.note(f"error: {name}: {failure.cause}\n{failure.remedy}")
-    return max((failure.exit_code for _, failure in failures), default=0)
+        rows = []
+        for answer in answers:
+            newest = "unknown" if answer.failure else "up-to-date"
+            if answer.pin:
+                newest = f"-> {answer.pin.label}"
+            rows.append([answer.dependency.name, answer.dependency.pin.label, newest])
+        console.table(rows)
+        for answer in answers:
+            for note in answer.notes:
+                console.say(f"{answer.dependency.name}: {note}")
+    exit_code = 0
+    for answer in answers:
+        if failure := answer.failure:
+            console.note(f"error: {answer.dependency.name}: {failure.cause}\n{failure.remedy}")
+            exit_code = max(exit_code, failure.exit_code)
+    return exit_code

@@ -17,11 +17,11 @@ def command(output: Path | None) -> None:
     from gpuvendor.system import console
     from gpuvendor.worktree import materials, workspace
 
-    project = workspace.for_reading()
+    project = workspace.at_true_pins()
     folders = {name: materials.locate(project, found) for name, found in project.dependencies.items()}
     document = sbom.render(project, folders)
-    for name in (name for name, folder in folders.items() if folder is None):
-        if project.dependencies[name].manifest.source.image:
+    for name, folder in folders.items():
+        if folder or not project.dependencies[name].manifest.source.traits.has_files:
             continue
         console.note(
             f"warning: {name} is listed without licences, as its files are not here; run `gpuvendor sync`."

@@ -14,45 +14,41 @@ def command(names: tuple[str, ...], as_json: bool) -> int:
     from gpuvendor.config.project import Dependency
     from gpuvendor.errors import EnvironmentFault
     from gpuvendor.system import console, process
-    from gpuvendor.worktree import survey, workspace
+    from gpuvendor.worktree import history, lagging, survey, workspace
 
     project = workspace.for_reading()
     chosen = project.select(names or project.dependencies)
-    gitlinks = project.repository.gitlinks() if project.repository else {}
+    gitlinks = project.gitlinks()
 
     def examine(dependency: Dependency) -> list[survey.Problem]:
         try:
+            if lag := lagging.find(project, dependency, gitlinks):
+                detail = f"{lag}; `gpuvendor sync` brings {dependency.file} up to it"
+                return [survey.Problem("disagrees", detail)]
             return survey.problems(project, dependency, gitlinks)
+        except history.Unclear as unclear:
+            return [survey.Problem("disagrees", f"{unclear.cause}. {unclear.remedy}")]
         except EnvironmentFault as fault:
             return [survey.Problem("unknown", f"{fault.cause}. {fault.remedy}")]
 
     found = process.in_parallel(examine, chosen, 2 * process.cores())
-    rows = [
-        (each, problems[0].state if problems else "ok", problems)
-        for each, problems in zip(chosen, found, strict=True)
-    ]
+    states, listed, rows = set(), [], []
+    for dependency, problems in zip(chosen, found, strict=True):
+        name, pin = dependency.name, dependency.pin
+        state = problems[0].state if problems else "ok"
+        details = [problem.detail for problem in problems]
+        states.add(state)
+        listed.append({"name": name, **options.pin_fields(pin), "state": state, "problems": details})
+        rows.append([name, pin.label, state, "; ".join(details)])
     if as_json:
-        listed = [
-            {
-                "name": each.name,
-                **options.pin_fields(each.pin),
-                "state": state,
-                "problems": [one.detail for one in problems],
-            }
-            for each, state, problems in rows
-        ]
         options.print_json({"format": 1, "ok": not any(found), "dependencies": listed})
     else:
-        console.table(
-            [
-                [each.name, each.pin.label, state, "; ".join(one.detail for one in problems)]
-                for each, state, problems in rows
-            ]
-        )
-    if any(state == "unknown" for _, state, _ in rows):
+        console.table(rows)
+    if "unknown" in states:
         return EnvironmentFault.exit_code
-    if any(found):
-        console.note(
-            "`gpuvendor sync` makes the tree match the manifests; `gpuvendor patch NAME` keeps edits."
-        )
-    return int(any(found))
+    if not any(found):
+        return 0
+    console.note(
+        "`gpuvendor sync` makes the tree and the manifests agree; `gpuvendor patch NAME` keeps edits."
+    )
+    return 1

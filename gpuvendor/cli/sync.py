@@ -12,20 +12,23 @@ from gpuvendor.cli import options
 @options.offline
 def command(names: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Make the tree match the pins. A submodule with `update = none` is fetched only when named."""
+    from gpuvendor.config.project import load
     from gpuvendor.system import console
     from gpuvendor.worktree import sync, workspace
 
     with workspace.for_writing() as project:
-        chosen = project.select(names)
-        done = sync.sync(project, chosen, force=force)
-        if installed := [each.name for each in chosen if each.manifest.is_environment]:
+        states = sync.sync(project, project.select(names), force=force)
+        if "synced" in states.values():
+            project = load(project.root)  # a manifest may have been brought up to date
+        if environments := [name for name in states if project.dependencies[name].manifest.is_environment]:
             from gpuvendor.trials import installing
 
-            installing.fetch(project, installed)
+            installing.fetch(project, environments)
+    pins = {name: project.dependencies[name].pin for name in states}
     if as_json:
         listed = [
-            {"name": each.name, **options.pin_fields(each.pin), "state": done[each.name]} for each in chosen
+            {"name": name, **options.pin_fields(pin), "state": states[name]} for name, pin in pins.items()
         ]
         options.print_json({"format": 1, "dependencies": listed})
     else:
-        console.table([[each.name, each.pin.label, done[each.name]] for each in chosen])
+        console.table([[name, pin.label, states[name]] for name, pin in pins.items()])

@@ -13,5 +13,8 @@ from gpuvendor.cli import options
 def command(swaps: tuple[str, ...], scope: "options.Scope") -> "options.Report":
     """Build at the current pins, and run the smoke gate."""
     from gpuvendor.workflows import local
+    from gpuvendor.worktree import workspace
 
-    return local.run(options.project(), "test", scope._replace(require=scope.require or "smoke"), swaps)
+    return local.run(
+        workspace.at_true_pins(), "test", scope._replace(require=scope.require or "smoke"), swaps
+    )

@@ -3,7 +3,7 @@
 import platform
 import re
 import sys
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
@@ -20,7 +20,26 @@ Image = Annotated[
         title="an image's name in lower case, such as nvidia/cuda, without the tag, which is pin.version",
     ),
 ]
-_SOURCES = ("git", "pypi", "url", "conda", "image")
+
+
+class Traits(NamedTuple):
+    """What sets a kind of source apart. Code outside `sources` asks for these, and not for the kind."""
+
+    has_commits: bool = False  # it is pinned by commit, has branches, and can be a submodule
+    has_files: bool = True  # its files can be fetched, and vendored in the project
+    is_installable: bool = False  # it can be `vendor: environment`
+    is_large: bool = False  # so large that it is fetched only for the cells that use it
+    is_python_package: bool = False  # other files state it as a requirement, which may have markers
+    is_named_by_digest: bool = False  # a version may be pushed again, so one sha256 tells which is meant
+
+
+_SOURCES = {
+    "git": Traits(has_commits=True),
+    "pypi": Traits(is_installable=True, is_python_package=True),
+    "url": Traits(),
+    "conda": Traits(is_installable=True, is_large=True),
+    "image": Traits(has_files=False, is_installable=True, is_large=True, is_named_by_digest=True),
+}
 
 
 def this_platform() -> str:
@@ -44,6 +63,10 @@ class Source(Model, frozen=True):
     @property
     def kind(self) -> str:
         return next(kind for kind in _SOURCES if getattr(self, kind))
+
+    @property
+    def traits(self) -> Traits:
+        return _SOURCES[self.kind]
 
     @property
     def address(self) -> str:
@@ -142,17 +165,18 @@ class Manifest(Model, frozen=True, kw_only=True):
                     key, f"names a file in {self.path}, which a bump replaces", "Keep it elsewhere."
                 )
         self._check_environment()
+        has_commits = self.source.traits.has_commits
         if self.vendor in ("submodule", "copy") and not self.path:
             raise Invalid("vendor", f"{self.vendor} needs a path", "Add `path: third_party/NAME`.")
-        if self.vendor == "submodule" and not self.source.git:
+        if self.vendor == "submodule" and not has_commits:
             raise Invalid("vendor", "a submodule needs a git source", "Use `vendor: copy` or `cache`.")
         if self.vendor == "submodule" and self.include:
             raise Invalid("include", "a submodule holds every file", "Remove it, or use `vendor: copy`.")
-        if self.policy.branch and not self.source.git:
+        if self.policy.branch and not has_commits:
             raise Invalid("policy", "only a git source has branches", "Remove `branch`.")
-        if self.source.git and (not self.pin.commit or self.pin.digest):
+        if has_commits and (not self.pin.commit or self.pin.digest):
             raise Invalid("pin", "a git pin has a commit and no digest", "Give `commit:`, all 40 digits.")
-        if not self.source.git and (not self.pin.version or self.pin.commit):
+        if not has_commits and (not self.pin.version or self.pin.commit):
             raise Invalid("pin", f"a {self.source.kind} pin has a version and no commit", "Give `version:`.")
 
     @property
@@ -160,18 +184,18 @@ class Manifest(Model, frozen=True, kw_only=True):
         return self.vendor == "environment"
 
     def _check_environment(self) -> None:
-        source = self.source
-        if source.image and not self.is_environment:
+        traits = self.source.traits
+        if not traits.has_files and not self.is_environment:
             raise Invalid("vendor", "an image is not vendored as files", "Use `vendor: environment`.")
         if not self.is_environment:
             return
-        if source.git or source.url:
+        if not traits.is_installable:
             cause = "an environment needs a pypi, conda or image source"
             raise Invalid("vendor", cause, "Use `vendor: copy` or `cache`.")
         for key in ("path", "include", "patches"):
             if getattr(self, key):
                 raise Invalid(key, "does not apply to an environment, which is installed whole", "Remove it.")
-        if source.image and isinstance(self.pin.digest, dict):
+        if traits.is_named_by_digest and isinstance(self.pin.digest, dict):
             raise Invalid("pin", "an image has one digest for all platforms", "Write `digest: sha256:...`.")
-        if source.image and any("(?P<sha1" in other.match for other in self.also_pinned_in):
+        if traits.is_named_by_digest and any("(?P<sha1" in other.match for other in self.also_pinned_in):
             raise Invalid("also_pinned_in", "an image has no sha1", "Name the group sha256.")

@@ -66,6 +66,14 @@ class Project:
     def from_top(self, relative: str) -> str:
         return (self.root / relative).relative_to(self.top).as_posix()
 
+    def real_path(self, relative: str) -> str:
+        """Like `from_top`, but with links resolved: the path under which git has a file's content."""
+        return (self.root / relative).resolve().relative_to(self.top).as_posix()
+
+    def gitlinks(self) -> dict[str, str]:
+        """The commit that git's index now has for each submodule."""
+        return self.repository.gitlinks() if self.repository else {}
+
     def dependency(self, name: str) -> Dependency:
         if name not in self.dependencies:
             raise BadInput(

@@ -31,7 +31,7 @@ class Revision:
 
     def _contents(self, paths: Sequence[str], limit: int) -> list[bytes]:
         top, feed = self.project.top, "".join(f"{self._object(path, 'blob') or ''}\n" for path in paths)
-        sizes = git.run("cat-file", "--batch-check=%(objectsize)", cwd=top, feed=feed).splitlines()
+        sizes = git.query("cat-file", "--batch-check=%(objectsize)", cwd=top, feed=feed).splitlines()
         for path, size in zip(paths, sizes, strict=True):
             if not size.isdecimal() or int(size) > limit:
                 raise BadInput(
@@ -39,7 +39,7 @@ class Revision:
                     "Choose another revision.",
                 )
         # Each comes between two line ends.
-        batch = io.BytesIO(os.fsencode(git.run("cat-file", "--batch=", cwd=top, feed=feed)))
+        batch = io.BytesIO(os.fsencode(git.query("cat-file", "--batch=", cwd=top, feed=feed)))
         return [batch.read(int(size) + 2)[1:-1] for size in sizes]
 
     def read(self, path: str, limit: int = SIZE_LIMIT) -> bytes:

@@ -1,8 +1,14 @@
-"""Running git, and the user's repository."""
+"""Running git, and the user's repository.
+
+Local, read-only queries go through GitPython: `query`, `ask` and `names`. Commands that write or talk to a
+server go through `process`, which can time them out and stop them. So do the few listings that `status`
+needs (`quick_names`), because importing GitPython would add a quarter to its run time.
+"""
 
 import functools
 import os
 import re
+import tempfile
 import threading
 from collections.abc import Container
 from pathlib import Path
@@ -12,10 +18,12 @@ from gpuvendor.errors import BadInput, EnvironmentFault
 from gpuvendor.system import console, network, process
 
 GITLINK = "160000"
-HERE = ("--git-dir=.", "--work-tree=.")  # within a repository, whose folder of files may not be there yet
+HERE = ("--git-dir=.", "--work-tree=.")  # for running inside a git folder that has no working tree yet
 _ENV = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0"}
 # In a vendored folder, a user's relative path to a hook would name one of upstream's files.
 _NO_HOOKS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+# A git hook sets these, and they would point a query at the wrong repository. GitPython cannot unset them.
+_WITHOUT_HOOK_VARIABLES = ("env", *(f"--unset={name}" for name in process._REPOSITORY_VARIABLES))
 _reading_settings = threading.Lock()
 
 
@@ -27,19 +35,21 @@ def attempt(
     timeout: float | None = None,
     hooks: bool = False,
 ) -> process.Finished:
-    full = {**_ENV, **(env or {})}
-    argv = ["git", *(() if hooks else _NO_HOOKS), *args]
-    return process.capture(argv, cwd=cwd, env=full, feed=os.fsencode(feed), timeout=timeout)
+    """Run git, and leave it to the caller to look at the exit code."""
+    argv = ["git", *args] if hooks else ["git", *_NO_HOOKS, *args]
+    return process.capture(
+        argv, cwd=cwd, env={**_ENV, **(env or {})}, feed=os.fsencode(feed), timeout=timeout
+    )
 
 
 def complaint(result: process.Finished) -> str:
+    """The line of git's error output that best says why it failed."""
     lines = [line for line in result.err.splitlines() if line.strip()]
     errors = [line for line in lines if re.match(r"fatal|error|ssh|.*Permission denied", line)]
     return console.one_line((errors or lines or [result.ending])[0])
 
 
-def run(*args: str | Path, cwd: Path | None = None, env: process.Env | None = None, feed: str = "") -> str:
-    result = attempt(*args, cwd=cwd, env=env, feed=feed)
+def _output(result: process.Finished, cwd: Path | None) -> str:
     if result.code:
         raise EnvironmentFault(
             f"git failed in {cwd or '.'}: {complaint(result)}", "Fix that, then run it again."
@@ -47,19 +57,56 @@ def run(*args: str | Path, cwd: Path | None = None, env: process.Env | None = No
     return result.out
 
 
+def run(*args: str | Path, cwd: Path | None = None, env: process.Env | None = None, feed: str = "") -> str:
+    """The output of a command that must succeed."""
+    return _output(attempt(*args, cwd=cwd, env=env, feed=feed), cwd)
+
+
+def _through_gitpython(*args: str | Path, cwd: Path | None, feed: str = "") -> process.Finished:
+    """Uses the `Git` wrapper, because GitPython's `Repo` cannot read a SHA-256 repository."""
+    from git import Git
+
+    # With -C, a missing folder is an error. GitPython would run the command in the current one instead.
+    argv = [*_WITHOUT_HOOK_VARIABLES, "git", "-C", str(cwd or "."), *_NO_HOOKS, *map(str, args)]
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(os.fsencode(feed))
+        stdin.seek(0)
+        code, out, err = Git().execute(
+            argv,
+            istream=stdin,
+            env=_ENV,
+            with_extended_output=True,
+            with_exceptions=False,
+            stdout_as_string=False,
+            strip_newline_in_stdout=False,
+            start_new_session=True,  # or Ctrl-C would kill git, and that would read as its answer
+        )
+    return process.Finished(code, os.fsdecode(out), err)
+
+
+def query(*args: str | Path, cwd: Path, feed: str = "") -> str:
+    """The output of a local, read-only command that must succeed."""
+    return _output(_through_gitpython(*args, cwd=cwd, feed=feed), cwd)
+
+
 def ask(*args: str | Path, cwd: Path | None = None) -> str | None:
-    """The one-line answer to a question, or None when git has none."""
-    result = attempt(*args, cwd=cwd)
+    """The output of a local, read-only command without its last newline, or None if the command fails."""
+    result = _through_gitpython(*args, cwd=cwd)
     return None if result.code else result.out.removesuffix("\n")
 
 
 def names(*args: str | Path, cwd: Path) -> list[str]:
-    """The output of a command that was given -z."""
+    """The entries that a local, read-only command prints when given -z."""
+    return query(*args, cwd=cwd).split("\0")[:-1]
+
+
+def quick_names(*args: str | Path, cwd: Path) -> list[str]:
+    """Like `names`, but without importing GitPython."""
     return run(*args, cwd=cwd).split("\0")[:-1]
 
 
 def _settings(*options: str, cwd: Path) -> list[tuple[str, str, str]]:
-    """The file, the key and the value of each setting of the system's and the user's that holds there."""
+    """The file, key and value of each system-wide or per-user setting that applies in a folder."""
     listed = attempt(*options, "config", "-z", "--list", "--show-scope", "--show-origin", cwd=cwd).out
     return [
         (file, key, value if has_value else "true")
@@ -76,21 +123,28 @@ def _project_settings(folder: Path) -> list[tuple[str, str, str]]:
 
 
 def _as_in_the_project(*options: str, cwd: Path) -> dict[str, str]:
-    """Variables for what `includeIf` sets in the project and not in the cache, such as a mirror."""
+    """Variables that carry the project's `includeIf` settings, such as a mirror, into the cache."""
     with _reading_settings:
         wanted = _project_settings(Path.cwd())
     if not any(key.startswith("includeif.") for _, key, _ in wanted):
         return {}
-    read, keys, pairs = {file for file, _, _ in _settings(*options, cwd=cwd)}, set(), []
+    files_in_effect = {file for file, _, _ in _settings(*options, cwd=cwd)}
+    carried_keys = set()
+    carried = []
     for file, key, value in wanted:
-        # A key's later values come again too, so that the last still wins.
-        if (file not in read or key in keys) and not key.startswith(("include.", "includeif.")):
-            keys.add(key)
-            pairs.append((key, value))
-    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0) if pairs else 0
-    env = {"GIT_CONFIG_COUNT": str(first + len(pairs))} if pairs else {}
-    for number, (key, value) in enumerate(pairs, first):
-        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        if key.startswith(("include.", "includeif.")):
+            continue
+        # Once a key is carried, so are its later values, so that the last one still wins.
+        if file not in files_in_effect or key in carried_keys:
+            carried_keys.add(key)
+            carried.append((key, value))
+    if not carried:
+        return {}
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    env = {"GIT_CONFIG_COUNT": str(first + len(carried))}
+    for number, (key, value) in enumerate(carried, first):
+        env[f"GIT_CONFIG_KEY_{number}"] = key
+        env[f"GIT_CONFIG_VALUE_{number}"] = value
     return env
 
 
@@ -98,7 +152,8 @@ def remote(*args: str, cwd: Path, env: process.Env | None = None) -> process.Fin
     """Talk to a server, with timeouts and retries."""
     silence = network.timeout()
     limits = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": str(silence), **(env or {})}
-    limits |= _as_in_the_project(*HERE if HERE[0] in args else (), cwd=cwd)
+    location = HERE if HERE[0] in args else ()
+    limits |= _as_in_the_project(*location, cwd=cwd)
     timeout = 4 * silence if "ls-remote" in args else network.TRANSFER_SECONDS
     for _ in network.attempts():
         result = attempt(*args, cwd=cwd, env=limits, timeout=timeout)
@@ -151,7 +206,8 @@ class Submodule(NamedTuple):
 def submodules(*source: str | Path, cwd: Path, git_dir: Path | None = None) -> dict[str, Submodule]:
     """The entries of a .gitmodules (`--file PATH` or `--blob ID`), by path."""
     sections: dict[str, dict[str, str]] = {}
-    env = {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": "."} if git_dir else {}  # its own may not be there yet
+    # The working tree that the repository names may not exist yet.
+    env = {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": "."} if git_dir else {}
     result = attempt("config", "-z", "--no-includes", "--list", *source, cwd=cwd, env=env)
     if "bad config line" in result.err:
         raise BadInput(f"cannot read .gitmodules in {cwd}: {complaint(result)}", "Fix that line.")
@@ -174,7 +230,8 @@ def submodules(*source: str | Path, cwd: Path, git_dir: Path | None = None) -> d
 def gitlinks(*listing: str, cwd: Path) -> dict[str, str]:
     """The commit of each submodule that `ls-files -z --stage` or `ls-tree -rz` lists."""
     entry = re.compile(rf"(?s){GITLINK} (?:commit )?(\w+).*?\t(.*)")
-    return {found[2]: found[1] for found in map(entry.match, names(*listing, cwd=cwd)) if found}
+    matches = [entry.match(line) for line in quick_names(*listing, cwd=cwd)]
+    return {match[2]: match[1] for match in matches if match}
 
 
 class Repository(NamedTuple):
@@ -187,7 +244,8 @@ class Repository(NamedTuple):
         return ask("rev-parse", "--verify", "-q", "HEAD", cwd=self.top)
 
     def origin(self) -> str:
-        return ask("config", "remote.origin.url", cwd=self.top) or str(self.top)
+        """The address that a submodule's relative URL starts from."""
+        return attempt("config", "remote.origin.url", cwd=self.top).out.removesuffix("\n") or str(self.top)
 
     def submodules(self) -> dict[str, Submodule]:
         return submodules("--file", ".gitmodules", cwd=self.top)
@@ -210,7 +268,7 @@ def discover(folder: Path) -> Repository | None:
 def working_files(top: Path, unopened: Container[str] = ()) -> list[str]:
     """Tracked files and untracked ones that are not ignored, those of checked-out submodules too."""
     found = []
-    for name in dict.fromkeys(names("ls-files", "-zco", "--exclude-standard", cwd=top)):
+    for name in dict.fromkeys(quick_names("ls-files", "-zco", "--exclude-standard", cwd=top)):
         name = name.rstrip("/")
         if name not in unopened and os.path.lexists(f"{top}/{name}/.git") and not (top / name).is_symlink():
             found += [f"{name}/{inner}" for inner in working_files(top / name)]

@@ -1,7 +1,7 @@
 """Choosing new pins, judging them and, on evidence, moving to them."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -19,10 +19,10 @@ from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Question
 from gpuvendor.verdict import decide
 from gpuvendor.verdict.model import Report, Tried
-from gpuvendor.workflows import advice, comparison
+from gpuvendor.workflows import advice, catch_up, comparison
 from gpuvendor.workflows.candidates import Candidates
 from gpuvendor.workflows.comparison import Comparison
-from gpuvendor.worktree import journal, moves, staging, survey
+from gpuvendor.worktree import journal, lagging, moves, staging, survey
 
 _origin = functools.lru_cache(1)(checkout.origin)  # git looks at every submodule to tell it
 
@@ -47,9 +47,27 @@ def _up_to_date(project: Project, names: Sequence[str], notes: Sequence[str]) ->
     )
 
 
-def together(project: Project, names: Sequence[str], request: Request, scope: Scope) -> Report:
+def _prepared(project: Project, names: Sequence[str], request: Request) -> tuple[Project, list[str]]:
+    """The project at its true pins, from which a bump starts, and notes on what that took."""
+    if request.dry_run:
+        return lagging.at_true_pins(project), []
     if request.commit:
         staging.refuse_to_commit(project)
+        journal.finish_commit(project)
+    project, notes = catch_up.before_bump(project, names, request.to, commit=request.commit)
+    for note in notes:  # at once, since the bump may end in an error and have no report
+        console.note(f"{note}.")
+    return project, notes
+
+
+def together(project: Project, names: Sequence[str], request: Request, scope: Scope) -> Report:
+    """Judge the named dependencies as one move."""
+    project, notes = _prepared(project, names, request)
+    report = _together(project, names, request, scope)
+    return replace(report, notes=(*notes, *report.notes))
+
+
+def _together(project: Project, names: Sequence[str], request: Request, scope: Scope) -> Report:
     candidates = Candidates(project, names, request.to, request.group)
     if request.newest_safe:
         return _newest_safe(project, candidates, request, scope)
@@ -89,10 +107,10 @@ def _attempt(
     tree, judged = Checkout(now), question.new.checkout
     if tree.commit != judged.commit:
         raise BadInput("another commit was checked out while the trials ran", "Run it again.")
-    edits = _edits(now, judged, report) if request.commit else []
     for name in report.project.read:
         if tree.digest(name) != judged.digest(name):
             raise BadInput(f"{name} was edited while the trials ran", "Run it again.")
+    edits = _edits_to_commit(now, judged, report) if request.commit else []
     report = replace(report, applied=True, accepted=None if report.verdict == "safe" else request.accept)
     journal.apply(now, _plan(now, question), message.render(report) if request.commit else None, edits)
     return report
@@ -118,10 +136,26 @@ def _move_unjudged(
     return report
 
 
-def _edits(project: Project, judged: Checkout, report: Report) -> list[str]:
-    """The uncommitted changes that the verdict rests on, which a commit that claims it must hold."""
-    settings = set(map(project.from_top, SETTINGS_FILES)) & {*judged.edited, *judged.untracked}
-    return sorted({*report.project.read, *settings})
+def _edits_to_commit(project: Project, judged: Checkout, report: Report) -> list[str]:
+    """The uncommitted changes that the verdict rests on, which a commit that claims it must hold.
+
+    An untracked file may be a secret or a data set, so only the user can add one to git. Those that
+    describe the bump itself are the exception.
+    """
+    settings = {project.from_top(name) for name in SETTINGS_FILES}
+    own_files = set(settings)
+    for change in report.changes:
+        dependency = project.dependency(change.name)
+        own_files.update(project.from_top(file) for file in (dependency.file, *dependency.manifest.patches))
+    untracked = [name for name in report.project.read if name in judged.untracked and name not in own_files]
+    if untracked:
+        raise BadInput(
+            f"--commit: the build or the tests read files that git does not track: {', '.join(untracked)}",
+            "Nothing was changed. `git add` those that belong in the commit, list the others in .gitignore, "
+            "and run it again; or leave out --commit.",
+        )
+    changed_settings = settings & {*judged.edited, *judged.untracked}
+    return sorted({*report.project.read, *changed_settings})
 
 
 def _refuse_uncommitted_pins(project: Project, question: Question) -> None:
@@ -139,12 +173,14 @@ def _refuse_uncommitted_pins(project: Project, question: Question) -> None:
 
 
 def _plan(project: Project, question: Question) -> list[moves.Move]:
-    gitlinks, planned = project.repository.gitlinks() if project.repository else {}, []
+    gitlinks = project.gitlinks()
+    planned = []
     for name, new in question.new.moved.items():
-        dependency, old = project.dependencies[name], question.trials[0].moved[name]
+        dependency = project.dependencies[name]
+        old = question.trials[0].moved[name]
         if disagreements := survey.disagreements(project, dependency, gitlinks, new.dependency.pin):
             raise BadInput(
-                disagreements[0], f"Bump to that version with --to, or undo it with `gpuvendor sync {name}`."
+                disagreements[0], f"Bump to that version with --to, or run `gpuvendor sync {name}`."
             )
         moves.refuse_to_lose_work(project, dependency, [old.tree.files, new.tree.files], deletions=True)
         planned.append(moves.plan(project, dependency, new))
@@ -180,26 +216,24 @@ def _newest_safe(project: Project, candidates: Candidates, request: Request, sco
 
 
 def each_alone(project: Project, request: Request, scope: Scope) -> Report:
-    """One after another, each on top of those that moved before it. A group moves as one."""
-
-    def reports() -> Iterator[tuple[str, Report]]:
-        now = project
-        for dependency in project.select([]):
-            group = dependency.manifest.policy.group
-            names = groups.members(project, group) if group else [dependency.name]
-            if dependency.name != project.select(names)[0].name:
-                continue
-            try:
-                report = together(now, names, request._replace(group=group), scope)
-            except Failure as failure:
-                if now.journal.exists() or isinstance(failure, staging.NotCommitted):
-                    raise
-                why = f"{dependency.name}: {failure.cause}. {failure.remedy}"
-                report = comparison.unanswerable(now, {}, dependency.name, why)
-            yield dependency.name, report
-            now = now if report.verdict == "up-to-date" else projects.load(project.root)
-
-    if request.commit:
-        staging.refuse_to_commit(project)
+    """Judge one dependency after another, each on top of those that moved before it. A group moves as one."""
+    project, notes = _prepared(project, [], request)
     pins = {name: changes.state(dependency.pin) for name, dependency in project.dependencies.items()}
-    return merge.of_dependencies(dict(reports()), pins)
+    reports = {}
+    for dependency in project.select([]):
+        group = dependency.manifest.policy.group
+        names = groups.members(project, group) if group else [dependency.name]
+        if dependency.name != names[0]:
+            continue
+        try:
+            report = _together(project, names, request._replace(group=group), scope)
+        except Failure as failure:
+            if project.journal.exists() or isinstance(failure, staging.NotCommitted):
+                raise
+            why = f"{dependency.name}: {failure.cause}. {failure.remedy}"
+            report = comparison.unanswerable(project, {}, dependency.name, why)
+        reports[dependency.name] = report
+        if report.applied:
+            project = projects.load(project.root)
+    merged = merge.of_dependencies(reports, pins)
+    return replace(merged, notes=(*notes, *merged.notes))

@@ -6,7 +6,7 @@ from gpuvendor.config import document, edit
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.errors import BadInput
 from gpuvendor.system import files, trees
-from gpuvendor.worktree import materials, patches, submodule, survey
+from gpuvendor.worktree import lagging, materials, patches, submodule, survey
 
 
 def capture(project: Project, dependency: Dependency, title: str) -> str:
@@ -16,7 +16,10 @@ def capture(project: Project, dependency: Dependency, title: str) -> str:
         raise BadInput(
             f"{dependency.name} has no files in the project", "Give it a `path`, and run `gpuvendor sync`."
         )
-    checkout, tree = submodule.inspect(folder), materials.prepare(project, dependency).tree
+    if lag := lagging.find(project, dependency, project.gitlinks()):
+        raise BadInput(f"{dependency.file} is out of date: {lag}", "Run `gpuvendor sync` first.")
+    checkout = submodule.inspect(folder)
+    tree = materials.prepare(project, dependency).tree
     if checkout and checkout.commit != dependency.pin.commit:
         raise BadInput(
             f"{manifest.path} is not at the pinned commit",

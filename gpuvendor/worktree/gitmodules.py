@@ -37,7 +37,7 @@ def updated(project: Project, pairs: Sequence[Pair], data: bytes) -> bytes:
             if value:
                 git.run("config", "--file", copy, "--", key, value, cwd=project.top)
             else:
-                git.ask("config", "--file", copy, "--unset", key, cwd=project.top)
+                git.attempt("config", "--file", copy, "--unset", key, cwd=project.top)
     return copy.read_bytes()
 
 
@@ -67,7 +67,8 @@ def initialise(project: Project, paths: Sequence[str]) -> None:
     assert project.repository
     listed, config = project.repository.submodules(), project.repository.common_dir / "config"
     known = {
-        key.rpartition(".")[0] for key in git.names("config", "-z", "--name-only", "-l", cwd=project.top)
+        key.rpartition(".")[0]
+        for key in git.quick_names("config", "-z", "--name-only", "-l", cwd=project.top)
     }
     sections = [
         f"[submodule {git.quoted(entry.name)}]\n\tactive = true\n\turl = {git.quoted(entry.url)}\n"

@@ -68,7 +68,8 @@ def refuse_to_lose_work(
         raise BadInput(
             f"{dependency.manifest.path} has local edits, which are left as they are: {survey.few(edited)}",
             f"Keep them with `gpuvendor patch {name}`, "
-            f"or set them aside with `gpuvendor sync --force {name}`.",
+            f"or set them aside with `gpuvendor sync --force {name}`. "
+            f"If they are another release, name it: `gpuvendor bump {name} --to REF`.",
         )
     checkout = submodule.inspect(folder)
     if checkout and checkout.commit != dependency.pin.commit and submodule.has_own_commits(folder):
@@ -102,6 +103,13 @@ def text_edits(moves: Sequence[Move]) -> dict[str, Edit]:
         file: functools.partial(functools.reduce, lambda data, step: step(data), chain)
         for file, chain in steps.items()
     }
+
+
+def unused_patches(project: Project, moves: Sequence[Move]) -> set[str]:
+    """The patches that the moves drop, and that no other manifest lists."""
+    dependencies = {**project.dependencies, **{move.new.name: move.new for move in moves}}
+    listed = {patch for dependency in dependencies.values() for patch in dependency.manifest.patches}
+    return {patch for move in moves for patch in move.dropped} - listed
 
 
 def place_of(project: Project, dependency: Dependency) -> submodule.Place:

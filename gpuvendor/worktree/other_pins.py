@@ -50,7 +50,7 @@ def _number(version: str) -> str:
     return re.sub(r"^\D*(?=\d)", "", version)
 
 
-def _claims(dependency: Dependency, other: OtherPin, data: bytes) -> list[Claim]:
+def search(dependency: Dependency, other: OtherPin, data: bytes) -> list[Claim]:
     """A pattern sees the file without its BOM and carriage returns; offsets count them."""
     saved = os.fsdecode(data)
     hidden = [found.start() - n for n, found in enumerate(re.finditer("\\A\ufeff|\r(?=\n)", saved))]
@@ -66,7 +66,7 @@ def _claims(dependency: Dependency, other: OtherPin, data: bytes) -> list[Claim]
 
 
 def find(dependency: Dependency, other: OtherPin, data: bytes) -> list[Claim]:
-    if not (claims := _claims(dependency, other, data)):
+    if not (claims := search(dependency, other, data)):
         raise BadInput(
             f"{dependency.file}: also_pinned_in: nothing in {other.file} matches {other.match}",
             "Save that file as UTF-8." if b"\0" in data else "Fix the pattern, or remove the entry.",
@@ -93,7 +93,7 @@ def rewrite(dependency: Dependency, file: str, data: bytes, hashes: Mapping[str,
         end = start + len(claim.value)
     moved = os.fsencode("".join(pieces) + text[end:])
     for other in others:
-        again = _claims(dependency, other, moved)
+        again = search(dependency, other, moved)
         right = [claim for claim in again if claim.kind in HASHES or claim.agrees(dependency.pin)]
         if len(right) != len(find(dependency, other, data)):
             raise BadInput(

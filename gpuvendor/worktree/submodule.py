@@ -51,7 +51,7 @@ def inspect(folder: Path) -> Checkout | None:
     if not (folder / ".git").exists():
         return None
     options = ("--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "--ignore-submodules=none")
-    head, *entries = git.names(_OWN, "status", "-z", "--untracked-files=all", *options, cwd=folder)
+    head, *entries = git.quick_names(_OWN, "status", "-z", "--untracked-files=all", *options, cwd=folder)
     changed = []
     for entry in entries:
         if entry[0] != "#":
@@ -65,7 +65,7 @@ def inspect(folder: Path) -> Checkout | None:
 
 def unwatched(folder: Path) -> list[str]:
     """The files that git was told not to look at, by --assume-unchanged or --skip-worktree."""
-    listed = git.names(_OWN, "ls-files", "-zv", "--recurse-submodules", cwd=folder)
+    listed = git.quick_names(_OWN, "ls-files", "-zv", "--recurse-submodules", cwd=folder)
     return [line[2:] for line in listed if line[0] in "hsS"]
 
 

@@ -69,7 +69,7 @@ def present(project: Project, dependency: Dependency, expected: trees.Index) -> 
         return trees.scan(folder, {*git.working_files(folder), *expected})
     index = trees.scan(folder)
     if dependency.manifest.vendor == "copy" and project.repository and index.keys() - expected.keys():
-        ignored = git.names("ls-files", "-zoi", "--exclude-standard", cwd=folder)
+        ignored = git.quick_names("ls-files", "-zoi", "--exclude-standard", cwd=folder)
         for name in set(ignored) - expected.keys():
             index.pop(name, None)
     return index

@@ -9,13 +9,14 @@ from gpuvendor.config import project as projects
 from gpuvendor.config.project import Project
 from gpuvendor.errors import BadInput
 from gpuvendor.system import files
-
-COMMITTING = "GPUVENDOR_COMMITTING"  # tells a commit hook which state folder its caller has locked
+from gpuvendor.worktree import COMMITTING
 
 
 def _half_made(project: Project) -> list[Path]:
-    paths = filter(None, (each.manifest.path for each in project.dependencies.values()))
-    return [partial for path in paths if (partial := files.partial(project.root / path)).exists()]
+    """The folders that an interrupted checkout left beside the dependencies' own."""
+    paths = [dependency.manifest.path for dependency in project.dependencies.values()]
+    partials = [files.partial(project.root / path) for path in paths if path]
+    return [partial for partial in partials if partial.exists()]
 
 
 def _recovered(project: Project) -> Project:
@@ -30,6 +31,7 @@ def _recovered(project: Project) -> Project:
 
 
 def for_reading() -> Project:
+    """The project as its files have it."""
     project = projects.load(Path.cwd())
     if not project.journal.exists() and not _half_made(project):
         return project
@@ -38,8 +40,16 @@ def for_reading() -> Project:
         return _recovered(projects.load(project.root)) if free else project
 
 
+def at_true_pins() -> Project:
+    """The same, but a manifest that a committed move has left behind is read as if it had moved too."""
+    from gpuvendor.worktree import lagging
+
+    return lagging.at_true_pins(for_reading())
+
+
 @contextmanager
 def for_writing() -> Iterator[Project]:
+    """The project, locked against other commands that write to it."""
     project = projects.load(Path.cwd())
     if os.environ.get(COMMITTING) == str(project.state_dir):
         raise BadInput(

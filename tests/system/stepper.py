@@ -21,7 +21,7 @@ from gpuvendor.system import trees
 
 PACKAGE = str(Path(gpuvendor.__file__).parent)
 QUESTIONS = {"rev-parse", "status", "ls-files", "ls-tree", "ls-remote", "cat-file", "--list", "--version"}
-QUESTIONS |= {"for-each-ref", "rev-list", "log", "diff", "var", "check-ignore"}
+QUESTIONS |= {"for-each-ref", "rev-list", "log", "diff", "var", "check-ignore", "version"}
 
 
 def changes_something(event, args):

@@ -45,19 +45,25 @@ class Play:
         assert run.returncode == CODES[name] and "Traceback" not in run.stderr, (self.steps[step], run.stderr)
 
     def recover(self, where):
-        """Whether a reader alone took the project to the end."""
-        read = self.args[0] == "bump" and self.project.run("status")
-        if not read or (found := scene.state(self.project)) != self.after:
-            assert not read or found == self.before, where
-            self.project.run(*self.args)
-            assert scene.state(self.project) == self.after, where
-            read = None
+        """Whether a reader alone finished the move. It never commits; the same command does that."""
+        is_finished = False
+        if self.args[0] == "bump":
+            commit = self.project.git("rev-parse", "HEAD")
+            self.project.run("status")
+            assert self.project.git("rev-parse", "HEAD") == commit, where
+            found = scene.state(self.project)
+            is_finished = found != self.before
+            if is_finished:
+                for key in found.keys() | self.after.keys():
+                    assert key in (":log", ":status") or found[key] == self.after[key], where
+        self.project.run(*self.args)
+        assert scene.state(self.project) == self.after, where
         scene.until(lambda: not scene.working_in(self.project.root, self.cache), "no process is left")
-        return bool(read)
+        return is_finished
 
     def step_in(self, *modules):
         return next(
-            step for step, stack in self.steps.items() if all(f"{each}:" in stack for each in modules)
+            step for step, stack in self.steps.items() if all(f"{module}:" in stack for module in modules)
         )
 
 
@@ -140,6 +146,7 @@ def test_what_the_user_does_between_a_death_and_the_next_run(write):
     assert "Kept third_party/headers/a.h" in project.run("status", code=1).err
     assert project.read("third_party/headers/a.h") == "mine\n"
     assert project.pin("headers")["version"] == "v2"
+    project.run(*write.args)
     assert project.git("show", "HEAD:third_party/headers/a.h") == "2"
 
     write.hit("SIGKILL", half_way)

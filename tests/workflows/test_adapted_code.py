@@ -20,6 +20,7 @@ def test_the_old_side_is_the_last_commit_and_the_commit_holds_both(app, renamed)
         {"main.c": '#include "compat.h"\n' + ADAPTED, "compat.h": "", "notes.txt": "mine\n", "secret": ""}
     )
     assert app.run("bump", "lib", "--json", code=1).cases("regressed", "smoke") == ["(command)"]
+    app.git("add", "compat.h")
     assert "old side is the last commit" in app.run("bump", "lib", "--to", "v2.0", "--commit").out
     assert app.git("status", "--porcelain").splitlines() == [" M notes.txt", "?? secret"]
     assert app.run("verify", "--base", "HEAD^").out.startswith("safe")

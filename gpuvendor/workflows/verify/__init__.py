@@ -14,10 +14,10 @@ from gpuvendor.verdict import decide
 from gpuvendor.verdict.model import Report
 from gpuvendor.verdict.plan import Obstacle
 from gpuvendor.workflows import comparison
-from gpuvendor.workflows.verify import base, difference, loosened, sides, stated
+from gpuvendor.workflows.verify import base, difference, loosened, sides
 from gpuvendor.workflows.verify.difference import Difference
-from gpuvendor.workflows.verify.stated import Stated
-from gpuvendor.worktree import materials, patches, survey
+from gpuvendor.worktree import materials, patches, stated, survey
+from gpuvendor.worktree.stated import Stated
 
 
 def question(project: Project, label: str) -> Question | Report:

@@ -11,9 +11,8 @@ from gpuvendor.config.project import Dependency, Project
 from gpuvendor.errors import BadInput, NotUpstream
 from gpuvendor.sources import snapshots
 from gpuvendor.system import cache, git, network, trees
-from gpuvendor.workflows.verify import stated
-from gpuvendor.workflows.verify.stated import Stated, Value
-from gpuvendor.worktree import materials, moves, survey
+from gpuvendor.worktree import materials, moves, stated, survey
+from gpuvendor.worktree.stated import Stated, Value
 
 
 class Difference(NamedTuple):

@@ -10,8 +10,8 @@ from gpuvendor.config.settings import Cell
 from gpuvendor.trials.checkout import Checkout
 from gpuvendor.trials.trial import Pins, Trial, resolve
 from gpuvendor.workflows.verify.difference import Difference
-from gpuvendor.workflows.verify.stated import Stated, same_files
 from gpuvendor.worktree.materials import Material
+from gpuvendor.worktree.stated import Stated, same_files
 
 Pair = tuple[Material, Material]
 _COMPILING = ("cxx", "cuda", "flags")
