@@ -24,7 +24,7 @@ from gpuvendor.workflows.candidates import Candidates
 from gpuvendor.workflows.comparison import Comparison
 from gpuvendor.worktree import journal, lagging, moves, staging, survey
 
-_origin = functools.lru_cache(1)(checkout.origin)  # git looks at every submodule to tell it
+_origin = functools.lru_cache(1)(checkout.origin)  # cached, because git looks at every submodule for it
 
 
 class Request(NamedTuple):
@@ -35,6 +35,7 @@ class Request(NamedTuple):
     accept: str | None = None
     newest_safe: bool = False
     group: str | None = None
+    caught_up: Sequence[moves.Move] = ()  # staged before the trials, and so part of what is judged
 
 
 def _up_to_date(project: Project, names: Sequence[str], notes: Sequence[str]) -> Report:
@@ -47,23 +48,20 @@ def _up_to_date(project: Project, names: Sequence[str], notes: Sequence[str]) ->
     )
 
 
-def _prepared(project: Project, names: Sequence[str], request: Request) -> tuple[Project, list[str]]:
-    """The project at its true pins, from which a bump starts, and notes on what that took."""
+def _start(project: Project, names: Sequence[str], request: Request) -> catch_up.CaughtUp:
+    """Bring the project to its true pins, from which a bump starts."""
     if request.dry_run:
-        return lagging.at_true_pins(project), []
+        return catch_up.CaughtUp(lagging.at_true_pins(project), moves=[], notes=[])
     if request.commit:
         staging.refuse_to_commit(project)
         journal.finish_commit(project)
-    project, notes = catch_up.before_bump(project, names, request.to, commit=request.commit)
-    for note in notes:  # at once, since the bump may end in an error and have no report
-        console.note(f"{note}.")
-    return project, notes
+    return catch_up.before_bump(project, names, request.to)
 
 
 def together(project: Project, names: Sequence[str], request: Request, scope: Scope) -> Report:
     """Judge the named dependencies as one move."""
-    project, notes = _prepared(project, names, request)
-    report = _together(project, names, request, scope)
+    project, caught_up, notes = _start(project, names, request)
+    report = _together(project, names, request._replace(caught_up=caught_up), scope)
     return replace(report, notes=(*notes, *report.notes))
 
 
@@ -85,6 +83,7 @@ def _attempt(
     scope: Scope,
     notes: Sequence[str],
 ) -> Report:
+    """Judge one candidate, and move to it if the verdict and the request allow."""
     project = compared.project
     try:
         question = compared.question(wanted)
@@ -95,44 +94,66 @@ def _attempt(
     if isinstance(question, Question) and not request.dry_run:
         _plan(project, question)  # to refuse now what would be refused after the trials
         if request.commit:
-            _refuse_uncommitted_pins(project, question)
+            _refuse_uncommitted_pins(project, question, request)
     report = comparison.answer(project, question, scope)
     report = replace(report, notes=(*notes, *report.notes))
     is_wanted = not request.dry_run and (report.verdict == "safe" or request.accept is not None)
     if not is_wanted or isinstance(question, Report):
         return report
     now = projects.load(project.root)
-    if now.dependencies != project.dependencies or now.settings != project.settings:
+    judged = question.new.checkout
+    _refuse_if_changed(project, now, judged, report)
+    edits = _edits_to_commit(now, judged, report) if request.commit else []
+    report = replace(report, applied=True, accepted=None if report.verdict == "safe" else request.accept)
+    _write(now, _plan(now, question), request, report, edits)
+    return report
+
+
+def _refuse_if_changed(before: Project, now: Project, judged: Checkout, report: Report) -> None:
+    """A verdict holds only for the files that it was reached with."""
+    if now.dependencies != before.dependencies or now.settings != before.settings:
         raise BadInput("a manifest or gpuvendor.yaml was edited while the trials ran", "Run it again.")
-    tree, judged = Checkout(now), question.new.checkout
+    tree = Checkout(now)
     if tree.commit != judged.commit:
         raise BadInput("another commit was checked out while the trials ran", "Run it again.")
     for name in report.project.read:
         if tree.digest(name) != judged.digest(name):
             raise BadInput(f"{name} was edited while the trials ran", "Run it again.")
-    edits = _edits_to_commit(now, judged, report) if request.commit else []
-    report = replace(report, applied=True, accepted=None if report.verdict == "safe" else request.accept)
-    journal.apply(now, _plan(now, question), message.render(report) if request.commit else None, edits)
-    return report
+
+
+def _write(
+    project: Project, planned: list[moves.Move], request: Request, report: Report, edits: Sequence[str] = ()
+) -> None:
+    if not request.commit:
+        journal.apply(project, planned)
+        return
+    moving = {move.new.name for move in planned}
+    also_committed = [
+        replace(move, before=None)  # its files are in place already
+        for move in request.caught_up
+        if move.new.name not in moving and project.dependencies[move.new.name] == move.new
+    ]
+    journal.apply(project, [*also_committed, *planned], message.render(report), edits)
 
 
 def _move_unjudged(
     compared: Comparison, wanted: Mapping[str, tuple[Pin, Pin]], request: Request, why: str
 ) -> Report:
-    """Leave a pin that upstream has force-pushed away. A new pin that is missing fails here again."""
+    """Move away from a pin that upstream no longer has. If the new pin is the missing one, this fails too."""
     project = compared.project
     new = {name: compared.material(name, pins[1]) for name, pins in wanted.items()}
     report = replace(
         comparison.unanswerable(project, wanted, "fetch", why), applied=True, accepted=request.accept
     )
     for name, material in new.items():
-        # With the old files unknown, nothing tells a copy's edits; those that are committed are not lost.
-        dependency, path = project.dependencies[name], material.dependency.manifest.path or ""
+        dependency = project.dependencies[name]
+        path = dependency.manifest.path or ""
+        # Without the old pin's files, edits to a copy cannot be told apart. But committed ones are not lost.
         is_copy = dependency.manifest.vendor == "copy"
         if not is_copy or git.ask("status", "--porcelain", "--", path, cwd=project.root) != "":
             moves.refuse_to_lose_work(project, dependency, [material.tree.files], deletions=False)
     planned = [moves.plan(project, project.dependencies[name], material) for name, material in new.items()]
-    journal.apply(project, planned, message.render(report) if request.commit else None)
+    _write(project, planned, request, report)
     return report
 
 
@@ -158,18 +179,23 @@ def _edits_to_commit(project: Project, judged: Checkout, report: Report) -> list
     return sorted({*report.project.read, *changed_settings})
 
 
-def _refuse_uncommitted_pins(project: Project, question: Question) -> None:
-    tree, moved = question.new.checkout, question.new.moved
-    users = (target for target in project.settings.targets.values() if moved.keys() & set(target.uses))
-    for held in map(
-        project.dependency, sorted({name for target in users for name in target.uses} - moved.keys())
-    ):
-        files = set(map(project.from_top, (held.file, *held.manifest.patches)))
-        if file := min(files & {*tree.edited, *tree.untracked}, default=""):
-            raise BadInput(
-                f"--commit: {file} is not committed, so the commit would not be what is judged",
-                f"Commit it first, or bump {held.name} together with this.",
-            )
+def _refuse_uncommitted_pins(project: Project, question: Question, request: Request) -> None:
+    """The targets' other dependencies must be committed as they are judged."""
+    tree = question.new.checkout
+    uncommitted = {*tree.edited, *tree.untracked}
+    moving = set(question.new.moved)
+    used: set[str] = set()
+    for target in project.settings.targets.values():
+        if moving.intersection(target.uses):
+            used.update(target.uses)
+    for name in sorted(used - moving - {move.new.name for move in request.caught_up}):
+        held = project.dependency(name)
+        for file in map(project.from_top, (held.file, *held.manifest.patches)):
+            if file in uncommitted:
+                raise BadInput(
+                    f"--commit: {file} is not committed, so the commit would not be what is judged",
+                    f"Commit it first, or bump {name} together with this.",
+                )
 
 
 def _plan(project: Project, question: Question) -> list[moves.Move]:
@@ -188,7 +214,7 @@ def _plan(project: Project, question: Question) -> list[moves.Move]:
 
 
 def _newest_safe(project: Project, candidates: Candidates, request: Request, scope: Scope) -> Report:
-    """Newest first, with no bisection: a bad release says nothing of the one before it or after it."""
+    """Try releases from the newest down. Bisection would be wrong, since a later release may fix a fault."""
     compared = Comparison(project, request.swaps)
     tried: list[Tried] = []
     reports: list[Report] = []
@@ -217,7 +243,8 @@ def _newest_safe(project: Project, candidates: Candidates, request: Request, sco
 
 def each_alone(project: Project, request: Request, scope: Scope) -> Report:
     """Judge one dependency after another, each on top of those that moved before it. A group moves as one."""
-    project, notes = _prepared(project, [], request)
+    project, caught_up, notes = _start(project, [], request)
+    request = request._replace(caught_up=caught_up)
     pins = {name: changes.state(dependency.pin) for name, dependency in project.dependencies.items()}
     reports = {}
     for dependency in project.select([]):

@@ -1,17 +1,23 @@
 """The first step of a bump: bringing up to date the manifests that a committed move has left behind."""
 
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from gpuvendor.config import project as projects
 from gpuvendor.config.project import Project
 from gpuvendor.errors import BadInput, Failure
+from gpuvendor.system import console
 from gpuvendor.worktree import history, journal, lagging, moves, sync
 
 
-def before_bump(
-    project: Project, names: Collection[str], to: Mapping[str, str], *, commit: bool
-) -> tuple[Project, list[str]]:
-    """The project afterwards, and notes for the report.
+class CaughtUp(NamedTuple):
+    project: Project  # as it is afterwards
+    moves: list[moves.Move]
+    notes: list[str]
+
+
+def before_bump(project: Project, names: Collection[str], to: Mapping[str, str]) -> CaughtUp:
+    """Write and stage the manifests' true pins.
 
     The dependencies that are not bumped matter too, since the trials are built with them.
     """
@@ -40,11 +46,10 @@ def before_bump(
             continue
         planned.append(move)
         done.append(lag.describe(move.new))
-    if not planned:
-        return project, passed_over
-    message = None
-    if commit:
-        pins = ", ".join(f"{move.new.name} {move.new.pin.label}" for move in planned)
-        message = f"Record {pins} in the manifests\n\n" + "".join(f"{line}.\n" for line in done)
-    journal.apply(project, planned, message)
-    return projects.load(project.root), [*done, *passed_over]
+    if planned:
+        journal.apply(project, planned)
+        project = projects.load(project.root)
+    notes = [*done, *passed_over]
+    for note in notes:  # at once, since the bump may end in an error and have no report
+        console.note(f"{note}.")
+    return CaughtUp(project, planned, notes)

@@ -49,6 +49,7 @@ def test_a_staged_version_is_kept(app, script, code):
     assert app.git("show", "HEAD:main.c").endswith("// judged") == (code == 0)
 
 
+@pytest.mark.slow
 def test_a_rename_is_committed_whole(project, upstream):
     project.write({"old.h": "\n"})
     project.with_library(upstream)
@@ -59,6 +60,7 @@ def test_a_rename_is_committed_whole(project, upstream):
     assert project.git("status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 def test_after_an_interrupt_only_bump_commits_and_only_what_was_judged(app, tmp_path):
     app.write({"main.c": MAIN + "// judged\n"})
     hook(app, f"[ -e {tmp_path}/started ] || {{ touch {tmp_path}/started; sleep 60; }}")

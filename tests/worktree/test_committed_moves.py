@@ -151,6 +151,7 @@ def test_a_copy_follows_the_file_that_was_moved(project, upstream):
     assert "6 * 7" in project.read(f"{LIB}/lib.h") and project.pin()["version"] == "v1.1"
 
 
+@pytest.mark.slow
 def test_bump_goes_on_from_the_move_and_builds_with_the_others_moves(app, upstream):
     upstream.release("v1.3", {"lib.h": "#define ANSWER 42\n"})
     app.manifest("second", {"git": upstream.url}, upstream.pin("v1.0"))
@@ -167,6 +168,7 @@ def test_bump_goes_on_from_the_move_and_builds_with_the_others_moves(app, upstre
     assert report["changes"][0]["old"]["version"] == "v1.1" and "was brought" in report["notes"][0]
     assert (app.pin()["version"], app.pin("second")["version"]) == ("v1.3", "v1.1")
     assert app.git("status", "--porcelain") == ""
+    assert app.git("log", "-1", "--format=%s", "HEAD^") == "Move the gitlinks"
 
 
 def test_status_does_not_import_gitpython_when_the_places_agree(app):
