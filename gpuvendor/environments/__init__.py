@@ -10,11 +10,12 @@ KINDS = ("image", "conda", "pypi")  # each a module, and a layer on top of those
 
 
 def install(request: "Request", like: "Installed | None" = None) -> "Installed":
-    """What is not pinned is as in `like`, wherever the pins allow. Raises Unsolvable and Missing."""
+    """Install the pins, keeping the other packages of `like` if possible. Raises Unsolvable and Missing."""
     from gpuvendor.environments.base import Installed
 
     installed = Installed()
-    for name in (name for name in KINDS if request.of(name) or request.more.get(name)):
-        kind = cast("Kind", importlib.import_module(f"{__name__}.{name}"))
-        installed = kind.install(request, installed, like or Installed())
+    for name in KINDS:
+        if request.of(name) or request.more.get(name):
+            kind = cast("Kind", importlib.import_module(f"{__name__}.{name}"))
+            installed = kind.install(request, installed, like or Installed())
     return installed

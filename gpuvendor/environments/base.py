@@ -57,5 +57,12 @@ def obtain(name: str, title: str, make: Callable[[Path], None]) -> Path:
     return trees.obtain_folder("environments", name, title, install)
 
 
+def remember_solution(solution: object, note: Path, default: Path) -> None:
+    """Store a solution in its note and, if there is none, as the default, which serves after a bump."""
+    cache.store(note, solution)
+    if not default.exists():
+        cache.store(default, solution)
+
+
 def title(pins: Sequence[Dependency]) -> str:
     return ", ".join(f"{dependency.name} {dependency.pin.label}" for dependency in pins)

@@ -20,29 +20,28 @@ _FOLDERS = {
     "CMAKE_PREFIX_PATH": "",
     "PKG_CONFIG_PATH": "lib/pkgconfig",
 }
-_ACTIVATE = 'env -0; echo -ne "\\0"; for each; do . "$each" >&2; done; env -0'
+_ACTIVATE = 'env -0; echo -ne "\\0"; for script; do . "$script" >&2; done; env -0'
 
 
 def _solved(request: Request, like: str) -> str:
-    """The name of a whole environment."""
+    """Solve and install the environment, unless the cache has it, and return its name there."""
     pins = request.of("conda")
-    specs = [f"{each.manifest.source.address} =={each.pin.label}" for each in pins]
+    specs = [f"{dependency.manifest.source.address} =={dependency.pin.label}" for dependency in pins]
     specs += request.more.get("conda", ())
     subject = specs, channels.addresses(), channels.machine(request.cuda)
-    alone, note = (cache.note("conda solution", *subject, other) for other in ("", like))
+    note = cache.note("conda solution", *subject, like)
     if (name := cache.load(note, str)) and base.is_whole(name):
         return name
     records = channels.solve(specs, channels.installed(base.root_of(like)) if like else (), request.cuda)
-    name = files.key(sorted((each.url, each.sha256) for each in records), cache.root())
+    name = files.key(sorted((record.url, record.sha256) for record in records), cache.root())
     what = base.title(pins) or specs[0]
     base.obtain(name, what, lambda folder: channels.install(records, folder, base.root_of(name), what))
-    for each in {note, *[alone] * (not alone.exists())}:  # after a bump, this is what the pin has
-        cache.store(each, name)
+    base.remember_solution(name, note, default=cache.note("conda solution", *subject, ""))
     return name
 
 
 def _activated(place: Place, prefix: Path) -> Place:
-    """With the variables that the packages' activation scripts set, such as a compiler's name."""
+    """Add the variables that the packages' activation scripts set, such as a compiler's name."""
     if not (scripts := sorted(prefix.glob("etc/conda/activate.d/*.sh"))):
         return place
     answer = place.capture(["bash", "-c", _ACTIVATE, "bash", *scripts])
@@ -50,7 +49,10 @@ def _activated(place: Place, prefix: Path) -> Place:
         cause = f"a conda package's activation script failed: {console.one_line(answer.err)}"
         raise EnvironmentFault(cause, "These scripts need bash.")
     before, _, after = (text.split("\0") for text in answer.out.partition("\0\0"))
-    changed = dict(each.partition("=")[::2] for each in set(after) - set(before) if each)
+    changed = {}
+    for entry in sorted(set(after) - set(before) - {""}):
+        variable, _, value = entry.partition("=")
+        changed[variable] = value
     paths = {name: first for name, first in place.paths.items() if name not in changed}
     if "PATH" in changed:  # whose first folders say which programs the environment brings
         paths["PATH"] = place.paths["PATH"]
@@ -61,14 +63,14 @@ def install(request: Request, below: Installed, like: Installed) -> Installed:
     name = _solved(request, like.solutions.get("conda", ""))
     prefix, place = base.root_of(name), below.place
     found = {
-        each.name.normalized: packages.Package(
-            str(each.version),
-            [file for file in map(str, each.files) if "__pycache__" not in file],
-            {spec.partition(" ")[0]: spec.partition(" ")[2] for spec in each.depends},
+        record.name.normalized: packages.Package(
+            version=str(record.version),
+            files=[file for file in map(str, record.files) if "__pycache__" not in file],
+            requires={spec.partition(" ")[0]: spec.partition(" ")[2] for spec in record.depends},
         )
-        for each in channels.installed(prefix)
+        for record in channels.installed(prefix)
     }
-    pinned = {each.name: each.manifest.source.address.lower() for each in request.of("conda")}
+    pinned = {pin.name: pin.manifest.source.address.lower() for pin in request.of("conda")}
     first = {variable: (str(prefix / folder),) for variable, folder in _FOLDERS.items()}
     place = replace(
         place,
@@ -84,8 +86,8 @@ def install(request: Request, below: Installed, like: Installed) -> Installed:
         for pin, package in pinned.items()
     }
     return Installed(
-        place if request.is_passive else _activated(place, prefix),
-        {**below.trees, **own},
-        {**below.packages, **packages.others(list(pinned.values()), found)},
-        {**below.solutions, "conda": name},
+        place=place if request.is_passive else _activated(place, prefix),
+        trees={**below.trees, **own},
+        packages={**below.packages, **packages.others(list(pinned.values()), found)},
+        solutions={**below.solutions, "conda": name},
     )

@@ -15,20 +15,24 @@ class Package(NamedTuple):
     requires: Mapping[str, str]  # by name, the versions that it asks for
 
 
+def _is_only(wanted: str, version: str) -> bool:
+    """Whether a requirement, as pip or conda writes it, allows just this version."""
+    return bool(re.fullmatch(rf"=*\s*{re.escape(version)}(\.?\*)?(\s.*)?", wanted))
+
+
 def members(name: str, packages: Mapping[str, Package]) -> list[str]:
-    """A package with no code, such as cuda-nvcc, stands for those that it holds at one version too."""
+    """The packages that a pin stands for. One with no code, such as cuda-nvcc, adds those that it pins."""
     found = [name]
     if all(_METADATA.search(file) or selection.is_licence(file) for file in packages[name].files):
-        for each in found:
-            for other, wanted in packages[each].requires.items():
-                exactly = other in packages and rf"=*\s*{re.escape(packages[other].version)}(\.?\*)?(\s.*)?"
-                if exactly and other not in found and re.fullmatch(exactly, wanted):
+        for member in found:  # which grows
+            for other, wanted in packages[member].requires.items():
+                if other in packages and other not in found and _is_only(wanted, packages[other].version):
                     found.append(other)
     return found
 
 
 def files_of(name: str, packages: Mapping[str, Package]) -> list[str]:
-    own = (file for each in members(name, packages) for file in packages[each].files)
+    own = (file for member in members(name, packages) for file in packages[member].files)
     return [file for file in own if not _METADATA.search(file)]
 
 

@@ -17,15 +17,15 @@ _LIST = """
 import sys
 sys.path.append(sys.argv[1])
 import encodings.ascii, encodings.latin_1, encodings.utf_8, hashlib, json, os, shutil, supervisor, warnings
-named = (getattr(each, "__file__", None) for each in sys.modules.values())
+named = (getattr(module, "__file__", None) for module in sys.modules.values())
 mapped = (line.split(None, 5)[5:] for line in open("/proc/self/maps"))
 modules = [os.__file__, *(name for name in named if name and name.startswith(sys.base_prefix))]
-print(json.dumps([sys.base_prefix, modules, [each[0].strip() for each in mapped if each]]))
+print(json.dumps([sys.base_prefix, modules, [rest[0].strip() for rest in mapped if rest]]))
 """
 
 
 def _library_name(path: Path) -> str | None:
-    """What the loader looks for it by."""
+    """A shared library's SONAME, which is the name that the loader looks for."""
     with path.open("rb") as file:
         if file.read(4) != b"\x7fELF":
             return None
@@ -54,9 +54,10 @@ def _copied(program: Path) -> trees.Tree:
 
 
 def python() -> tuple[str, ...]:
-    """The start of a command."""
+    """The start of a command line that runs the copy."""
     program = Path(sys.executable).resolve()
     subject = "portable python", program, program.stat().st_mtime_ns, trees.identify(_TRACER), _LIST
     tree = trees.recall(*subject) or trees.remember(_copied(program), *subject)
-    loader = (f"{tree.root}/loader", "--library-path", f"{tree.root}/libraries")
-    return *(loader if "loader" in tree.files else ()), f"{tree.root}/bin/python"
+    if "loader" not in tree.files:  # it is linked statically
+        return (f"{tree.root}/bin/python",)
+    return f"{tree.root}/loader", "--library-path", f"{tree.root}/libraries", f"{tree.root}/bin/python"

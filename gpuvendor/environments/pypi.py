@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib.metadata import PathDistribution
 from pathlib import Path
 
@@ -44,6 +44,7 @@ def _write_script(path: Path, text: bytes) -> None:
 
 
 def _fill(root: Path, python: str, unpacked: Sequence[trees.Tree]) -> None:
+    """Make a virtual environment of hard links to the unpacked wheels, with their scripts."""
     site = solving.virtual_environment(python, root).relative_to(root)
     for script in root.glob("bin/[Aa]ctivate*"):  # they name the folder, which is about to move
         script.unlink()
@@ -68,14 +69,16 @@ def _fill(root: Path, python: str, unpacked: Sequence[trees.Tree]) -> None:
 
 def _package(wheel: Wheel, tree: trees.Tree) -> packages.Package:
     wanted = map(Requirement, _distribution(tree).requires or ())
-    requires = {str(canonicalize_name(each.name)): str(each.specifier) for each in wanted}
+    requires = {str(canonicalize_name(needed.name)): str(needed.specifier) for needed in wanted}
     return packages.Package(wheel.version, list(map(_in_site, tree.files)), requires)
 
 
 def _check_digest(request: Request, dependency: Dependency, installed: trees.Index) -> None:
     pinned = sources.upstream(request.project, dependency).fetch(dependency.pin).files
     contents = {file.sha256 for file in installed.values()}
-    for name, file in pinned.items() if dependency.pin.local_digest else ():
+    if not dependency.pin.local_digest:
+        return
+    for name, file in pinned.items():
         if file.sha256 not in contents:
             raise BadInput(
                 f"{dependency.file}: pin.digest: pip chose a wheel of {dependency.name} with another {name}",
@@ -85,13 +88,12 @@ def _check_digest(request: Request, dependency: Dependency, installed: trees.Ind
 
 def _solution(python: str, wanted: Sequence[str], options: Sequence[str], like: str) -> list[Wheel]:
     subject = "pip solution", wanted, options, solving.identity(python), wheels.constraints()
-    alone, note = (cache.note(*subject, other) for other in ("", like))
+    default, note = cache.note(*subject, ""), cache.note(*subject, like)
     if (solution := cache.load(note, list[Wheel])) is None:
         prefer = cache.load(cache.note("pip environment", like), list[Wheel]) or []
-        is_same = prefer and cache.load(alone, list[Wheel]) == prefer  # none of these pins has moved
+        is_same = prefer and cache.load(default, list[Wheel]) == prefer  # none of these pins has moved
         solution = prefer if is_same else solving.solve(python, wanted, options, prefer)
-        for each in {note, *[alone] * (not alone.exists())}:  # after a bump, this is what the pin has
-            cache.store(each, solution)
+        base.remember_solution(solution, note, default)
     return solution
 
 
@@ -100,33 +102,37 @@ def install(request: Request, below: Installed, like: Installed) -> Installed:
     if request.is_passive and place.python:  # pip would run it
         return below
     python = place.python or sys.executable
-    pinned = {each.name: str(canonicalize_name(each.manifest.source.address)) for each in pins}
-    versions: Mapping[str, str] = {pinned[each.name]: each.pin.label for each in pins}
-    wanted = [
-        f"{pinned[each.name]}{requirements.extras(request.project, each)}=={each.pin.label}" for each in pins
-    ]
+    pinned: dict[str, str] = {}  # by the dependency's name: its package
+    versions: dict[str, str] = {}  # by package
+    wanted: list[str] = []
+    given_options: list[str] = []
+    for dependency in pins:
+        package = pinned[dependency.name] = canonicalize_name(dependency.manifest.source.address)
+        versions[package] = dependency.pin.label
+        wanted.append(f"{package}{requirements.extras(request.project, dependency)}=={dependency.pin.label}")
+        given_options += requirements.index_options(request.project, dependency)
     wanted += [*cuda_toolkit.companions(versions), *request.more.get("pypi", ())]
-    options = tuple(
-        dict.fromkeys(one for each in pins for one in requirements.index_options(request.project, each))
-    )
+    options = tuple(dict.fromkeys(given_options))
     solution = _solution(python, wanted, options, like.solutions.get("pypi", ""))
     # Two wheels may have the same files, as triton and pytorch-triton do. The last to be linked wins.
-    last = sorted(solution, key=lambda each: each.name in versions)
-    unpacked = process.in_parallel(lambda each: solving.fetch(python, each, options), last, DOWNLOADS_AT_ONCE)
+    ordered = sorted(solution, key=lambda wheel: wheel.name in versions)
+    unpacked = process.in_parallel(
+        lambda wheel: solving.fetch(python, wheel, options), ordered, DOWNLOADS_AT_ONCE
+    )
     name = files.key([tree.name for tree in unpacked], solving.identity(python))
     cache.store(cache.note("pip environment", name), solution)
     root = base.obtain(name, base.title(pins) or wanted[0], lambda folder: _fill(folder, python, unpacked))
     site = next(root.glob("lib/*/site-packages"))
-    whole = {wheel.name: tree for wheel, tree in zip(last, unpacked, strict=True)}
-    found = {wheel.name: _package(wheel, whole[wheel.name]) for wheel in last}
+    whole = {wheel.name: tree for wheel, tree in zip(ordered, unpacked, strict=True)}
+    found = {wheel.name: _package(wheel, whole[wheel.name]) for wheel in ordered}
 
     def files_of(package: str) -> trees.Index:
-        parts = (whole[each].files for each in packages.members(package, found))
+        parts = (whole[member].files for member in packages.members(package, found))
         index = {_in_site(member): file for part in parts for member, file in part.items()}
         return {file: index[file] for file in packages.files_of(package, found)}
 
-    for each in pins:
-        _check_digest(request, each, whole[pinned[each.name]].files)
+    for dependency in pins:
+        _check_digest(request, dependency, whole[pinned[dependency.name]].files)
     own = {pin: trees.Tree(site, files_of(package)) for pin, package in pinned.items()}
     programs = (str(root / "bin"), *map(str, sorted(site.glob("nvidia/*/bin"))), *place.paths.get("PATH", ()))
     place = replace(
@@ -139,8 +145,8 @@ def install(request: Request, below: Installed, like: Installed) -> Installed:
         needs_tools_python=not place.python,
     )
     return Installed(
-        place,
-        {**below.trees, **own},
-        {**below.packages, **packages.others(list(versions), found)},
-        {**below.solutions, "pypi": name},
+        place=place,
+        trees={**below.trees, **own},
+        packages={**below.packages, **packages.others(list(versions), found)},
+        solutions={**below.solutions, "pypi": name},
     )

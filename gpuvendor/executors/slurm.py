@@ -24,8 +24,16 @@ from gpuvendor.system import cache, console, network, process
 LONGEST_PAUSE = 5.0  # between two questions to the controller
 SILENCE_LIMIT = 300  # seconds that the controller may be away, as when it restarts
 _ENDED = (
-    *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "PREEMPTED"),
-    *("BOOT_FAIL", "DEADLINE", "NODE_FAIL", "OUT_OF_MEMORY", "REVOKED"),
+    "COMPLETED",
+    "CANCELLED",
+    "FAILED",
+    "TIMEOUT",
+    "PREEMPTED",
+    "BOOT_FAIL",
+    "DEADLINE",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "REVOKED",
 )
 _REMEDIES = {
     "TIMEOUT": "Raise the cell's `slurm.time`.",
@@ -34,14 +42,14 @@ _REMEDIES = {
 }
 
 
-# Why a job waits, if no other job's end would help. A cluster with no accounting may say InvalidAccount
-# of a job that then starts.
-_NEVER = re.compile(
+# The reasons for which a pending job will never start. InvalidAccount is not one: a cluster with no
+# accounting may say it of a job that then starts.
+_NEVER_STARTS = re.compile(
     r"Partition(TimeLimit|NodeLimit|MinNodes|MaxNodes|Config)|(QOS|Assoc)Max\w*Per(Job|Node)\w*|QOSMin\w+"
     r"|MaxMemPerLimit|BadConstraints|InvalidQOS|(Account|QOS)NotAllowed|ReservationDeleted"
 )
 # Slurm's commands take options from these, before those of the script. A job that runs the tool sets more.
-_SLURMS = re.compile(r"(SBATCH|SQUEUE|SCANCEL|SRUN|SLURMD?|SUBMITIT)_")
+_SLURM_VARIABLE = re.compile(r"(SBATCH|SQUEUE|SCANCEL|SRUN|SLURMD?|SUBMITIT)_")
 _LEFT_TO_THE_USER = (
     r"SLURM_(CONF|CONF_SERVER|JWT|CLUSTERS)|SBATCH_(QOS|RESERVATION|CONSTRAINT|MEM_PER_\w+|EXCLUSIVE|WCKEY)"
 )
@@ -71,7 +79,7 @@ def run(job: Job, setting: Setting) -> Trials:
             state = _wait(handle.job_id, step)
         if state in _ENDED:
             unfinished.pop_all()
-    if _NEVER.fullmatch(state):
+    if _NEVER_STARTS.fullmatch(state):
         return job.not_run(
             f"Slurm job {handle.job_id} cannot start: {state}. Change the cell's `slurm` to fit the cluster."
         )
@@ -95,11 +103,15 @@ def run(job: Job, setting: Setting) -> Trials:
 
 @contextmanager
 def _own_variables(asked: Slurm) -> Iterator[None]:
-    """Without Slurm's variables, but for those that name the cluster or say what the cell does not."""
+    """Hide Slurm's variables, except those that name the cluster or set what the cell does not."""
     kept = [_LEFT_TO_THE_USER]
-    kept += [] if asked.account else ["SBATCH_ACCOUNT"]
-    kept += [] if asked.gres else [r"SBATCH_(GRES|GPU)\w*"]
-    names = [name for name in os.environ if _SLURMS.match(name) and not re.fullmatch("|".join(kept), name)]
+    if not asked.account:
+        kept.append("SBATCH_ACCOUNT")
+    if not asked.gres:
+        kept.append(r"SBATCH_(GRES|GPU)\w*")
+    names = [
+        name for name in os.environ if _SLURM_VARIABLE.match(name) and not re.fullmatch("|".join(kept), name)
+    ]
     hidden = {name: os.environ.pop(name) for name in names}
     try:
         yield
@@ -139,10 +151,11 @@ def _on_the_node(job: Job, setting: Setting, offline: bool) -> Trials | Failure:
 
 
 def _wait(job_id: str, step: console.Step) -> str:
-    """The state that the job ends in, or why it cannot start. submitit asks sacct, which needs accounting."""
+    """Return the job's final state, or why it cannot start. submitit's own wait needs Slurm's accounting."""
     pause, answered = 0.2, time.monotonic()
     while time.monotonic() - answered < SILENCE_LIMIT:
-        time.sleep(pause := min(LONGEST_PAUSE, pause * 1.2))
+        pause = min(LONGEST_PAUSE, pause * 1.2)
+        time.sleep(pause)
         asked = ["squeue", "--noheader", "--states=all", f"--jobs={job_id}", "--format=%T %R"]
         answer = process.capture(asked, timeout=SILENCE_LIMIT)
         step.detail = answer.out or answer.err
@@ -150,7 +163,7 @@ def _wait(job_id: str, step: console.Step) -> str:
             state, reason = found.groups()
             if state in _ENDED:
                 return state
-            if state == "PENDING" and _NEVER.fullmatch(reason):
+            if state == "PENDING" and _NEVER_STARTS.fullmatch(reason):
                 return reason
             answered = time.monotonic()
         elif not answer.code or "Invalid job id" in answer.err:
@@ -168,7 +181,7 @@ def _cancel(job_id: str) -> None:
 
 @contextmanager
 def _handling(handler: Callable[[int, FrameType | None], object] | int, *numbers: int) -> Iterator[None]:
-    """A signal that is ignored, as under nohup, stays ignored."""
+    """Set a handler for these signals within the block. One that is ignored, as under nohup, stays so."""
     heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
     before = {number: signal.signal(number, handler) for number in heeded}
     try:
@@ -180,7 +193,7 @@ def _handling(handler: Callable[[int, FrameType | None], object] | int, *numbers
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """An interrupt waits for the end of the block, by when there is a job number to cancel."""
+    """Put off an interrupt until the end of the block, by when there is a job number to cancel."""
     caught: list[int] = []
     try:
         with _handling(

@@ -18,9 +18,8 @@ class _Header(msgspec.Struct):
 
 
 def dumps(report: Report) -> str:
-    return msgspec.json.format(
-        msgspec.json.encode(console.cleaned(msgspec.to_builtins(report))), indent=1
-    ).decode()
+    cleaned = console.cleaned(msgspec.to_builtins(report))
+    return msgspec.json.format(msgspec.json.encode(cleaned), indent=1).decode()
 
 
 def load(path: Path) -> Report:

@@ -42,10 +42,10 @@ def _writer(path: Path) -> tuple[str, str]:
 
 
 def check(path: Path) -> None:
-    """Refuse, before a long run that may move a pin, a file that could not be saved after it."""
+    """Check that a report can be saved here, before a long run that may move a pin."""
     _writer(path)
     with _writing(path):
-        first = Path(os.path.realpath(path))  # of the folders and the file that saving would make
+        first = Path(os.path.realpath(path))  # the outermost folder or file that saving would create
         while not os.path.lexists(first.parent):
             first = first.parent
         files.partial(first).touch()

@@ -19,7 +19,8 @@ def render(report: Report) -> str:
     head = [_inert(_subject(report)), "", _inert(f"Verdict: {wording.verdict(report)}")]
     if report.accepted is not None:
         head.append(f"Accepted: {' '.join(console.plain(report.accepted).split())}")
-    head += map(_inert, filter(None, [console.one_line(wording.reach(report), outline.LINE_LIMIT)]))
+    if reach := console.one_line(wording.reach(report), outline.LINE_LIMIT):
+        head.append(_inert(reach))
     sections = [*outline.findings(report), outline.pins(report), outline.machines(report)]
     body = outline.as_text([_shortened(section) for section in (*sections, *outline.changes(report))])
     for change in report.changes:
@@ -47,4 +48,5 @@ def _shortened(section: outline.Section) -> outline.Section:
 
 
 def _inert(line: str) -> str:
+    """Break up the text that a forge would act on, such as #12, @name and [skip ci]."""
     return _SKIP_CI.sub(r"(\1)", _REFERENCE.sub(r"\g<0> ", line))

@@ -32,10 +32,11 @@ class Choice:
         self.cutoff = time.time() - values.seconds(self.policy.min_age) if self.policy.min_age else None
         self.allowed, self.file = SpecifierSet(self.policy.allow or ""), upstream.dependency.file
         self.notes: list[str] = []  # what was passed over on the way to the candidates taken so far
+        # By reason: the index of its note, the newest release that it ruled out, and how many it has.
         self._passed: dict[str, tuple[int, str, int]] = {}
 
     def candidates(self) -> Iterator[Pin]:
-        """Newest first, and none older than the pin."""
+        """Yield the pins that the policy allows, newest first, and none older than the current one."""
         self.notes += self.upstream.moved_tag(self.pin)
         if isinstance(self.upstream, GitUpstream) and self.policy.branch:
             yield from self._branch_head(self.upstream, self.policy.branch)
@@ -65,15 +66,19 @@ class Choice:
         return None
 
     def _note_skipped(self, pin: Pin, reason: str) -> None:
-        """One note for each reason, which may apply to thousands of tags."""
-        at, newest, more = self._passed.get(reason, (len(self.notes), pin.label, 0))
-        self.notes[at : at + 1] = [f"passed over {newest}{f' and {more} more' if more else ''}: {reason}"]
-        self._passed[reason] = at, newest, more + 1
+        """Keep one note for each reason, since a reason may apply to thousands of tags."""
+        if reason in self._passed:
+            index, newest, count = self._passed[reason]
+            self.notes[index] = f"passed over {newest} and {count} more: {reason}"
+            self._passed[reason] = index, newest, count + 1
+        else:
+            self._passed[reason] = len(self.notes), pin.label, 1
+            self.notes.append(f"passed over {pin.label}: {reason}")
 
     def _explain_no_release(
         self, scheme: versions.Scheme, releases: list[Pin], ranks: list[Version], floor: Version
     ) -> None:
-        """What would make a bare "up-to-date" misleading."""
+        """Say when there are no releases, or the pin's is gone, where "up-to-date" alone would mislead."""
         labels = [pin.label for pin in releases]
         if self.policy.tags and not any(map(scheme.matches, labels)):
             raise BadInput(
@@ -86,7 +91,7 @@ class Choice:
             self.notes.append(f"{self.pin.label} was yanked, or is not on the index")
 
     def _name_later_tag(self, scheme: versions.Scheme, releases: list[Pin], newer: list[str]) -> None:
-        """A release that the pin's spelling hides: by its number or, failing that, by its history."""
+        """Note a later release that is spelled unlike the pin, going by its number or else by history."""
         others = [
             pin.label for pin in releases if versions.is_finished(pin.label) and not pin.is_same(self.pin)
         ]
@@ -116,7 +121,7 @@ class Choice:
         return self._past.tags("merged", self.pin.commit or "") if self._past else set()
 
     def _is_not_behind(self, floor: Version, pin: Pin, rank: Version) -> bool:
-        """A higher number may be an older release, from the time when upstream numbered them otherwise."""
+        """Whether a release is no older than the pin. A higher number may be from an earlier scheme."""
         if (self.quick and rank.major == floor.major) or not self._past:
             return True
         is_old_date = rank.major >= _FIRST_YEAR > floor.major and (

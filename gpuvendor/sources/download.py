@@ -61,7 +61,7 @@ def _number(response: requests.Response, header: str) -> int:
 
 
 def _stream(url: str, path: Path, limit: int) -> Download:
-    """The bytes as the server stores them, never decoded, since other tools will hash the same."""
+    """Save the bytes as the server stores them, never decoded, since other tools will hash the same."""
     headers, silence = {"Accept-Encoding": "identity"}, network.timeout()
     with (
         requests.get(url, stream=True, timeout=silence, headers=headers) as response,
@@ -71,7 +71,8 @@ def _stream(url: str, path: Path, limit: int) -> Download:
         size, started = _number(response, "Content-Length"), time.monotonic()
         while size <= limit and (block := response.raw.read1(1 << 16, decode_content=False)):
             file.write(block)
-            if time.monotonic() - started > silence + (size := file.tell()) / SLOWEST_RATE:
+            size = file.tell()
+            if time.monotonic() - started > silence + size / SLOWEST_RATE:
                 raise requests.Timeout
     if size > limit:
         raise BadInput(f"{url} is larger than the limit of {limit >> 20} MiB", "Check the address.")

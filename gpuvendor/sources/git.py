@@ -21,7 +21,7 @@ def _refused(url: str) -> set[str]:
 class GitUpstream(Upstream):
     @functools.cached_property
     def url(self) -> str:
-        """A relative address starts from the project's own remote, as a submodule's does."""
+        """Upstream's address. A relative one starts from the project's own remote, as a submodule's does."""
         address, repository = self.manifest.source.address, self.project.repository
         if not address.startswith(("./", "../")):
             return address
@@ -50,14 +50,16 @@ class GitUpstream(Upstream):
         for tag in (self.scheme(self.manifest.pin.version, tags).prefix + ref, f"v{ref}"):
             if tag in tags:
                 return Pin(version=tag, commit=tags[tag])
-        if commit := whole or (re.fullmatch(r"[0-9a-fA-F]{7,}", ref) and self.history().commit(ref.lower())):
+        if whole:
+            return self.named(whole)
+        if re.fullmatch(r"[0-9a-fA-F]{7,}", ref) and (commit := self.history().commit(ref.lower())):
             return self.named(commit)
         raise NotUpstream(
             f"{self.name} has no tag, branch or commit {ref!r}", decode.suggest(ref, tags | branches)
         )
 
     def named(self, commit: str) -> Pin:
-        """A commit's pin, with the release that it is, if it is one."""
+        """The pin for a commit, with its release tag if it has one."""
         tags = [tag for tag, tagged in history.refs(self.url).tags.items() if tagged == commit]
         return Pin(version=self.scheme(self.manifest.pin.version, tags).newest(tags), commit=commit)
 

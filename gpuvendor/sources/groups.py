@@ -17,7 +17,7 @@ Offers = Sequence[tuple[Dependency, Sequence[Pin]]]  # each with the pins that i
 
 
 def members(project: Project, group: str) -> list[str]:
-    groups = {name: each.manifest.policy.group for name, each in project.dependencies.items()}
+    groups = {name: dependency.manifest.policy.group for name, dependency in project.dependencies.items()}
     if not (found := [name for name in groups if groups[name] == group]):
         known = sorted(filter(None, set(groups.values())))
         remedy = decode.suggest(group, known) if known else "Give some manifests a `policy.group`."
@@ -32,12 +32,13 @@ def _by_pip(project: Project, offers: Offers) -> Iterator[Pin | None]:
         bounds = [f"=={pins[0].label}"]
         if len(pins) > 1:
             listed = {Version(pin.label) for pin in sources.upstream(project, dependency).releases()}
-            others = (each for each in sorted(listed - allowed) if each > min(allowed) and not each.local)
-            bounds = [f">={min(allowed).public}", *(f"!={each}" for each in others)]
+            lowest = min(allowed)
+            excluded = (other for other in sorted(listed - allowed) if other > lowest and not other.local)
+            bounds = [f">={lowest.public}", *(f"!={other}" for other in excluded)]
         wanted.append(dependency.manifest.source.address + ",".join(bounds))
         options |= dict.fromkeys(requirements.index_options(project, dependency))
     solved = {
-        each.name: Version(each.version) for each in solving.solve(sys.executable, wanted, list(options))
+        wheel.name: Version(wheel.version) for wheel in solving.solve(sys.executable, wanted, list(options))
     }
     for dependency, pins in offers:
         version = solved[canonicalize_name(dependency.manifest.source.address)]
@@ -47,15 +48,14 @@ def _by_pip(project: Project, offers: Offers) -> Iterator[Pin | None]:
 def _by_conda(project: Project, offers: Offers) -> Iterator[Pin | None]:
     from gpuvendor.sources import channels
 
-    specs = [
-        f"{each.manifest.source.address} {'|'.join(f'=={pin.label}' for pin in pins)}"
-        for each, pins in offers
-    ]
-    solved = {each.name.normalized: str(each.version) for each in channels.solve(specs)}
+    specs = []
     for dependency, pins in offers:
-        yield next(
-            (pin for pin in pins if pin.label == solved[dependency.manifest.source.address.lower()]), None
-        )
+        any_of = "|".join(f"=={pin.label}" for pin in pins)
+        specs.append(f"{dependency.manifest.source.address} {any_of}")
+    solved = {record.name.normalized: str(record.version) for record in channels.solve(specs)}
+    for dependency, pins in offers:
+        version = solved[dependency.manifest.source.address.lower()]
+        yield next((pin for pin in pins if pin.label == version), None)
 
 
 RESOLVERS: dict[str, Callable[[Project, Offers], Iterator[Pin | None]]] = {
@@ -65,16 +65,18 @@ RESOLVERS: dict[str, Callable[[Project, Offers], Iterator[Pin | None]]] = {
 
 
 def newest(project: Project, offered: Mapping[str, Sequence[Pin]], notes: list[str]) -> dict[str, Pin]:
-    """One of the offered pins for each. Environments that share a target with them stay as they are."""
+    """Choose one offered pin for each name. Environments that share a target with them keep their pins."""
     chosen = {name: pins[0] for name, pins in offered.items()}
-    users = (target.uses for target in project.settings.targets.values() if offered.keys() & set(target.uses))
-    beside = [
-        project.dependency(name) for name in sorted({name for uses in users for name in uses} - set(offered))
-    ]
+    neighbours: set[str] = set()
+    for target in project.settings.targets.values():
+        if offered.keys() & set(target.uses):
+            neighbours.update(target.uses)
     every = [(project.dependency(name), pins) for name, pins in offered.items()]
-    every += [(each, [each.pin]) for each in beside if each.manifest.is_environment]
+    for neighbour in map(project.dependency, sorted(neighbours - offered.keys())):
+        if neighbour.manifest.is_environment:
+            every.append((neighbour, [neighbour.pin]))
     for kind, resolver in RESOLVERS.items():
-        offers = [(each, pins) for each, pins in every if each.manifest.source.kind == kind]
+        offers = [(dependency, pins) for dependency, pins in every if dependency.manifest.source.kind == kind]
         if len(offers) < 2 or all(len(pins) == 1 for _, pins in offers):
             continue
         try:

@@ -83,7 +83,8 @@ def _updated(url: str) -> Path:
         if entry.exists() and not _fetch(url, entry):
             return entry
         # The first time, or after damage to the last copy. Any commit tells the repository's hash function.
-        made = git.init_bare(cache.temporary(), next((at for each in refs(url) for at in each.values()), ""))
+        tags, branches = refs(url)
+        made = git.init_bare(cache.temporary(), next(iter((tags | branches).values()), ""))
         if complaint := _fetch(url, made):
             raise unreachable(url, complaint)
         cache.discard(entry)
@@ -92,6 +93,7 @@ def _updated(url: str) -> Path:
 
 
 def _fetch(url: str, folder: Path) -> str:
+    """Fetch every branch and tag, without files. Return git's complaint if that fails."""
     options = ("-q", "--prune", "--filter=tree:0", "--no-auto-gc", "--update-head-ok", "--update-shallow")
     result = git.remote(
         "--git-dir=.", "-c", f"remote.origin.url={url}", "fetch", *options, "origin", *EVERY_REF, cwd=folder
@@ -137,7 +139,7 @@ class History:
         return self._ask("merge-base", "--is-ancestor", older, newer) is not None
 
     def tags(self, relation: str, commit: str) -> set[str]:
-        """The tags that are `merged` into a commit, or that `contains` it."""
+        """The tags that git's `--merged` or `--contains`, whichever `relation` names, gives for a commit."""
         return set(
             self._ask("for-each-ref", "--format=%(refname:lstrip=2)", f"--{relation}={commit}", "refs/tags")
             or ()

@@ -24,7 +24,7 @@ class ImageUpstream(Upstream):
         return [Pin(version=tag) for tag in registry.tags(self.image) if _REFERENCE.fullmatch(tag)]
 
     def scheme(self, pinned: str | None, tags: Iterable[str] = ()) -> versions.Scheme:
-        """Only the first number may change. One with fewer parts, such as 12.8, is a tag that floats."""
+        """Match tags that differ only in the first number. One with fewer parts, such as 12.8, floats."""
         if self.manifest.policy.tags or not (parts := _TAG.fullmatch(pinned or "")):
             return super().scheme(pinned, tags)
         number = r"\.".join([r"\d+"] * len(parts[2].split(".")))
@@ -32,15 +32,14 @@ class ImageUpstream(Upstream):
         return versions.learn(pinned, pattern, tags, self.dependency.file)
 
     def resolve(self, ref: str) -> Pin:
-        """A number alone, as an ARG holds it, means the tag of the pin's flavour."""
+        """Resolve a tag. A number alone, as an ARG holds it, gets the pin's suffix, such as -devel."""
         if not (given := _REFERENCE.fullmatch(ref)):
             raise NotUpstream(f"{ref!r} is no tag of {self.image}", "Give TAG, or TAG@sha256:DIGEST.")
         parts = _TAG.fullmatch(self.manifest.pin.label)
         if parts and not given[2] and re.fullmatch(r"[\d.]+", ref):
+            tag = parts[1] + ref + parts[3]
             with suppress(NotUpstream):
-                return Pin(
-                    version=(tag := parts[1] + ref + parts[3]), digest=registry.digest(self.image, tag)
-                )
+                return Pin(version=tag, digest=registry.digest(self.image, tag))
         return Pin(version=given[1], digest=given[2] or registry.digest(self.image, given[1]))
 
     def digest(self, pin: Pin) -> str:
@@ -50,11 +49,14 @@ class ImageUpstream(Upstream):
         return f"{pin.label}@{pin.local_digest}" if pin.local_digest else pin.label
 
     def is_same(self, one: Pin, other: Pin) -> bool:
-        return one.is_same(other) and len({one.local_digest, other.local_digest} - {None}) < 2
+        if one.local_digest and other.local_digest and one.local_digest != other.local_digest:
+            return False
+        return one.is_same(other)
 
     def moved_tag(self, pin: Pin) -> tuple[str, ...]:
         with suppress(Failure):  # the digest outlives its tag
-            if pin.local_digest not in (None, now := registry.digest(self.image, pin.label)):
+            now = registry.digest(self.image, pin.label)
+            if pin.local_digest not in (None, now):
                 return (f"the tag {pin.label} now names another image; take it with --to {pin.label}@{now}",)
         return ()
 

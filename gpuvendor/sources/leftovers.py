@@ -66,7 +66,7 @@ def _unmoved(text: str, moving: list[tuple[int, int]], name: str, old: Pin, new:
 
 
 def _shallow(text: str, dependency: Dependency) -> int:
-    """The line of that setting in a declaration of this dependency, or 0."""
+    """The line on which a declaration of this dependency turns GIT_SHALLOW on, or 0."""
     name = dependency.manifest.source.address.rstrip("/").removesuffix(".git").rpartition("/")[2]
     code = re.sub(r"#.*", lambda comment: " " * len(comment[0]), text)
     for declaration in re.finditer(r"\([^()]*\)|\{(?:[^{}$]|\$\{\w+\})*\}", code):
@@ -80,9 +80,10 @@ def _stale_locks(project: Project, package: str, stating: list[str], new: Pin) -
     name = requirements.name_pattern(package)
     entry = re.compile(rf'''"{name}"(?:\nversion = "|: \{{[^{{}}]*"version": "==)([^"+]+)''')
     folders = dict.fromkeys(folder for file in stating for folder in PurePosixPath(file).parents)
-    for file, command in ((str(folder / lock), run) for folder in folders for lock, run in _LOCKS.items()):
-        locked = entry.findall(requirements.read(project, file))
-        if locked and canonicalize_version(new.label.partition("+")[0]) not in map(
-            canonicalize_version, locked
-        ):
-            yield f"{file} is stale: it has {package} {locked[0]}; run `{command}` after the move"
+    wanted = canonicalize_version(new.label.partition("+")[0])
+    for folder in folders:
+        for lock, command in _LOCKS.items():
+            file = str(folder / lock)
+            locked = entry.findall(requirements.read(project, file))
+            if locked and wanted not in map(canonicalize_version, locked):
+                yield f"{file} is stale: it has {package} {locked[0]}; run `{command}` after the move"

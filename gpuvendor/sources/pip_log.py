@@ -22,9 +22,12 @@ class Release(Struct, frozen=True):
 
     @property
     def options(self) -> tuple[str, ...]:
-        """With which pip takes its wheel."""
-        named = (f"--python-version={self.python}",) if self.python[:1].isdigit() else ()
-        return ("--ignore-requires-python", *named) if self.python else ()
+        """The pip options that download this wheel."""
+        if not self.python:
+            return ()
+        if self.python[0].isdigit():
+            return "--ignore-requires-python", f"--python-version={self.python}"
+        return ("--ignore-requires-python",)
 
 
 def _wheels(log: str) -> Iterator[tuple[str, Release]]:
@@ -45,10 +48,10 @@ def _wheels(log: str) -> Iterator[tuple[str, Release]]:
 
 
 def releases(log: Path) -> dict[str, Release]:
-    """Those that are not yanked and have a wheel for this platform, by version."""
+    """The releases in a log that are not yanked and have a wheel for this platform, by version."""
     found = _wheels(log.read_text(errors="replace") if log.exists() else "")
     # The last of a version stands: this Python's, or else the oldest Python's.
-    return dict(sorted(found, key=lambda each: _rank(each[1]), reverse=True))
+    return dict(sorted(found, key=lambda pair: _rank(pair[1]), reverse=True))
 
 
 def conflict(said: str) -> str:

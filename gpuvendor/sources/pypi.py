@@ -34,7 +34,7 @@ class PypiUpstream(Upstream):
         return requirements.index_options(self.project, self.dependency)
 
     def _as_pinned(self, version: str) -> str:
-        """To pip, ==2.9.0 also means 2.9.0+cu128, which is all that some indexes have."""
+        """Drop a local part such as +cu128 if the pin has none. To pip, ==2.9.0 matches 2.9.0+cu128."""
         return version if "+" in self.manifest.pin.label or not self.options else version.partition("+")[0]
 
     def _versions(self, *options: str, before: float | None = None) -> dict[str, Release]:
@@ -79,14 +79,8 @@ class PypiUpstream(Upstream):
 
     def _subject(self, pin: Pin) -> tuple[object, ...]:
         name = canonicalize_name(self.manifest.source.address)
-        return (
-            "wheel",
-            name,
-            self._version(pin.label),
-            self.manifest.include,
-            *self.options,
-            *["whole"] * self.manifest.is_environment,
-        )
+        subject = "wheel", name, self._version(pin.label), self.manifest.include, *self.options
+        return (*subject, "whole") if self.manifest.is_environment else subject
 
     def resolve(self, ref: str) -> Pin:
         pin = Pin(version=str(self._version(ref)))
@@ -96,7 +90,7 @@ class PypiUpstream(Upstream):
         return self.with_digest(Pin(version=version if "+" in ref else self._as_pinned(version)), tree)
 
     def with_digest(self, pin: Pin, tree: trees.Tree) -> Pin:
-        """Each platform has a wheel of its own, which matters where machine code is taken from it."""
+        """Add the digest, for this platform alone if the vendored files include machine code."""
         if self.manifest.is_environment and any(map(_FOR_ONE_PYTHON.search, tree.files)):
             return replace(pin, digest=None)  # it would hold for one Python only
         taken = (tree.root / name for name, file in tree.files.items() if file.kind != "link")
@@ -115,13 +109,13 @@ class PypiUpstream(Upstream):
             return self.verified(pin, trees.remember(tree, *self._subject(pin)))
 
     def _chosen(self, names: Iterable[str], pin: Pin) -> list[str]:
-        """A module that is built for one Python would tie the digest to it, so only `include` takes one."""
+        """The names to vendor. Only `include` takes a module for one Python, which ties the digest to it."""
         takes_all = self.manifest.include or self.manifest.is_environment
         offered = (name for name in names if takes_all or not _FOR_ONE_PYTHON.search(name))
         return selection.chosen(self.dependency, offered, pin.label)
 
     def _installed(self, pin: Pin) -> trees.Tree | None:
-        """An installed copy may have been edited, so it serves only if the pin's digest vouches for it."""
+        """Take the files from a copy that is installed beside gpuvendor, if they have the pin's digest."""
         found = wheels.installed(self.manifest.source.address)
         if (
             not pin.local_digest

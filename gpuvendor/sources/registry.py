@@ -21,8 +21,11 @@ PAGE_LIMIT = 1000
 _HUB = oras.defaults.registry
 _MANIFESTS = {"Accept": ", ".join(oras.defaults.default_manifest_accepted_media_types)}
 _LOGINS = (
-    *("$REGISTRY_AUTH_FILE", "$DOCKER_CONFIG/config.json", "$XDG_RUNTIME_DIR/containers/auth.json"),
-    *("~/.config/containers/auth.json", "~/.apptainer/docker-config.json"),
+    "$REGISTRY_AUTH_FILE",
+    "$DOCKER_CONFIG/config.json",
+    "$XDG_RUNTIME_DIR/containers/auth.json",
+    "~/.config/containers/auth.json",
+    "~/.apptainer/docker-config.json",
 )
 
 
@@ -39,7 +42,7 @@ class Name(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        """A registry on this machine is spoken to without TLS."""
+        """Whether to use plain HTTP, as for a registry on this machine."""
         return bool(re.fullmatch(r"(localhost|127(\.\d+){3})(:\d+)?", self.host))
 
     def __str__(self) -> str:
@@ -78,7 +81,8 @@ class _Repository:
         url = urljoin(self.url, address)
         for _ in network.attempts():
             try:
-                if (answer := self.session.get(url, headers=_MANIFESTS | self.login)).status_code == 401:
+                answer = self.session.get(url, headers=_MANIFESTS | self.login)
+                if answer.status_code == 401:
                     self._log_in(answer)
                     answer = self.session.get(url, headers=_MANIFESTS | self.login)
             except requests.RequestException as error:
@@ -115,7 +119,7 @@ def credentials(image: str) -> tuple[str, str] | None:
 
 @functools.cache
 def tags(image: str) -> list[str]:
-    """Offline, those of the last run that asked."""
+    """List an image's tags. Offline, return those of the last run that asked."""
     record, repository = cache.note("tags", image), _repository(image)
     if network.offline and (known := cache.load(record, list[str])):
         return known
@@ -133,12 +137,13 @@ def tags(image: str) -> list[str]:
 
 @functools.cache
 def digest(image: str, reference: str) -> str:
-    """Of what a tag names today, for all platforms. Offline, as of the last run that asked."""
+    """The digest that a tag has today, for all platforms. Offline, the one of the last run that asked."""
     record = cache.note("image digest", image, reference)
     if network.offline and (known := cache.load(record, str)):
         return known
     content = _repository(image).get(f"manifests/{reference}", f"{image}:{reference}").content
-    cache.store(record, found := f"sha256:{hashlib.sha256(content).hexdigest()}")
+    found = f"sha256:{hashlib.sha256(content).hexdigest()}"
+    cache.store(record, found)
     return found
 
 

@@ -30,7 +30,7 @@ def holds_here(marker: str) -> bool:
 
 
 def name_pattern(package: str) -> str:
-    """Any spelling of a distribution's name."""
+    """A regular expression for any spelling of a distribution's name."""
     return rf"(?<![\w.-])(?i:{'[-_.]+'.join(map(re.escape, re.split('[-_.]+', package)))})(?![\w.-])"
 
 
@@ -58,7 +58,7 @@ def index_options(project: Project, dependency: Dependency) -> tuple[str, ...]:
 
 
 def extras(project: Project, dependency: Dependency) -> str:
-    """Those that the files which state the pin ask for, as in `[cuda12]`. Without it jax has no GPU code."""
+    """The extras that the project's files ask for, such as `[cuda12]`, without which jax has no GPU code."""
     asked = re.compile(rf"{name_pattern(dependency.manifest.source.address)}\[([\w, .-]+)\]\s*[=>~]=")
     texts = (read(project, other.file) for other in dependency.manifest.also_pinned_in)
     lists = (found for text in texts for found in asked.findall(re.sub(r"(?m)(^|\s)#.*", "", text)))

@@ -57,10 +57,11 @@ def adopt(dependency: Dependency, folder: Path, label: str) -> trees.Tree:
     for name in names - kept:
         trees.drop(folder, name)
     refuse_lfs(folder, kept, f"{dependency.name} {label}")
-    for name in sorted(kept) if dependency.manifest.vendor in ("copy", "cache") else ():
-        if is_stray_link(folder, name):
-            cause = f"{dependency.name} {label} holds the link {name}, which leads outside it"
-            raise BadInput(cause, "Leave it out with `include`.")
+    if dependency.manifest.vendor in ("copy", "cache"):
+        for name in sorted(kept):
+            if is_stray_link(folder, name):
+                cause = f"{dependency.name} {label} holds the link {name}, which leads outside it"
+                raise BadInput(cause, "Leave it out with `include`.")
     return trees.adopt(folder)
 
 
@@ -78,7 +79,7 @@ def refuse_lfs(folder: Path, names: Iterable[str], what: str) -> None:
 
 
 def is_stray_link(folder: Path, name: str) -> bool:
-    """A link out of the tree would make the pin stand for files that it does not cover."""
+    """Whether this is a link out of the folder, which would bring in files that the pin does not cover."""
     if not (path := folder / name).is_symlink():
         return False
     # One that goes out and back in by the folder's present name would stray once it is copied.

@@ -19,22 +19,29 @@ LOCALLY = {"GIT_ALLOW_PROTOCOL": "file", "GIT_CONFIG_PARAMETERS": "'protocol.ver
 NOT_TYPED = {"GIT_PROTOCOL_FROM_USER": "0"}
 # Files as upstream committed them, whatever this user's git would make of them.
 _AS_COMMITTED = (
-    *("-c", "core.autocrlf=false", "-c", "core.symlinks=true", "-c", "core.sparseCheckout=false"),
-    *("-c", "filter.lfs.process=", "-c", "filter.lfs.smudge=", "-c", "filter.lfs.required=false"),
-    *("-c", "core.splitIndex=false", "-c", "core.eol=lf"),
+    "core.autocrlf=false",
+    "core.eol=lf",
+    "core.symlinks=true",
+    "core.sparseCheckout=false",
+    "core.splitIndex=false",
+    "filter.lfs.process=",
+    "filter.lfs.smudge=",
+    "filter.lfs.required=false",
 )
 
 
 def _fetch(folder: Path, url: str, *wanted: str, env: process.Env | None = None) -> process.Finished:
-    quiet = ("--quiet", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head")
-    server = (_LOCAL_SERVER,) if url.startswith(("/", "file://")) else ()
-    # A commit that is fetched to a ref brings the tags that name it, which `git describe` will want.
-    what = (
-        ("--update-shallow", url, *wanted) if wanted[1:] else ("--depth=1", url, f"{wanted[0]}:refs/pinned")
-    )
-    return git.remote(
-        "--git-dir=.", *_ONE_PACK, "fetch", *quiet, *server, what[0], "--", *what[1:], cwd=folder, env=env
-    )
+    """Fetch one commit without its history, or several refspecs with theirs."""
+    options = ["--quiet", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head"]
+    if url.startswith(("/", "file://")):
+        options.append(_LOCAL_SERVER)
+    if len(wanted) > 1:
+        options.append("--update-shallow")
+    else:
+        options.append("--depth=1")
+        # A commit that is fetched to a ref brings the tags that name it, which `git describe` will want.
+        wanted = (f"{wanted[0]}:refs/pinned",)
+    return git.remote("--git-dir=.", *_ONE_PACK, "fetch", *options, "--", url, *wanted, cwd=folder, env=env)
 
 
 def _copy(folder: Path, repository: Path, commit: str) -> bool:
@@ -42,7 +49,7 @@ def _copy(folder: Path, repository: Path, commit: str) -> bool:
 
 
 def _seal(repository: Path) -> str:
-    """Changes with any file that git reads. Git itself notices damage only where it happens to look."""
+    """A key of every file in the repository. Git itself notices damage only where it happens to look."""
     index = trees.scan(repository)
     index.pop("seal", None)
     return files.key(trees.name_of(index), (repository / "refs").is_dir())
@@ -83,7 +90,8 @@ def _download(folder: Path, url: str, commit: str, env: process.Env) -> None:
 def check_out(git_dir: Path, commit: str, folder: Path, index: Path) -> None:
     """Write a commit's files into an empty folder."""
     args = (f"--git-dir={git_dir}", "--work-tree=.", "read-tree", "--no-recurse-submodules", "--reset", "-u")
-    result = git.attempt(*_AS_COMMITTED, *args, commit, cwd=folder, env={"GIT_INDEX_FILE": str(index)})
+    settings = [word for setting in _AS_COMMITTED for word in ("-c", setting)]
+    result = git.attempt(*settings, *args, commit, cwd=folder, env={"GIT_INDEX_FILE": str(index)})
     cause = f"cannot check out {commit[:12]}: {git.complaint(result)}"
     if "invalid path" in result.err.lower():
         raise BadInput(cause, "It holds a path that git refuses as unsafe. Pin another commit.")
@@ -104,7 +112,8 @@ def nested(git_dir: Path, url: str, commit: str) -> Iterator[tuple[str, git.Subm
 
 
 def below(absent: Iterable[str], path: str) -> frozenset[str]:
-    return frozenset(each.removeprefix(f"{path}/") for each in absent if each.startswith(f"{path}/"))
+    """The absent submodules that lie below `path`, by their paths from there."""
+    return frozenset(inner.removeprefix(f"{path}/") for inner in absent if inner.startswith(f"{path}/"))
 
 
 class NestedRefused(history.Refused):
@@ -117,7 +126,9 @@ def export(
     """Write a commit's files, and those of its submodules but the `absent` ones, into an empty folder."""
     snapshot = get(url, commit, nearby, depth)
     check_out(snapshot, commit, folder, cache.temporary() / "index")
-    for path, entry, inner in nested(snapshot, url, commit) if (folder / ".gitmodules").is_file() else ():
+    if not (folder / ".gitmodules").is_file():
+        return
+    for path, entry, inner in nested(snapshot, url, commit):
         try:
             if path not in absent:
                 close = [near / path for near in nearby]
@@ -132,9 +143,8 @@ def uninitialised(checkout: Path) -> Iterator[str]:
     """The paths of a checkout's submodules, at any depth, that the user has never initialised."""
     if not (checkout / ".gitmodules").is_file():
         return
-    keys = (git.ask("--git-dir=.git", "config", "--local", "--name-only", "-l", cwd=checkout) or "").split(
-        "\n"
-    )
+    listed = git.ask("--git-dir=.git", "config", "--local", "--name-only", "-l", cwd=checkout) or ""
+    keys = listed.split("\n")
     for path, entry in git.submodules("--file", ".gitmodules", cwd=checkout).items():
         if not files.is_contained(path) or not (folder := checkout / path).is_dir() or folder.is_symlink():
             continue

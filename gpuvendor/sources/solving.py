@@ -27,8 +27,8 @@ def identity(python: str) -> tuple[object, ...]:
 
 
 def virtual_environment(python: str, folder: Path) -> Path:
-    """Makes an empty one, and gives its site-packages. One on a conda environment sees its packages."""
-    shares = ["--system-site-packages"] * Path(python).is_relative_to(cache.root())
+    """Make an empty virtual environment, and return its site-packages. It sees a conda Python's packages."""
+    shares = ["--system-site-packages"] if Path(python).is_relative_to(cache.root()) else []
     made = process.capture(
         [python, "-Im", "venv", "--without-pip", "--symlinks", *shares, folder], timeout=120
     )
@@ -43,27 +43,28 @@ def _chosen(python: Path, wanted: Sequence[str], *options: str) -> list[Wheel]:
     wheels.resolve(python, wanted, (*options, f"--report={report}"))
     return [
         Wheel(
-            canonicalize_name(each["metadata"]["name"]),
-            each["metadata"]["version"],
-            each["download_info"].get("archive_info", {}).get("hashes", {}).get("sha256", ""),
-            console.redact(each["download_info"]["url"]),
+            name=canonicalize_name(item["metadata"]["name"]),
+            version=item["metadata"]["version"],
+            sha256=item["download_info"].get("archive_info", {}).get("hashes", {}).get("sha256", ""),
+            url=console.redact(item["download_info"]["url"]),
         )
-        for each in json.loads(report.read_bytes())["install"]
+        for item in json.loads(report.read_bytes())["install"]
     ]
 
 
 def solve(
     python: str, wanted: Sequence[str], options: Sequence[str], prefer: Sequence[Wheel] = ()
 ) -> list[Wheel]:
-    """The preferred wheels stay wherever they can. Raises Unsolvable."""
+    """Find wheels that meet the requirements, keeping the preferred ones if possible. Raises Unsolvable."""
     console.note(f"Finding what {wanted[0]} requires")
     folder = cache.temporary()
     site, empty = virtual_environment(python, folder / "python"), folder / "python/bin/python"
     if prefer:
         # pip keeps what is installed where it can. With only their metadata there, none of their code runs.
-        for tree in (fetch(python, each, options) for each in prefer):
+        for wheel in prefer:
+            tree = fetch(python, wheel, options)
             trees.link(tree.root, {name: name for name in tree.files if ".dist-info/" in name}, site)
-        versions = {each.name: each.version for each in (*prefer, *_chosen(empty, wanted, *options))}
+        versions = {wheel.name: wheel.version for wheel in (*prefer, *_chosen(empty, wanted, *options))}
         (folder / "kept.txt").write_text(
             "".join(f"{name}=={version}\n" for name, version in versions.items())
         )
@@ -72,7 +73,7 @@ def solve(
 
 
 def unpacked(wheel: Path) -> trees.Tree:
-    """All of a wheel's files. The wheel is removed."""
+    """Move all of a wheel's files into the cache, and remove the wheel."""
     if not zipfile.is_zipfile(wheel):
         raise EnvironmentFault(f"{wheel.name} is damaged", "Get it again; see `pip cache purge`.")
     with wheel.open("rb") as file:

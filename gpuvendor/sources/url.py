@@ -49,17 +49,27 @@ class UrlUpstream(Upstream):
             folder = template.partition("{version")[0].rpartition("/")[0]
             shape = template[len(folder) + 1 :].partition("/")[0]
             names = self._listing(folder + "/")
-        pieces = versions.PLACEHOLDER.split(shape)
-        anything = "".join(r"([\w.+-]+)" if n % 2 else re.escape(text) for n, text in enumerate(pieces))
-        own = versions.separator(self.manifest.pin.label) or "."
-        stated = ((name, match[1]) for name in names if (match := re.fullmatch(anything, name)))
-        spelled = ((name, versions.respelled(text, pieces[1] and own)) for name, text in stated)
-        found = {version for name, version in spelled if versions.fill(shape, version) == name}
+        found = self._versions_in(names, shape)
         if not found:
             raise BadInput(
                 f"{self.dependency.file}: source.url: its server lists no versions", "Name one with --to."
             )
         return [Pin(version=version) for version in found]
+
+    def _versions_in(self, names: list[str], shape: str) -> set[str]:
+        """The versions of the names that have this shape, such as lib-{version}.zip, spelled like the pin."""
+        pieces = versions.PLACEHOLDER.split(shape)  # text, a placeholder's separator or None, text, ...
+        pattern = r"([\w.+-]+)".join(map(re.escape, pieces[::2]))
+        separator = None
+        if pieces[1]:  # the address has a separator of its own
+            separator = versions.separator(self.manifest.pin.label) or "."
+        found = set()
+        for name in names:
+            if match := re.fullmatch(pattern, name):
+                version = versions.respelled(match[1], separator)
+                if versions.fill(shape, version) == name:
+                    found.add(version)
+        return found
 
     def _fixed(self) -> BadInput:
         return BadInput(
@@ -90,7 +100,7 @@ class UrlUpstream(Upstream):
         return cache.load(cache.note("archive", self.address(pin), self.manifest.include), _Archive)
 
     def _refresh(self, pin: Pin) -> None:
-        """The archive may have been made anew since an earlier run cached it."""
+        """Download the archive once in this run, since upstream may have replaced the cached one."""
         if not network.offline and (self.address(pin), self.manifest.include) not in _downloaded():
             self._download(pin)
 
@@ -112,7 +122,7 @@ class UrlUpstream(Upstream):
         return tree, record
 
     def _content(self, folder: Path, pin: Pin) -> Path:
-        """Without what macOS adds to an archive, unless an earlier release's digest covers that too."""
+        """Remove the files that macOS adds to an archive, unless the pin's digest includes them."""
         if added := list(filter(_FROM_MACOS.search, trees.walk(folder))):
             whole = archives.without_top_folder(folder)
             with suppress(BadInput):

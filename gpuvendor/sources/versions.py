@@ -24,7 +24,7 @@ def split(tag: str) -> tuple[str, str]:
 
 
 def _dotted(text: str) -> str:
-    """1_84_0 and 2024-07-02 are numbers of three parts."""
+    """Write a number such as 1_84_0 or 2024-07-02 with dots."""
     return re.sub(r"(?<=\d)_(?=\d)", ".", _DATE.sub(r"\1.\2.\3", text))
 
 
@@ -40,7 +40,7 @@ def separator(version: str) -> str:
 
 
 def respelled(version: str, between: str | None) -> str:
-    """With another separator between its numbers, as in 1_84_0 for 1.84.0."""
+    """Put another separator between a version's numbers, as in 1_84_0 for 1.84.0."""
     parts = _PARTS.match(version)
     return parts[0].replace(parts[1], between) + version[parts.end() :] if parts and between else version
 
@@ -48,12 +48,10 @@ def respelled(version: str, between: str | None) -> str:
 def occurrences(version: str, text: str) -> list[re.Match[str]]:
     """Where a text states this version, with any separator, and not one that only holds its digits."""
     spellings = {respelled(version, between): between for between in "-_."}
-    forms = (
-        rf"(?<!\d)(?<!\d[.{between}]){re.escape(spelled)}(?![.{between}]?\d)"
-        if spelled != version
-        else rf"(?<!\d)(?<!\d\.){re.escape(spelled)}(?!\.?\d)"
-        for spelled, between in spellings.items()
-    )
+    forms = []
+    for spelled, between in spellings.items():
+        joiners = "." if spelled == version else f".{between}"
+        forms.append(rf"(?<!\d)(?<!\d[{joiners}]){re.escape(spelled)}(?![{joiners}]?\d)")
     return list(re.finditer("|".join(forms), text))
 
 
@@ -68,7 +66,8 @@ def is_finished(tag: str) -> bool:
 
 def loose_rank(tag: str) -> tuple[tuple[int, ...], tuple[int, ...], str]:
     """An order for tags of any spelling: by the first number that has dots, then by what follows it."""
-    number = _DOTTED.search(text := _dotted(split(tag)[1]))
+    text = _dotted(split(tag)[1])
+    number = _DOTTED.search(text)
     rest = text[number.end() :] if number else ""
     parts = tuple(map(int, number[0].split("."))) if number else ()
     return parts, tuple(map(int, re.findall(r"\d+", rest))), rest
@@ -76,15 +75,15 @@ def loose_rank(tag: str) -> tuple[tuple[int, ...], tuple[int, ...], str]:
 
 def flavour(tag: str) -> str:
     """What follows the number and is no part of it, as -devel-ubuntu24.04 does in an image's tag."""
-    found = re.fullmatch(r"\d+(?:\.\d+)*([-_][A-Za-z].*)", rest := split(tag)[1])
-    is_flavour = (
-        found and not parse(rest) and not re.match(r"(?i).(alpha|beta|rc|pre|dev)(?![a-z])", found[1])
-    )
-    return found[1] if found and is_flavour else ""
+    rest = split(tag)[1]
+    found = re.fullmatch(r"\d+(?:\.\d+)*([-_][A-Za-z].*)", rest)
+    if not found or parse(rest) or re.match(r"(?i).(alpha|beta|rc|pre|dev)(?![a-z])", found[1]):
+        return ""
+    return found[1]
 
 
 def is_rebuild(text: str) -> bool:
-    """As in NCCL's v2.30.7-1. Where the pin has no such suffix, it means a prerelease."""
+    """Whether it ends like NCCL's v2.30.7-1. If the pin has no such suffix, that means a prerelease."""
     return re.search(r"\d-\d+$", _dotted(text)) is not None
 
 
@@ -111,7 +110,9 @@ class Scheme:
         """The place of any tag of the scheme. An unknown suffix comes before the release of its number."""
         text = self._text(tag) or (split(tag)[1].removesuffix(self._flavour) if self._pattern else "")
         number = _NUMBER.match(_dotted(text))
-        return parse(text) or (number and parse(number[0] + ".dev0")) or None
+        if version := parse(text):
+            return version
+        return parse(number[0] + ".dev0") if number else None
 
     def release(self, tag: str) -> Version | None:
         """The place of a tag, if it is one that a bump may choose."""
@@ -129,7 +130,8 @@ class Scheme:
         return version if version.local == (example and example.local) else None
 
     def newest(self, tags: Iterable[str]) -> str | None:
-        return max(((rank, tag) for tag in tags if (rank := self.release(tag))), default=(0, None))[1]
+        ranked = [(rank, tag) for tag in tags if (rank := self.release(tag))]
+        return max(ranked)[1] if ranked else None
 
 
 def _typical(tags: Iterable[str]) -> str:

@@ -38,7 +38,7 @@ def _run(*args: str | Path, env: process.Env, timeout: float) -> process.Finishe
 
 @functools.cache
 def _settings() -> list[tuple[str, str, str]]:
-    """The section, the name and the value of each."""
+    """The user's pip settings, each as its section, name and value."""
     listed = _run("config", "list", env={}, timeout=network.TRANSFER_SECONDS).out
     return re.findall(r"(?m)^(\S+)\.(\S+)='(.*)'$", listed.replace("\\n", " "))
 
@@ -78,19 +78,22 @@ def _only_folders() -> dict[str, str]:
 
 
 def _is_extra(page: str, args: Sequence[str | Path]) -> bool:
-    given = (str(each).removeprefix("--extra-index-url=") for each in args)
+    """Whether a package's page is on an extra index, and not on the main one."""
+    given = (str(argument).removeprefix("--extra-index-url=") for argument in args)
     extras = {console.redact(url).rstrip("/") for url in (*given, *_setting("extra-index-url"))}
     return console.redact(page).rstrip("/").rpartition("/")[0] in extras
 
 
 def _ask(*args: str | Path, log: Path) -> tuple[process.Finished, dict[str, str]]:
-    """With the indexes that failed, and why. pip itself takes those for empty ones."""
+    """Run pip, and also return the indexes that failed, and why. pip itself treats those as empty."""
     silence = network.timeout()
     log.unlink(missing_ok=True)
     result = _run(
         *args,
-        *("--only-binary", ":all:", "--log", log),
-        *("--timeout", str(silence), "--retries", str(network.ATTEMPTS - 1)),
+        "--only-binary=:all:",
+        f"--log={log}",
+        f"--timeout={silence}",
+        f"--retries={network.ATTEMPTS - 1}",
         env=_only_folders() if network.offline else {},
         timeout=10 * silence if args[0] == "index" else network.TRANSFER_SECONDS,
     )
@@ -137,11 +140,14 @@ def _pip(*args: str | Path, what: str, log: Path | None = None) -> process.Finis
 
 
 def _usable(options: tuple[str, ...]) -> list[str]:
-    return [each for each in options if not network.offline or "://" not in each or "=file://" in each]
+    """Offline, leave out the options that name a server."""
+    if not network.offline:
+        return list(options)
+    return [option for option in options if "://" not in option or "=file://" in option]
 
 
 def _for_any_python(*args: str | Path, what: str, wanted: str = "") -> tuple[process.Finished, Path]:
-    """With the log of the try for this Python. Headers are the same in each Python's wheel."""
+    """Run pip for this Python or else for another, whose wheel has the same headers. Return the first log."""
     log = cache.temporary() / "pip.log"
     try:
         return _pip(*args, what=what, log=log), log
@@ -155,14 +161,15 @@ def _for_any_python(*args: str | Path, what: str, wanted: str = "") -> tuple[pro
 
 @functools.cache
 def releases(name: str, options: tuple[str, ...] = (), before: float | None = None) -> dict[str, Release]:
-    """Those that are not yanked, by version. Offline, those of the last run that asked."""
+    """A package's releases that are not yanked, by version. Offline, those of the last run that asked."""
     record = cache.note("releases", name, before is None, *options)
     if network.offline and (known := cache.load(record, dict[str, Release])):
         return known
     dated = ["--uploaded-prior-to", datetime.fromtimestamp(before, UTC).isoformat()] if before else []
     asked = ("index", "versions", name, "--pre", "--json", *dated, *_usable(options))
     if before:  # pip looks at the date only of a wheel that it could take
-        result = _pip(*asked, what=name, log=(log := cache.temporary() / "pip.log"))
+        log = cache.temporary() / "pip.log"
+        result = _pip(*asked, what=name, log=log)
     else:
         result, log = _for_any_python(*asked, what=name)
     listed = json.loads(result.out[result.out.rindex('{"name"') :])["versions"]
@@ -177,7 +184,8 @@ def allowed(name: str) -> SpecifierSet:
     """The versions that pip's constraints allow. It tells them when it cannot find what it is asked for."""
     if not _setting("constraint"):
         return SpecifierSet()
-    nowhere = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(folder := cache.temporary())}
+    folder = cache.temporary()
+    nowhere = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(folder)}
     asked = ("download", f"{name}(==0.dev0+none)", "--no-deps", "-d", folder)
     said = _run(*asked, env=nowhere, timeout=network.TRANSFER_SECONDS)
     found = re.search(r"\(constraint\) [\w.-]+([<>=!~]\S*)", said.out + said.err)
@@ -209,7 +217,7 @@ def download_for(python: str, name: str, version: str, options: tuple[str, ...])
 def resolve(python: Path, wanted: Sequence[str], options: tuple[str, ...]) -> None:
     """Have pip work out what it would install for that Python. Raises Unsolvable."""
     # As in `download`, the brackets keep pip from building a file that is named like a requirement.
-    named = (re.sub(r"^([\w.-]+)([<>=!~][^;]*)$", r"\1(\2)", each) for each in wanted)
+    named = (re.sub(r"^([\w.-]+)([<>=!~][^;]*)$", r"\1(\2)", line) for line in wanted)
     asked = (f"--python={python}", "install", "--dry-run", "--no-user", *_usable(options), *named)
     _pip(*asked, what=f"what {wanted[0]} requires")
 

@@ -71,7 +71,7 @@ def is_contained(relative: str) -> bool:
 
 
 def inside(root: Path, relative: str) -> Path:
-    """`root / relative`, unless a link would lead it elsewhere."""
+    """Return `root / relative`, or raise BadInput if a link leads it out of `root`."""
     path = root / relative
     real, real_root = path.resolve(), root.resolve()
     if not real.is_relative_to(real_root) or not is_contained(real.relative_to(real_root).as_posix()):
@@ -81,7 +81,7 @@ def inside(root: Path, relative: str) -> Path:
 
 @contextmanager
 def locked_if_free(path: Path, seconds: float = 0) -> Iterator[bool]:
-    """Hold the lock unless another keeps it for that long, and say which. A dead holder's lock is free."""
+    """Try for that long to take the lock, and yield whether it was taken. A dead holder's lock is free."""
     import filelock
 
     lock = filelock.FileLock(path, mode=0o666, thread_local=False)

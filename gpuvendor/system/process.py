@@ -45,7 +45,7 @@ class Finished(NamedTuple):
 
     @property
     def was_stopped(self) -> bool:
-        """By the tool, so that its exit code and its last lines say nothing."""
+        """Whether gpuvendor stopped it, so that its exit code and its last lines mean nothing."""
         return self.timed_out or self.flooded
 
     @property
@@ -67,7 +67,7 @@ class Patience:
 
     @contextmanager
     def pause(self) -> Iterator[float]:
-        """The seconds to wait for now. No more than those count, however long it takes."""
+        """Yield the seconds to wait for now. At most those are counted, however long the wait takes."""
         seconds, started = min(1.0, self.left), time.monotonic()
         try:
             yield seconds
@@ -127,7 +127,7 @@ def stop(child: subprocess.Popen[bytes]) -> None:
 
 
 def finish(*, interrupted: bool) -> None:
-    """At the end of a run. After a whole one, helpers such as git's credential cache stay."""
+    """End the run. Stop its processes only if it was interrupted, so that git's credential cache can stay."""
     if interrupted:
         _stopping.set()
         reaper.stop_marked(_mark)
@@ -187,7 +187,7 @@ def execute(argv: Argv, *, cwd: Path, env: Env, timeout: float, step: console.St
 
 
 def _refuse_full_disk(cwd: Path | None) -> None:
-    """A command that ran out of space may have had no room to say so, and would pass for a broken one."""
+    """Raise if a disk is full. A command that ran out of space may have had no room to say so."""
     for folder in (cwd or ".", cache.root(), tempfile.gettempdir()):
         if Path(folder).exists() and shutil.disk_usage(folder).free < FULL_BELOW:
             raise EnvironmentFault(
@@ -219,10 +219,11 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], threads: int) -> lis
     started: list[futures.Future[R]] = []
     try:
         started += (pool.submit(work, item) for item in items)
-        return [each.result() for each in started]
+        return [future.result() for future in started]
     except KeyboardInterrupt:
         finish(interrupted=True)
-        futures.wait([each for each in started if not each.cancel()], reaper.GRACE_SECONDS)  # to tidy up
+        running = [future for future in started if not future.cancel()]
+        futures.wait(running, reaper.GRACE_SECONDS)  # so that they can tidy up
         raise
     finally:
         pool.shutdown(wait=not _stopping.is_set(), cancel_futures=True)

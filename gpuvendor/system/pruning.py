@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 
 from gpuvendor.system import cache, console, files, network
 
-# Every name that the cache gives holds a key. Whatever else lies there is the user's.
+# The name of every entry holds a key. Anything else in the cache's folders is the user's, and stays.
 _OURS = re.compile(r"(?:\w+-)?[0-9a-f]{24}(?:-\d+|\.\w+)?")
 
 

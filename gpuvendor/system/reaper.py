@@ -33,7 +33,7 @@ def _living() -> dict[str, int]:
 
 
 def stop_sessions(sessions: set[int]) -> None:
-    """Sessions, not process groups: Ninja gives each compiler a group of its own."""
+    """End every process in these sessions. Process groups would not do: Ninja gives each compiler its own."""
     started = time.monotonic()
     while members := [int(pid) for pid, session in _living().items() if session in sessions]:
         waited = time.monotonic() - started
@@ -59,7 +59,10 @@ def _watch(mark: str) -> None:
     for line in sys.stdin:
         if line == "done\n":
             return
-        (sessions.add if line[0] == "+" else sessions.discard)(int(line[1:]))
+        if line.startswith("+"):
+            sessions.add(int(line[1:]))
+        else:
+            sessions.discard(int(line[1:]))
     stop_sessions(sessions)
     stop_marked(mark)
 

@@ -161,7 +161,7 @@ def adopt(folder: Path) -> Tree:
 
 
 def find(name: str | None) -> Tree | None:
-    """A cached tree, checked against its name. A damaged one is dropped, to be fetched again."""
+    """Return a cached tree after checking its content. A damaged one is removed, to be fetched again."""
     if not name:
         return None
     entry = cache.claim("trees", name)
@@ -227,9 +227,10 @@ def mirror(source: Path, wanted: Index, root: Path, present: Index) -> None:
 
 
 def link(source: Path, places: Mapping[str, str], root: Path) -> None:
-    """Give files of the cache a second name below `root`, which takes no space."""
+    """Hard-link files of the cache below `root`. `places` maps each name to its path there."""
     for name, place in places.items():
-        (path := root / place).parent.mkdir(parents=True, exist_ok=True)
+        path = root / place
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
         os.link(source / name, path, follow_symlinks=False)
 

@@ -65,13 +65,14 @@ def describing(request: BuildRequest) -> dict[str, str]:
 
 def for_build(request: BuildRequest, base: Path, jobs: int, *, tracks_headers: bool) -> dict[str, str]:
     toolchain = request.toolchain
-    first = [toolchain.root / "bin"] if toolchain.root and toolchain.backend == "cuda" else []
     return {
         **toolchain.env,
         **describing(request),
         **dict.fromkeys(("GPUVENDOR_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"), str(jobs)),
         **_ccache(request, base, tracks_headers),
-        "PATH": os.pathsep.join([request.place.search_path("PATH", *first), *tools.FOLDERS]),
+        "PATH": os.pathsep.join(
+            [request.place.search_path("PATH", *toolchain.program_folders), *tools.FOLDERS]
+        ),
         "LANGUAGE": "en",  # the log is searched for errors
     }
 

@@ -12,7 +12,8 @@ from gpuvendor.sources import snapshots
 from gpuvendor.system import cache, file_types, files, git, secrets, trees
 from gpuvendor.verdict.model import Origin
 
-_MADE_FOLDER = re.compile(r"(.+)/(CMakeCache\.txt|pyvenv\.cfg|conda-meta/history)")
+# A file that marks a build folder, a virtual environment or a conda environment.
+_GENERATED_FOLDER = re.compile(r"(.+)/(CMakeCache\.txt|pyvenv\.cfg|conda-meta/history)")
 _DOTENV = re.compile(r"\.env(rc|\.[\w.-]+)?$")
 
 Files = dict[str, tuple[Path, trees.File]]  # by path from the top of the repository: the folder that has each
@@ -31,12 +32,11 @@ class Checkout:
 
     @functools.cached_property
     def _left_out(self) -> set[str]:
-        """The dependencies' folders, which each trial fills from its pins."""
+        """The dependencies' folders, which each trial fills from its pins, and the cache."""
         project = self.project
-        managed = [each.manifest.path for each in (*project.dependencies.values(), *self.stated.values())]
-        return {project.from_top(path) for path in managed if path} | {
-            os.path.relpath(cache.root(), project.top)
-        }
+        dependencies = (*project.dependencies.values(), *self.stated.values())
+        paths = filter(None, (dependency.manifest.path for dependency in dependencies))
+        return {*map(project.from_top, paths), os.path.relpath(cache.root(), project.top)}
 
     @functools.cached_property
     def files(self) -> Files:
@@ -89,12 +89,12 @@ class Checkout:
         names = git.working_files(top, left_out) if repository else list(trees.walk(top))
         untracked = set(git.names("ls-files", "-zo", "--exclude-standard", cwd=top) if repository else names)
         # A stray build output could pass for up to date, and both sides would then run the same binary.
-        made = {found[1] for name in untracked if (found := _MADE_FOLDER.fullmatch(name))}
+        generated = {found[1] for name in untracked if (found := _GENERATED_FOLDER.fullmatch(name))}
         names = [name for name in names if not _is_below(name, left_out) and "__pycache__/" not in name]
         strays = {
             name
             for name in untracked.intersection(names)
-            if _is_below(name, made) or _is_compiled(top / name)
+            if _is_below(name, generated) or _is_compiled(top / name)
         }
         index = trees.scan(top, [name for name in names if name not in strays])
         return {name: _rooted(top, name, file) for name, file in index.items()}
@@ -111,7 +111,7 @@ def _is_compiled(path: Path) -> bool:
 
 
 def _rooted(top: Path, name: str, file: trees.File, folder: Path | None = None) -> tuple[Path, trees.File]:
-    """A link to an absolute path in the project would lead a trial back to the files of the current pin."""
+    """Where to copy a file from. An absolute link into the project is made relative, to stay in the trial."""
     target = ((folder or top) / name).readlink() if file.kind == "link" else Path()
     if not target.is_relative_to(top):
         return folder or top, file
@@ -148,14 +148,11 @@ class Committed(Checkout):
         """Give files the form that Git LFS or `eol` gives them in a checkout, as the other side has them."""
         top, edited = self.project.top, set(self.edited)
         feed = "".join(f"{name}\0" for name in names if not (folder / name).is_symlink())
-        fields = git.run("check-attr", "-z", "--stdin", "filter", "eol", "ident", cwd=top, feed=feed).split(
-            "\0"
-        )
-        for name in {
-            name
-            for name, value in zip(fields[::3], fields[2::3], strict=False)
-            if value not in ("unspecified", "unset")
-        }:
+        answer = git.run("check-attr", "-z", "--stdin", "filter", "eol", "ident", cwd=top, feed=feed)
+        fields = answer.split("\0")  # a name, an attribute and its value, again and again
+        values = zip(fields[::3], fields[2::3], strict=False)
+        filtered = {name for name, value in values if value not in ("unspecified", "unset")}
+        for name in filtered:
             if name not in edited and (top / name).is_file():
                 shutil.copyfile(top / name, folder / name)
             else:

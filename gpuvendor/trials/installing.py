@@ -7,8 +7,9 @@ from gpuvendor import environments, targets, toolchains
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.errors import BadInput, Missing, Unsolvable
+from gpuvendor.sources import cuda_toolkit
 from gpuvendor.system import console
-from gpuvendor.toolchains import Toolchain, cuda
+from gpuvendor.toolchains import Toolchain
 from gpuvendor.trials.trial import Trial
 from gpuvendor.worktree.materials import Material
 
@@ -25,22 +26,26 @@ class Stack(NamedTuple):
 
 
 def _request(project: Project, pins: Sequence[Dependency], cell: Cell, target: Target) -> "Request | None":
-    installed = [each for each in pins if each.manifest.is_environment]
-    may_bring_nvcc = any(
-        each.manifest.source.image or "nvcc" in each.manifest.source.address for each in installed
-    )
-    toolkit = () if may_bring_nvcc else cuda.conda_packages(cell)
+    """What one side of a target needs installed, or None if it needs nothing."""
+    installed = [dependency for dependency in pins if dependency.manifest.is_environment]
+    backend = toolchains.BACKENDS[cell.backend]
+    toolkit = () if any(map(cuda_toolkit.may_bring_nvcc, installed)) else backend.conda_packages(cell)
     if not installed and not toolkit:
         return None
     from gpuvendor.environments.base import Request
 
-    more = {"conda": toolkit, "pypi": target.requires}
-    release = (cell.cuda or cuda.DEFAULT_RELEASE) if cell.backend == "cuda" else ""
-    return Request(project, installed, cell.backend, more, "suite" in targets.of(target).machine, release)
+    return Request(
+        project=project,
+        pins=installed,
+        backend=cell.backend,
+        more={"conda": toolkit, "pypi": target.requires},
+        needs_tools_python="suite" in targets.of(target).machine,
+        cuda=backend.release(cell),
+    )
 
 
 def stacks(trials: Sequence[Trial], cell_name: str, cell: Cell, target: Target) -> Iterator[Stack]:
-    """For each trial. What is not pinned is as the first has it, wherever the pins allow. Raises Missing."""
+    """Install each trial's stack, keeping the first one's unpinned packages if possible. Raises Missing."""
     first: Installed | None = None
     for trial in trials:
         used, own = {name: trial.material(name, cell) for name in target.uses}, trial.cell(cell_name, cell)
@@ -59,21 +64,22 @@ def stacks(trials: Sequence[Trial], cell_name: str, cell: Cell, target: Target) 
 
 
 def fetch(project: Project, names: Collection[str]) -> None:
-    """The environments that hold these pins, so that a trial needs no network. None of their code runs."""
+    """Fetch the environments that hold these pins, so that a trial needs no network. Run none of them."""
     settings = project.settings
     for cell_name, cell in settings.cells.items():
         for title, target in settings.targets_in(cell_name).items():
             pins = list(map(project.dependency, target.uses))
-            is_wanted = any(each.manifest.is_environment and each.name in names for each in pins)
-            if (
-                is_wanted
-                and not cell.pins.keys() & set(target.uses)
-                and (request := _request(project, pins, cell, target))
-            ):
-                try:
-                    environments.install(request._replace(is_passive=True))
-                except Missing as missing:
-                    console.note(f"The environment of {title} was not fetched: {missing.cause}.")
-                except Unsolvable as conflict:
-                    cause = f"gpuvendor.yaml: targets.{title}.uses: cannot be installed together: {conflict}"
-                    raise BadInput(cause, "Pin versions that fit each other.") from None
+            is_wanted = any(pin.manifest.is_environment and pin.name in names for pin in pins)
+            is_overridden = not cell.pins.keys().isdisjoint(target.uses)
+            if is_wanted and not is_overridden and (request := _request(project, pins, cell, target)):
+                _fetch_one(title, request)
+
+
+def _fetch_one(target_name: str, request: "Request") -> None:
+    try:
+        environments.install(request._replace(is_passive=True))
+    except Missing as missing:
+        console.note(f"The environment of {target_name} was not fetched: {missing.cause}.")
+    except Unsolvable as conflict:
+        cause = f"gpuvendor.yaml: targets.{target_name}.uses: cannot be installed together: {conflict}"
+        raise BadInput(cause, "Pin versions that fit each other.") from None

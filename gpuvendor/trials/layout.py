@@ -16,13 +16,15 @@ class Layout:
         self.checkout, self.project = trial.checkout, trial.checkout.project
         project = self.project
         self.original, self.prefix = project.top, project.from_top(".")
-        placed = [each.name for each in project.select([]) if each.manifest.path]
+        placed = [dependency.name for dependency in project.select([]) if dependency.manifest.path]
         names = dict.fromkeys([*placed, *target.uses, *trial.moved])
         self.materials = [trial.material(name, cell) for name in names]
         self._sources = {name: folder / name for name, (folder, _) in self.checkout.files.items()}
         self.index = {name: file for name, (_, file) in self.checkout.files.items()}
         for material in self.materials:
-            for name, file in material.tree.files.items() if material.dependency.manifest.path else ():
+            if not material.dependency.manifest.path:
+                continue
+            for name, file in material.tree.files.items():
                 path = f"{self._path(material.dependency.manifest.path)}/{name}"
                 self._sources[path], self.index[path] = material.tree.root / name, file
         self._restate(trial)
@@ -31,12 +33,13 @@ class Layout:
         return f"{self.prefix}/{path}".removeprefix("./")
 
     def _restate(self, trial: Trial) -> None:
-        stated = self.checkout.stated
-        planned = [
-            moves.Move(stated.get(new.name, new), new, None, moves.archive_hashes(self.project, new))
-            for new in (material.dependency for material in self.materials if not material.swapped)
-            if new.name in trial.moved or new.pin != stated.get(new.name, new).pin
-        ]
+        """Edit the copies of the files that state a pin, so that they state the one that is tried."""
+        planned = []
+        for material in self.materials:
+            new = material.dependency
+            old = self.checkout.stated.get(new.name, new)
+            if not material.swapped and (new.name in trial.moved or new.pin != old.pin):
+                planned.append(moves.Move(old, new, None, moves.archive_hashes(self.project, new)))
         for file, change in moves.text_edits(planned).items():
             name = (self.project.root / file).resolve().relative_to(self.project.top).as_posix()
             if name not in self.index:
@@ -61,7 +64,7 @@ class Layout:
             raise EnvironmentFault(f"{differing[0]} changed while it was being copied", "Run it again.")
 
     def make_repository(self, top: Path) -> None:
-        """Builds ask git for a version, and run `git submodule update`. Here that keeps the candidate."""
+        """Make the copy a git repository, in which `git describe` and `git submodule update` see the pins."""
         try:
             self._update_repository(top)
         except EnvironmentFault:  # it is damaged, or a run that was killed left it locked

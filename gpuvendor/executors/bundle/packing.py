@@ -16,6 +16,7 @@ from gpuvendor.executors.bundle.archive import Contents, Entry, Machine
 from gpuvendor.executors.job import Job, Task
 from gpuvendor.system import binaries, console, tools, trees
 from gpuvendor.targets.base import Build, Kind
+from gpuvendor.toolchains import BACKENDS
 from gpuvendor.verdict.model import Report
 from gpuvendor.verdict.plan import Plan
 from gpuvendor.worktree.materials import Material
@@ -75,7 +76,9 @@ class _Load:
             for pin in side.pins:
                 if not (material := build.request.used[pin.name]).dependency.manifest.is_environment:
                     self._dependency(side, pin, material)
-            needs_toolkit = job.cell.backend == "cuda" and side.runtime and not side.place.container
+            needs_toolkit = (
+                BACKENDS[job.cell.backend].bundles_its_runtime and side.runtime and not side.place.container
+            )
             sides.append(self._with_toolkit(side) if needs_toolkit else side)
         return replace(task, sides=tuple(sides))
 
