@@ -14,7 +14,7 @@ class Failure(Exception):
 
 
 class BadInput(Failure):
-    """A call, a file or an upstream's content is wrong."""
+    """The command line, one of the project's files, or what upstream serves is wrong."""
 
 
 class NotUpstream(BadInput):
@@ -36,4 +36,4 @@ class Unsolvable(Exception):
 
 
 class Unreadable(Exception):
-    """A file that a build or a check wrote gives no evidence. The message says why."""
+    """A file that a build or a check wrote cannot be used. The message says why."""

@@ -72,7 +72,7 @@ def _complain(cause: str, remedy: str) -> None:
 
 
 def _invoke() -> int:
-    """After a signal, whatever fails has failed of it: some libraries turn it into an error of their own."""
+    """Run the command. Any error after a signal counts as an interrupt, since some libraries wrap it."""
     received = []
 
     def interrupt(number: int, frame: object) -> None:
@@ -93,7 +93,7 @@ def _invoke() -> int:
 
 
 def _is_out_of_memory(error: Exception) -> bool:
-    """A limit on the address space also shows as a thread or a library that cannot be had."""
+    """Under a limit on address space, starting a thread or loading a library is often what fails."""
     signs = ("can't start new thread", "failed to map segment from shared object")
     is_refused = isinstance(error, RuntimeError | ImportError) and any(sign in str(error) for sign in signs)
     return isinstance(error, MemoryError) or is_refused
@@ -123,7 +123,7 @@ def _run() -> int:
         import traceback
 
         if _is_out_of_memory(error):
-            traceback.clear_frames(error.__traceback__)  # which hold what took it
+            traceback.clear_frames(error.__traceback__)  # they still hold the memory
             _complain("out of memory", "Give gpuvendor more memory, then run it again.")
             return EnvironmentFault.exit_code
         import tempfile
@@ -150,14 +150,16 @@ def main() -> NoReturn:
     gc.set_threshold(100_000)  # imports make many objects, and no garbage
     try:
         code = _run()
-    except (
-        OSError,
-        MemoryError,
-    ):  # no room even for the message; Python's own exit code would read as unsafe
+    except (OSError, MemoryError):
+        # Even the error could not be printed. Python's own exit code, 1, would mean unsafe.
         code = EnvironmentFault.exit_code
     if process := sys.modules.get("gpuvendor.system.process"):
         process.finish(interrupted=code == INTERRUPTED)
     if cache := sys.modules.get("gpuvendor.system.cache"):
+        if code not in (INTERRUPTED, EnvironmentFault.exit_code) and cache.has_grown():
+            from gpuvendor.system import pruning
+
+            pruning.remove_long_unused()
         cache.release()
     if code in (INTERRUPTED, EnvironmentFault.exit_code):
         os._exit(code)  # Python would wait for a thread on a silent server, or fail to flush a full stream

@@ -9,7 +9,9 @@ from gpuvendor.cli import options
 @click.argument("name", required=False, shell_complete=options.dependencies)
 @click.option("--good", metavar="REF", help="A version that works.")
 @click.option("--bad", metavar="REF", help="A later one that does not.")
-@click.option("--base", metavar="REV", help="In place of those: search the pins that have moved since REV.")
+@click.option(
+    "--base", metavar="REV", help="Instead of --good and --bad: search the pins that have moved since REV."
+)
 @click.option("--commits", is_flag=True, help="Search commits, though there are releases between the ends.")
 @options.comparing
 def command(

@@ -11,9 +11,10 @@ from gpuvendor.cli import options
 def _refs(names: tuple[str, ...], given: tuple[str, ...]) -> dict[str, str]:
     refs = {}
     for text in given:
-        name, named, ref = text.partition("=")
-        if not (named and name in names):
-            name, ref = names[0] if len(names) == 1 else "", text
+        name, equals, ref = text.partition("=")
+        if not equals or name not in names:
+            name = names[0] if len(names) == 1 else ""
+            ref = text
         if not name or not ref or name in refs:
             raise click.UsageError("Give one --to REF for one name, or --to NAME=REF for each of several.")
         refs[name] = ref
@@ -41,23 +42,21 @@ def command(
     from gpuvendor.worktree import workspace
 
     request = bump.Request(**asked)
-    refusals = {
-        "Name a dependency, or give --all or --group.": every + bool(names) + bool(request.group) != 1,
-        "--newest-safe takes one name, --group or --all, and no --to or --accept.": request.newest_safe
-        and (len(names) > 1 or to or request.accept),
-        "--accept takes a reason, and cannot be given for --all.": request.accept is not None
-        and (every or not request.accept.strip()),
-        "--dry-run changes nothing, so it cannot --commit.": request.dry_run and request.commit,
-        "--case, --target and --with cannot move a pin; add --dry-run.": not request.dry_run
-        and (scope.cases or scope.targets or request.swaps),
-    }
-    if refusal := next((text for text, applies in refusals.items() if applies), None):
-        raise click.UsageError(refusal)
-    with nullcontext(workspace.for_reading()) if request.dry_run else workspace.for_writing() as project:
-        names = tuple(groups.members(project, request.group)) if request.group else names
+    if [every, bool(names), bool(request.group)].count(True) != 1:
+        raise click.UsageError("Name a dependency, or give --all or --group.")
+    if request.newest_safe and (len(names) > 1 or to or request.accept):
+        raise click.UsageError("--newest-safe takes one name, --group or --all, and no --to or --accept.")
+    if request.accept is not None and (every or not request.accept.strip()):
+        raise click.UsageError("--accept takes a reason, and cannot be given for --all.")
+    if request.dry_run and request.commit:
+        raise click.UsageError("--dry-run changes nothing, so it cannot --commit.")
+    if not request.dry_run and (scope.cases or scope.targets or request.swaps):
+        raise click.UsageError("--case, --target and --with cannot move a pin; add --dry-run.")
+    opened = nullcontext(workspace.for_reading()) if request.dry_run else workspace.for_writing()
+    with opened as project:
+        if request.group:
+            names = tuple(groups.members(project, request.group))
         request = request._replace(to=_refs(names, to))
-        return (
-            bump.each_alone(project, request, scope)
-            if every
-            else bump.together(project, names, request, scope)
-        )
+        if every:
+            return bump.each_alone(project, request, scope)
+        return bump.together(project, names, request, scope)

@@ -5,12 +5,23 @@ import click
 from gpuvendor.cli import options
 
 
+def _container_engine() -> list[str]:
+    from gpuvendor.environments import engines
+
+    return [engines.find().program]
+
+
+def _channels() -> list[str]:
+    from gpuvendor.sources import channels
+
+    return [", ".join(channels.addresses())]
+
+
 @click.command("doctor")
 @options.as_json
 @options.offline
 def command(as_json: bool) -> None:
     """Show the tools, toolchains and GPUs that were found, and what to do about the rest."""
-    from importlib import import_module
     from pathlib import Path
 
     from gpuvendor.config import project
@@ -18,23 +29,19 @@ def command(as_json: bool) -> None:
     from gpuvendor.toolchains import inventory
 
     here = Path.cwd()
-    found = project.load(here) if project.find_root(here) else None
-    items = inventory.take(found.settings.cells if found else {})
-    kinds = {each.manifest.source.kind for each in found.dependencies.values()} if found else set()
-    if "image" in kinds:
-        from gpuvendor.environments import engines
-
-        items += inventory.look("container engine", lambda: [engines.find().program])
-    if "conda" in kinds:
-        items += inventory.look(
-            "conda channels", lambda: [", ".join(import_module("gpuvendor.sources.channels").addresses())]
-        )
+    current = project.load(here) if project.find_root(here) else None
+    items = inventory.take(current.settings.cells if current else {})
+    dependencies = current.dependencies.values() if current else ()
+    sources = [dependency.manifest.source.traits for dependency in dependencies]
+    if any(source.needs_container_engine for source in sources):
+        items += inventory.look("container engine", _container_engine)
+    if any(source.has_channels for source in sources):
+        items += inventory.look("conda channels", _channels)
     if as_json:
         options.print_json({"format": 1, "checks": [item._asdict() for item in items]})
-    else:
-        console.table(
-            [
-                [item.name, "ok" if item.found else "missing", ". ".join(filter(None, item[2:]))]
-                for item in items
-            ]
-        )
+        return
+    rows = []
+    for item in items:
+        details = ". ".join(text for text in (item.detail, item.remedy) if text)
+        rows.append([item.name, "ok" if item.found else "missing", details])
+    console.table(rows)

@@ -6,7 +6,7 @@ from gpuvendor.cli import options
 
 
 @click.command("matrix")
-@click.option("--base", metavar="REV", help="Only the cells that the pins that differ from REV bear on.")
+@click.option("--base", metavar="REV", help="Only the cells affected by the pins that differ from REV.")
 @click.option("--json", is_flag=True, expose_value=False, help="Accepted; the output is always JSON.")
 @options.offline
 def command(base: str | None) -> None:

@@ -16,6 +16,5 @@ def command(name: str, message: str) -> None:
 
     with workspace.for_writing() as project:
         dependency = project.dependency(name)
-        console.say(
-            f"Wrote {capture.capture(project, dependency, message)}, and listed it in {dependency.file}."
-        )
+        patch = capture.capture(project, dependency, message)
+        console.say(f"Wrote {patch}, and listed it in {dependency.file}.")

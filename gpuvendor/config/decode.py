@@ -21,6 +21,7 @@ _kind_of = functools.cache(kinds.type_info)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
+    """The remedy for a mistyped name."""
     import difflib
 
     known = sorted(choices)
@@ -44,7 +45,8 @@ class _Decoder:
         self.file = file
 
     def refuse(self, line: int, where: str, cause: str, remedy: str) -> BadInput:
-        return BadInput(f"{self.file}:{line}: {where + ': ' if where else ''}{cause}", remedy)
+        place = f"{self.file}:{line}: {where}" if where else f"{self.file}:{line}"
+        return BadInput(f"{place}: {cause}", remedy)
 
     def value(self, node: Node, kind: kinds.Type, where: str, title: str = "text") -> Any:
         match kind:
@@ -57,12 +59,11 @@ class _Decoder:
             case kinds.StructType():
                 return self.model(node, kind, where)
             case kinds.DictType():
-                return {
-                    self.value(node.keys[key], kind.key_type, where): self.value(
-                        item, kind.value_type, f"{where}.{key}"
-                    )
-                    for key, item in self.mapping(node, where).items()
-                }
+                decoded = {}
+                for key, item in self.mapping(node, where).items():
+                    name = self.value(node.keys[key], kind.key_type, where)
+                    decoded[name] = self.value(item, kind.value_type, f"{where}.{key}")
+                return decoded
             case kinds.VarTupleType():
                 items = node.value if isinstance(node.value, list) else [node]
                 return tuple(self.value(item, kind.item_type, where) for item in items)

@@ -58,8 +58,12 @@ def parse(text: str, file: str) -> Node:
     events = yaml.parse(text, yaml.CBaseLoader)
     composer = _Composer(events, file)
     try:
-        starts = (event for event in events if isinstance(event, yaml.DocumentStartEvent))
-        documents = [node for _ in starts if (node := composer.node(next(events), 0)).value is not None]
+        documents = []
+        for event in events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                node = composer.node(next(events), depth=0)
+                if node.value is not None:
+                    documents.append(node)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
@@ -83,7 +87,8 @@ def parse(text: str, file: str) -> Node:
 
 class _Composer:
     def __init__(self, events: Iterator[Any], file: str) -> None:
-        self.events, self.file = events, file
+        self.events = events
+        self.file = file
         self.anchors: dict[str, Node] = {}
 
     def refuse(self, line: int, cause: str, remedy: str) -> BadInput:
@@ -101,7 +106,8 @@ class _Composer:
             return self.anchors[event.anchor]
         if isinstance(event, yaml.ScalarEvent):
             node.style = event.style or ""
-            node.value = event.value if node.style or event.value not in ("", "~", "null") else None
+            is_null = not node.style and event.value in ("", "~", "null")
+            node.value = None if is_null else event.value
         else:
             self.fill(node, event, depth)
         if event.anchor:

@@ -23,9 +23,8 @@ def scalar(value: str, style: str = "") -> str:
 def _inline(value: str | dict[str, str], style: str) -> str:
     if isinstance(value, str):
         return scalar(value, style)
-    return (
-        "{" + ", ".join(f"{scalar(key, style)}: {scalar(item, style)}" for key, item in value.items()) + "}"
-    )
+    entries = ", ".join(f"{scalar(key, style)}: {scalar(item, style)}" for key, item in value.items())
+    return "{" + entries + "}"
 
 
 def set_pin(text: str, pin: Pin, file: str) -> str:
@@ -37,7 +36,7 @@ def set_pin(text: str, pin: Pin, file: str) -> str:
             for platform, digest in value.items():
                 editor.put(("pin", key), platform, digest)
             for platform in stated.keys() - value.keys():
-                editor.remove(("pin", key), platform)  # it was of the old version's files
+                editor.remove(("pin", key), platform)  # that digest belonged to the old version
         elif value is None:
             editor.remove(("pin",), key)
         else:
@@ -45,11 +44,11 @@ def set_pin(text: str, pin: Pin, file: str) -> str:
     return editor.saved
 
 
-def drop_patch(text: str, is_it: Callable[[str], bool], file: str) -> str:
+def drop_patch(text: str, is_dropped: Callable[[str], bool], file: str) -> str:
     editor = _Editor(text, file)
     listed = editor.root.data().get("patches") or []
     patches = [listed] if isinstance(listed, str) else listed
-    positions = [number for number, patch in enumerate(patches) if is_it(patch)]
+    positions = [number for number, patch in enumerate(patches) if is_dropped(patch)]
     if positions and len(positions) == len(patches):
         editor.remove((), "patches")
     else:
@@ -65,13 +64,14 @@ def add_patch(text: str, patch: str, file: str) -> str:
 
 
 class _Editor:
-    """Each edit is read back, and stands only if it changed exactly what it meant to."""
+    """Edits YAML as text. Each edit is parsed again, and refused unless it gives the expected data."""
 
     def __init__(self, text: str, file: str) -> None:
-        self.text, self.file = text.removeprefix("\ufeff"), file
+        self.text = text.removeprefix("\ufeff")
+        self.file = file
         self.bom = text.removesuffix(self.text)
         self.root = document.parse(text, file)
-        self.newline = "\r\n" if "\r\n" in text else "\r" if "\r" in text else "\n"
+        self.newline = next((ending for ending in ("\r\n", "\r") if ending in text), "\n")
 
     @property
     def saved(self) -> str:
@@ -109,8 +109,10 @@ class _Editor:
     def insert(self, parent: Node, sibling: Node, entry: str, expected: Any, *, after: int | None) -> None:
         """Add an entry that is laid out like its sibling: before it, or after an offset."""
         lead = self.text[self.line_start(sibling.start) : sibling.start]
-        if parent.style == "flow":
-            at, new = (sibling.start, f"{entry}, ") if after is None else (after, f", {entry}")
+        if parent.style == "flow" and after is None:
+            at, new = sibling.start, f"{entry}, "
+        elif parent.style == "flow" and after is not None:
+            at, new = after, f", {entry}"
         elif after is None:
             at, new = sibling.start, entry + self.newline + lead
         else:
@@ -133,6 +135,7 @@ class _Editor:
             self.insert(parent, first, entry, whole, after=None if key == "version" else self.last(parent))
 
     def last(self, parent: Node) -> int:
+        """The offset at which a collection's last value ends."""
         assert isinstance(parent.value, dict | list)
         nodes = parent.value.values() if isinstance(parent.value, dict) else parent.value
         return max(node.end for node in nodes)
@@ -141,8 +144,10 @@ class _Editor:
         root, whole, _ = self.locate(())
         assert isinstance(root.value, dict)
         listed = whole.get(key) or []
-        whole[key] = items = [*([listed] if isinstance(listed, str) else listed), value]
-        node, first = root.value.get(key), next(iter(root.keys.values()))
+        items = [listed, value] if isinstance(listed, str) else [*listed, value]
+        whole[key] = items
+        node = root.value.get(key)
+        first = next(iter(root.keys.values()))
         inline = f"[{', '.join(scalar(item, first.style) for item in items)}]"
         if node is None:
             self.insert(root, first, f"{scalar(key, first.style)}: {inline}", whole, after=self.last(root))
@@ -151,7 +156,8 @@ class _Editor:
                 node, node.value[-1], scalar(value, node.value[-1].style), whole, after=self.last(node)
             )
         else:
-            self.splice(node.start, node.end, " " * (node.start == node.end) + inline, whole, node.line)
+            gap = " " if node.start == node.end else ""
+            self.splice(node.start, node.end, gap + inline, whole, node.line)
 
     def remove(self, path: tuple[str, ...], key: str | int) -> None:
         parent, whole, part = self.locate(path)
@@ -160,7 +166,8 @@ class _Editor:
         del part[key]
         node = parent.value[key]  # type: ignore[index]
         assert isinstance(node, Node)
-        start, end = (parent.keys[key] if isinstance(key, str) else node).start, node.end
+        start = parent.keys[key].start if isinstance(key, str) else node.start
+        end = node.end
         if parent.style == "flow":
             if comma := re.match(r"\s*,[ \t]*", self.text[end:]):
                 end += comma.end()

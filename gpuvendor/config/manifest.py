@@ -31,14 +31,22 @@ class Traits(NamedTuple):
     is_large: bool = False  # so large that it is fetched only for the cells that use it
     is_python_package: bool = False  # other files state it as a requirement, which may have markers
     is_named_by_digest: bool = False  # a version may be pushed again, so one sha256 tells which is meant
+    needs_container_engine: bool = False
+    has_channels: bool = False  # the user's conda settings say where it comes from
 
 
 _SOURCES = {
     "git": Traits(has_commits=True),
     "pypi": Traits(is_installable=True, is_python_package=True),
     "url": Traits(),
-    "conda": Traits(is_installable=True, is_large=True),
-    "image": Traits(has_files=False, is_installable=True, is_large=True, is_named_by_digest=True),
+    "conda": Traits(is_installable=True, is_large=True, has_channels=True),
+    "image": Traits(
+        has_files=False,
+        is_installable=True,
+        is_large=True,
+        is_named_by_digest=True,
+        needs_container_engine=True,
+    ),
 }
 
 

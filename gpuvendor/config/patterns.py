@@ -1,4 +1,4 @@
-"""Regular expressions that a manifest supplies. None may hold a run up, however it was written."""
+"""Regular expressions that a manifest supplies. Their size and their running time are limited."""
 
 import math
 import re
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 SECONDS_LIMIT = 5.0
-_SECONDS_A_TEXT = 1e-4  # on top, for the honest cost of very many texts
+_SECONDS_PER_TEXT = 1e-4  # added for each text, so that a fast pattern can search very many
 SIZE_LIMIT = 100_000  # with repeats written out, which is how `regex` compiles them
 
 
@@ -22,7 +22,7 @@ def groups(key: str, text: str) -> list[str]:
     """The names of a pattern's groups, if it is safe to run."""
     if re.search(r"\(\?[a-z]*x[a-z-]*[:)]", text):  # its spaces and comments could hide a repeat
         raise Invalid(key, "uses the verbose flag", "Write it on one line, without (?x).")
-    if _written_out(text) > SIZE_LIMIT:
+    if _expanded_size(text) > SIZE_LIMIT:
         raise Invalid(key, f"repeats past the limit of {SIZE_LIMIT} characters", "Use * or + for a long run.")
     try:
         return list(re.compile(text).groupindex)
@@ -30,39 +30,40 @@ def groups(key: str, text: str) -> list[str]:
         raise Invalid(key, f"is not a regular expression: {error}", "Use Python's syntax.") from None
 
 
-def _written_out(text: str) -> int:
-    """An upper bound, which takes every repeated group to hold all of the pattern."""
+def _expanded_size(text: str) -> int:
+    """An upper bound on the size with repeats written out. A group is taken to be the whole pattern."""
     repeats = re.findall(r"(\)?)(?:\+|\{0*(\d{1,9}))", text[:SIZE_LIMIT])
     size = len(text) + sum(int(count or 1) for group, count in repeats if not group)
     return size * math.prod(int(count or 1) + 1 for group, count in repeats if group)
 
 
 class Pattern:
-    """All of its matches share one allowance of time, so that many short texts cannot add up either."""
+    """A compiled pattern with one time limit for all of its searches together."""
 
     def __init__(self, text: str, place: str) -> None:
         import regex
 
-        self.place, self._left = place, SECONDS_LIMIT
+        self.place = place
+        self._seconds_left = SECONDS_LIMIT
         try:
             self._compiled = regex.compile(text, regex.MULTILINE)
         except (regex.error, RecursionError) as error:
             raise BadInput(f"{place}: is not a regular expression: {error}", "Simplify it.") from None
 
     def whole(self, text: str) -> "Match[str] | None":
-        return self._timed(lambda: self._compiled.fullmatch(text, timeout=self._left))
+        return self._timed(lambda: self._compiled.fullmatch(text, timeout=self._seconds_left))
 
     def every(self, text: str) -> "list[Match[str]]":
-        return self._timed(lambda: list(self._compiled.finditer(text, timeout=self._left)))
+        return self._timed(lambda: list(self._compiled.finditer(text, timeout=self._seconds_left)))
 
     def _timed(self, search: Callable[[], T]) -> T:
         started = time.thread_time()
         try:
             found = search()
-            self._left += _SECONDS_A_TEXT - (time.thread_time() - started)
+            self._seconds_left += _SECONDS_PER_TEXT - (time.thread_time() - started)
         except (TimeoutError, MemoryError):
-            self._left = 0
-        if self._left <= 0:
+            self._seconds_left = 0
+        if self._seconds_left <= 0:
             raise BadInput(
                 f"{self.place}: the pattern ran past the limit of {SECONDS_LIMIT:g} s",
                 "Start it with literal text, and avoid repeats of repeats such as (a+)+.",

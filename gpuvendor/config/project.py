@@ -33,7 +33,7 @@ class Dependency(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True, eq=False)
 class Project:
-    """One reading of the tree. Two readings are never equal, since what git says of it may have changed."""
+    """The project as it was read once. It caches answers from git, so two readings never compare equal."""
 
     root: Path
     settings: Settings
@@ -60,7 +60,7 @@ class Project:
 
     @property
     def journal(self) -> Path:
-        """There while a write to the tree is under way."""
+        """The file that exists while a write to the tree is under way."""
         return self.state_dir / f"journal-{files.key(self.from_top('.'))}"
 
     def from_top(self, relative: str) -> str:
@@ -90,25 +90,26 @@ class Project:
         return entry is not None and (entry.update == "none" or dependency.name in self._unused)
 
     def _is_optional(self, dependency: Dependency) -> bool:
-        """Whether it is a conda package or an environment that only optional cells use. These are large."""
+        """Whether it is a large download that only optional cells use."""
         manifest, settings = dependency.manifest, self.settings
-        usual = (name for name, cell in settings.cells.items() if not cell.optional)
-        is_used = any(
-            dependency.name in each.uses for name in usual for each in settings.targets_in(name).values()
-        )
-        is_optional = any(dependency.name in each.uses for each in settings.targets.values()) and not is_used
-        return is_optional and not manifest.path and bool(manifest.is_environment or manifest.source.conda)
+        if manifest.path or not (manifest.is_environment or manifest.source.traits.is_large):
+            return False
+        users = {name for name, target in settings.targets.items() if dependency.name in target.uses}
+        required_cells = [name for name, cell in settings.cells.items() if not cell.optional]
+        return bool(users) and all(users.isdisjoint(settings.targets_in(cell)) for cell in required_cells)
 
     @functools.cached_property
     def _unused(self) -> list[str]:
         """The submodules that no target uses and nobody has checked out. They may be private, or huge."""
         used = {name for target in self.settings.targets.values() for name in target.uses}
-        return [
-            name
-            for name, each in self.dependencies.items()
-            if used and name not in used and each.manifest.vendor == "submodule"
-            if not any((self.root / (each.manifest.path or "")).glob("*"))
-        ]
+        if not used:
+            return []
+        unused = []
+        for name, dependency in self.dependencies.items():
+            folder = self.root / (dependency.manifest.path or "")
+            if name not in used and dependency.manifest.vendor == "submodule" and not any(folder.glob("*")):
+                unused.append(name)
+        return unused
 
     def select(self, names: Iterable[str]) -> list[Dependency]:
         """The named dependencies; with no name, all but the dormant and the optional."""
@@ -117,9 +118,9 @@ class Project:
         if unused := [name for name in self._unused if self.is_dormant(self.dependencies[name])]:
             _note_unused(", ".join(unused))
         return [
-            each
-            for each in self.dependencies.values()
-            if not (self.is_dormant(each) or self._is_optional(each))
+            dependency
+            for dependency in self.dependencies.values()
+            if not (self.is_dormant(dependency) or self._is_optional(dependency))
         ]
 
 
@@ -131,8 +132,10 @@ def _note_unused(names: str) -> None:
 
 
 def find_root(start: Path) -> Path | None:
-    folders = (start.resolve(), *start.resolve().parents)
-    return next((at for at in folders if any((at / name).exists() for name in SETTINGS_FILES)), None)
+    for folder in (start.resolve(), *start.resolve().parents):
+        if any((folder / name).exists() for name in SETTINGS_FILES):
+            return folder
+    return None
 
 
 def read_text(path: Path, shown: str) -> str:
@@ -187,7 +190,7 @@ def load_manifests(root: Path) -> dict[str, Dependency]:
 
 
 def check_paths(root: Path, dependencies: Iterable[Dependency]) -> None:
-    """Each vendored folder is the tool's alone to replace, so none may hold or alias anything else."""
+    """Refuse vendored folders that overlap or are links, because a bump replaces each one whole."""
     owners: dict[tuple[str, ...], str] = {(MANIFESTS,): "the manifests"}
     for dependency in dependencies:
         if path := dependency.manifest.path:
@@ -219,7 +222,7 @@ def _check_names(project: Project, nodes: document.Node, file: str) -> None:
         check(target.uses, project.dependencies, "manifest", "targets", name, "uses")
         check(target.cells, settings.cells, "cell", "targets", name, "cells")
         if target.requires and not any(
-            project.dependencies[each].manifest.is_environment for each in target.uses
+            project.dependencies[used].manifest.is_environment for used in target.uses
         ):
             raise BadInput(
                 f"{file}:{nodes.line_of('targets', name, 'requires')}: targets.{name}.requires: "

@@ -14,23 +14,29 @@ SIZE_LIMIT = 16 << 20
 
 
 class Revision:
-    """Paths are from the project's root."""
+    """A commit of the project. Its methods take paths from the project's root."""
 
     def __init__(self, project: Project, label: str, commit: str) -> None:
-        self.project, self.label, self.commit = project, label, commit
+        self.project = project
+        self.label = label
+        self.commit = commit
 
     @functools.cached_property
     def _entries(self) -> dict[str, list[str]]:
         """The mode, the type and the object of each file and submodule, by its path in the repository."""
-        listed = git.names("ls-tree", "-rz", self.commit, cwd=self.project.top)
-        return {path: fields.split() for fields, path in (line.split("\t", 1) for line in listed)}
+        entries = {}
+        for line in git.names("ls-tree", "-rz", self.commit, cwd=self.project.top):
+            fields, _, path = line.partition("\t")
+            entries[path] = fields.split()
+        return entries
 
     def _object(self, path: str, kind: str) -> str | None:
         entry = self._entries.get(self.project.from_top(path))
         return entry[2] if entry and entry[1] == kind else None
 
     def _contents(self, paths: Sequence[str], limit: int) -> list[bytes]:
-        top, feed = self.project.top, "".join(f"{self._object(path, 'blob') or ''}\n" for path in paths)
+        top = self.project.top
+        feed = "".join(f"{self._object(path, 'blob') or ''}\n" for path in paths)
         sizes = git.query("cat-file", "--batch-check=%(objectsize)", cwd=top, feed=feed).splitlines()
         for path, size in zip(paths, sizes, strict=True):
             if not size.isdecimal() or int(size) > limit:
@@ -38,7 +44,7 @@ class Revision:
                     f"{self.label}:{path} is missing, or larger than {limit >> 20} MiB",
                     "Choose another revision.",
                 )
-        # Each comes between two line ends.
+        # With an empty header, git prints a newline before and after each file.
         batch = io.BytesIO(os.fsencode(git.query("cat-file", "--batch=", cwd=top, feed=feed)))
         return [batch.read(int(size) + 2)[1:-1] for size in sizes]
 
@@ -49,17 +55,17 @@ class Revision:
         return self._object(path, "commit")
 
     def gitlinks(self) -> list[str]:
-        """From the root of the repository."""
+        """The submodules' paths, from the top of the repository."""
         return [path for path, entry in self._entries.items() if entry[0] == git.GITLINK]
 
     def dependencies(self) -> dict[str, Dependency]:
-        folder, found = self.project.from_top(MANIFESTS), {}
-        parts = (path.rpartition("/") for path, entry in self._entries.items() if entry[1] == "blob")
-        names = {
-            f"{MANIFESTS}/{last}": name
-            for parent, _, last in parts
-            if parent == folder and (name := manifest_name(last))
-        }
+        folder = self.project.from_top(MANIFESTS)
+        names = {}
+        for path, (_, kind, _) in self._entries.items():
+            parent, _, file_name = path.rpartition("/")
+            if kind == "blob" and parent == folder and (name := manifest_name(file_name)):
+                names[f"{MANIFESTS}/{file_name}"] = name
+        found = {}
         for file, data in zip(names, self._contents(list(names), document.SIZE_LIMIT), strict=True):
             shown = f"{self.label}:{file}"
             manifest = parse_manifest(document.decode_text(data, shown), shown)

@@ -1,4 +1,4 @@
-"""The JSON Schema of both files, for editors. `python -m gpuvendor.config.schema [DIR]` writes them."""
+"""JSON Schemas of manifests and gpuvendor.yaml. `python -m gpuvendor.config.schema [DIR]` writes them."""
 
 import json
 import sys
@@ -12,7 +12,7 @@ from gpuvendor.config.settings import Settings
 
 
 def _as_typed(schema: Any) -> Any:
-    """An editor reads `1.10` as a number where the tool reads text, and one item may stand for a list."""
+    """Widen a schema to what gpuvendor accepts: any scalar as text (`1.10`), and one item as a list."""
     if isinstance(schema, list):
         return [_as_typed(item) for item in schema]
     if not isinstance(schema, dict):

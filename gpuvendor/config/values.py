@@ -1,4 +1,4 @@
-"""The kinds of value that both files use."""
+"""The kinds of value that manifests and gpuvendor.yaml share."""
 
 import re
 from typing import Annotated

@@ -18,6 +18,7 @@ _KINDS = {
 
 
 def upstream(project: Project, dependency: Dependency) -> "Upstream":
+    """The reader for a dependency's source. Only its own module is imported, as some are slow to load."""
     kind = dependency.manifest.source.kind
     reader: type[Upstream] = getattr(importlib.import_module(f"{__name__}.{kind}"), _KINDS[kind])
     return reader(project, dependency)

@@ -13,6 +13,7 @@ from gpuvendor.system import console
 from gpuvendor.system.trees import Tree
 
 if TYPE_CHECKING:
+    from gpuvendor.sources.history import History
     from gpuvendor.sources.versions import Scheme
 
 
@@ -27,8 +28,10 @@ class Changelog(NamedTuple):
 
 class Upstream(ABC):
     def __init__(self, project: Project, dependency: Dependency) -> None:
-        self.project, self.dependency = project, dependency
-        self.name, self.manifest = dependency.name, dependency.manifest
+        self.project = project
+        self.dependency = dependency
+        self.name = dependency.name
+        self.manifest = dependency.manifest
 
     @abstractmethod
     def releases(self) -> list[Pin]:
@@ -36,7 +39,7 @@ class Upstream(ABC):
 
     @abstractmethod
     def resolve(self, ref: str) -> Pin:
-        """The whole pin for what a user would type."""
+        """The complete pin for a version, tag, branch or commit, as a user would type it."""
 
     @abstractmethod
     def fetch(self, pin: Pin) -> Tree:
@@ -44,21 +47,39 @@ class Upstream(ABC):
 
     @abstractmethod
     def cached(self, pin: Pin) -> Tree | None:
-        """The same, if the cache has them."""
+        """Like `fetch`, but None if the files are not in the cache."""
 
     @abstractmethod
-    def published_before(self, pin: Pin, moment: float) -> bool: ...
+    def published_before(self, pin: Pin, moment: float) -> bool:
+        """Whether the release is older than a Unix time."""
+
+    @property
+    def has_resolver(self) -> bool:
+        """Whether its packages state requirements, by which a group's releases are fitted together."""
+        from gpuvendor.sources import groups
+
+        return self.manifest.source.kind in groups.RESOLVERS
+
+    def history(self) -> "History":
+        """Upstream's commits. Only a source whose traits have `has_commits` can give them."""
+        raise BadInput(f"{self.name} has no git history", "Give two releases.")
+
+    def named(self, commit: str) -> Pin:
+        """A commit's pin, with its version if the commit is a release."""
+        return Pin(commit=commit)
 
     def why_not(self, pin: Pin) -> str | None:
-        """Why one of the releases is not to be chosen here, whatever the policy."""
+        """Why a release cannot be used here, whatever the policy says; None if it can."""
         return None
 
     def scheme(self, pinned: str | None, tags: Iterable[str] = ()) -> "Scheme":
+        """How this dependency spells and orders its versions."""
         from gpuvendor.sources import versions
 
         return versions.learn(pinned, self.manifest.policy.tags, tags, self.dependency.file)
 
     def archive_hashes(self, pin: Pin) -> dict[str, str]:
+        """The hashes of the pin's archive by algorithm, for the files that state one."""
         raise BadInput(
             f"{self.dependency.file}: also_pinned_in: "
             f"a {self.manifest.source.kind} source has no archive to hash",
@@ -73,6 +94,7 @@ class Upstream(ABC):
         return one.is_same(other)
 
     def moved_tag(self, pin: Pin) -> tuple[str, ...]:
+        """A note, if the pin's version now names something else upstream."""
         return ()
 
     def upstream_changes(self, old: Pin, new: Pin) -> Changelog:
@@ -82,6 +104,7 @@ class Upstream(ABC):
         return replace(pin, digest=tree.digest)
 
     def verified(self, pin: Pin, tree: Tree) -> Tree:
+        """The tree, if it has the pin's digest."""
         if pin.local_digest not in (None, tree.digest):
             raise BadInput(
                 f"{self.dependency.file}: pin.digest: the files of {self.name} {pin.label} have the digest "
@@ -96,8 +119,9 @@ class Upstream(ABC):
         return tree
 
     def changelog(self, old: Pin, new: Pin) -> Changelog:
-        """With notes on what the move leaves behind in the project."""
+        """Upstream's changes, with notes on mentions of the old pin that would stay in the project."""
         from gpuvendor.sources import leftovers
 
-        found = self.upstream_changes(old, new)
-        return found._replace(notes=(*found.notes, *leftovers.notes(self.project, self.dependency, old, new)))
+        changes = self.upstream_changes(old, new)
+        left_behind = leftovers.notes(self.project, self.dependency, old, new)
+        return changes._replace(notes=(*changes.notes, *left_behind))

@@ -7,34 +7,39 @@ from gpuvendor.verdict.model import Advice, Change, Report
 
 
 def _options(scope: Scope) -> list[str]:
-    cells = [word for cell in scope.cells for word in ("--cell", cell)]
-    return cells + (["--require", scope.require] if scope.require else [])
+    options = []
+    for cell in scope.cells:
+        options += ["--cell", cell]
+    if scope.require:
+        options += ["--require", scope.require]
+    return options
 
 
 def _ref(change: Change) -> str:
-    """An image's tag may name another image than it did."""
+    """What to give to --to. If an image's tag was pushed again, only its digest names the new pin."""
     new = change.new
-    is_pushed_again = new.digest and new.version == change.old.version
-    return f"{new.version}@{new.digest}" if is_pushed_again else new.version or new.commit or ""
+    if new.digest and new.version == change.old.version:
+        return f"{new.version}@{new.digest}"
+    return new.version or new.commit or ""
 
 
 def after_bump(report: Report, scope: Scope, group: str | None, *, dry_run: bool) -> tuple[Advice, ...]:
-    """A bad release says nothing of the ones before it or after it, so the search is offered for any."""
-    if report.applied or report.partial or not report.changes or (len(report.changes) > 1 and not group):
+    """After a safe dry run, the command that makes the move. After an unsafe one, the search for another."""
+    if report.applied or report.partial or not report.changes:
         return ()
-    change = report.changes[0]
-    bump = ["gpuvendor", "bump", *(["--group", group] if group else [change.name])]
-    if report.verdict == "unsafe" and change.new.version:
-        argv = [*bump, "--newest-safe", *_options(scope), *["--dry-run"] * dry_run]
-        what = f"set of the group {group}" if group else f"release of {change.name}"
+    if len(report.changes) > 1 and not group:
+        return ()
+    first = report.changes[0]
+    bump = ["gpuvendor", "bump", "--group", group] if group else ["gpuvendor", "bump", first.name]
+    if report.verdict == "unsafe" and first.new.version:
+        argv = [*bump, "--newest-safe", *_options(scope)]
+        if dry_run:
+            argv.append("--dry-run")
+        what = f"set of the group {group}" if group else f"release of {first.name}"
         return (Advice(f"find the newest {what} that is safe", shlex.join(argv)),)
-    if report.verdict == "safe":
-        refs = (
-            [f"--to={each.name}={_ref(each)}" for each in report.changes] if group else ["--to", _ref(change)]
-        )
-        return (
-            Advice(
-                "move the pins" if group else "move the pin", shlex.join([*bump, *refs, *_options(scope)])
-            ),
-        )
-    return ()
+    if report.verdict != "safe":
+        return ()
+    if group:
+        refs = [f"--to={change.name}={_ref(change)}" for change in report.changes]
+        return (Advice("move the pins", shlex.join([*bump, *refs, *_options(scope)])),)
+    return (Advice("move the pin", shlex.join([*bump, "--to", _ref(first), *_options(scope)])),)

@@ -16,38 +16,49 @@ class Candidates:
     def __init__(
         self, project: Project, names: Sequence[str], to: Mapping[str, str], group: str | None
     ) -> None:
-        self.project, self.to, self.group = project, to, group
-        self.choices = {each.name: Choice(sources.upstream(project, each)) for each in project.select(names)}
+        self.project = project
+        self.to = to
+        self.group = group
+        self.choices = {
+            dependency.name: Choice(sources.upstream(project, dependency))
+            for dependency in project.select(names)
+        }
         self._notes = [] if group else list(self._left_behind())
 
     @property
     def notes(self) -> list[str]:
-        """On what was passed over so far."""
+        """Which releases have been passed over so far, and why."""
         own = (f"{name}: {note}" for name, choice in self.choices.items() for note in choice.notes)
         return list(dict.fromkeys([*own, *self._notes]))
 
     def _left_behind(self) -> Iterator[str]:
+        """A note for each group of which only some members are bumped."""
         for group in sorted(filter(None, {choice.policy.group for choice in self.choices.values()})):
             if others := [name for name in groups.members(self.project, group) if name not in self.choices]:
                 yield f"the group {group} also has {', '.join(others)}; `bump --group {group}` moves all"
 
     def _offers(self, name: str) -> Iterator[list[Pin]]:
-        """A resolver needs all of them at once. Else one at a time asks less of upstream."""
+        """The pins to try in batches, ending with the current one.
+
+        A resolver needs them all in one batch. Otherwise they come singly, which spares requests upstream.
+        """
         choice = self.choices[name]
         if ref := self.to.get(name):
             pin = trial.resolve(self.project, choice.upstream.dependency, ref)
-            choice.notes += choice.upstream.moved_tag(pin) if pin == choice.pin else ()
+            if pin == choice.pin:
+                choice.notes += choice.upstream.moved_tag(pin)
             yield [pin]
-        elif self.group and choice.upstream.manifest.source.kind in groups.RESOLVERS:
+        elif self.group and choice.upstream.has_resolver:
             yield [*choice.candidates(), choice.pin]
         else:
-            yield from ([pin] for pin in choice.candidates())
+            for pin in choice.candidates():
+                yield [pin]
         yield [choice.pin]
 
     def __iter__(self) -> Iterator[Moves]:
-        """In each after the first, every pin that moved has an older release."""
+        """Each candidate takes an older release for every pin that the previous one moved."""
         offers = {name: self._offers(name) for name in self.choices}
-        offered = {name: next(each) for name, each in offers.items()}
+        offered = {name: next(batches) for name, batches in offers.items()}
         while True:
             chosen = {name: pins[0] for name, pins in offered.items()}
             if self.group:
@@ -61,4 +72,5 @@ class Candidates:
                 return
             yield moves
             for name in moves:
-                offered[name] = offered[name][offered[name].index(chosen[name]) + 1 :] or next(offers[name])
+                older = offered[name][offered[name].index(chosen[name]) + 1 :]
+                offered[name] = older or next(offers[name])

@@ -27,9 +27,14 @@ def run(project: Project, command: str, scope: Scope, swaps: Sequence[str], *, w
         plan, jobs, builds = running.prepare(stack, project, question, scope)
         report = running.finish(plan, jobs)
     notes: list[str] = []
-    for request, made in ((built.request, built.wheel) for [built] in builds if wheel and built.wheel):
-        # Every cell's wheel has one name, so each but the first gets a folder.
-        folder = project.root / "dist" / (f"{request.cell_name}-{request.target_name}" if notes else "")
+    for [build] in builds:
+        if not wheel or not build.wheel:
+            continue
+        request = build.request
+        folder = project.root / "dist"
+        if notes:  # all cells' wheels have the same name, so each after the first gets a folder
+            folder /= f"{request.cell_name}-{request.target_name}"
         folder.mkdir(parents=True, exist_ok=True)
-        notes.append(f"the wheel of {request.title} is {shutil.copyfile(made, folder / made.name)}")
+        copy = shutil.copyfile(build.wheel, folder / build.wheel.name)
+        notes.append(f"the wheel of {request.title} is {copy}")
     return replace(report, notes=(*notes, *report.notes))

@@ -10,7 +10,7 @@ from gpuvendor.worktree import lagging, materials, patches, submodule, survey
 
 
 def capture(project: Project, dependency: Dependency, title: str) -> str:
-    """The new patch's file."""
+    """Write the edits as a patch, list it in the manifest, and return its path."""
     manifest = dependency.manifest
     if not manifest.path or survey.is_empty(folder := survey.folder_of(project, dependency)):
         raise BadInput(
@@ -32,13 +32,16 @@ def capture(project: Project, dependency: Dependency, title: str) -> str:
     data = patches.difference(tree, folder, names)
     slug = re.sub(r"\W+", "-", title.lower(), flags=re.ASCII).strip("-")[:50] or "local"
     number = len(manifest.patches) + 1
-    while (path := project.root / (file := f"patches/{dependency.name}/{number:04}-{slug}.patch")).exists():
+    while True:
+        file = f"patches/{dependency.name}/{number:04}-{slug}.patch"
+        path = project.root / file
+        if not path.exists():
+            break
         if path.read_bytes() == data and file not in manifest.patches:
             break  # an interrupted run wrote it
         number += 1
-    text = edit.add_patch(
-        document.decode_text(materials.read(project, dependency.file), dependency.file), file, dependency.file
-    )
+    manifest_text = document.decode_text(materials.read(project, dependency.file), dependency.file)
+    text = edit.add_patch(manifest_text, file, dependency.file)
     patched, _ = patches.apply(tree, [patches.Patch(file, data)], dependency.name)
     if differing := trees.differences(patched.files, present):
         raise BadInput(

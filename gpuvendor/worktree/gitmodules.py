@@ -15,7 +15,8 @@ Pair = tuple[Dependency, Dependency]  # a submodule, before and after a move
 def _settings(project: Project, listed: dict[str, git.Submodule], pair: Pair) -> dict[str, str]:
     """The keys that must change. An empty value removes its key."""
     old, new = pair
-    path, url = project.from_top(new.manifest.path or ""), new.manifest.source.address
+    path = project.from_top(new.manifest.path or "")
+    url = new.manifest.source.address
     settings = {}
     if not (entry := listed.get(path)):
         entry = project.submodules.get(path) or git.Submodule(path, url, "", "")
@@ -29,6 +30,7 @@ def _settings(project: Project, listed: dict[str, git.Submodule], pair: Pair) ->
 
 
 def updated(project: Project, pairs: Sequence[Pair], data: bytes) -> bytes:
+    """The text of a .gitmodules, with the entries of these submodules brought up to date."""
     copy = cache.temporary() / FILE
     copy.write_bytes(data)
     listed = git.submodules("--file", copy, cwd=project.top)
@@ -52,7 +54,10 @@ def write(project: Project, pairs: Sequence[Pair]) -> None:
 
 
 def _follow_address(project: Project, dependency: Dependency) -> None:
-    """What `git submodule sync` does. It comes first, as the write removes the sign that it is needed."""
+    """Do what `git submodule sync` does.
+
+    It runs before .gitmodules is written, since a rerun after a crash could not tell that it is needed.
+    """
     entry = project.submodules.get(project.from_top(dependency.manifest.path or ""))
     if not entry or survey.same_url(entry.url, dependency.manifest.source.address):
         return
@@ -63,18 +68,20 @@ def _follow_address(project: Project, dependency: Dependency) -> None:
 
 
 def initialise(project: Project, paths: Sequence[str]) -> None:
-    """`git submodule init`, which rewrites git's settings for each key: so the usual keys are added first."""
+    """Run `git submodule init`. It rewrites git's config once per key, so the usual keys are added first."""
     assert project.repository
-    listed, config = project.repository.submodules(), project.repository.common_dir / "config"
-    known = {
-        key.rpartition(".")[0]
-        for key in git.quick_names("config", "-z", "--name-only", "-l", cwd=project.top)
-    }
-    sections = [
-        f"[submodule {git.quoted(entry.name)}]\n\tactive = true\n\turl = {git.quoted(entry.url)}\n"
-        for entry in filter(None, map(listed.get, paths))
-        if f"submodule.{entry.name}" not in known and entry.url[:1] not in ".-"
-    ]
+    listed = project.repository.submodules()
+    config = project.repository.common_dir / "config"
+    keys = git.quick_names("config", "-z", "--name-only", "-l", cwd=project.top)
+    known = {key.rpartition(".")[0] for key in keys}
+    sections = []
+    for path in paths:
+        entry = listed.get(path)
+        # Git itself must resolve a relative URL, and refuse one that looks like an option.
+        if entry and f"submodule.{entry.name}" not in known and entry.url[:1] not in ("", ".", "-"):
+            sections.append(
+                f"[submodule {git.quoted(entry.name)}]\n\tactive = true\n\turl = {git.quoted(entry.url)}\n"
+            )
     if sections and not config.with_suffix(".lock").exists():
         files.write(config, config.read_bytes().rstrip(b"\n") + os.fsencode("\n" + "".join(sections)))
     git.run("submodule", "--quiet", "init", "--", *paths, cwd=project.top)

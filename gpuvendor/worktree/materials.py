@@ -18,7 +18,7 @@ Reader = Callable[[str], bytes]
 class Material(NamedTuple):
     dependency: Dependency  # without the patches that upstream has taken
     tree: trees.Tree
-    taken: tuple[str, ...] = ()
+    taken: tuple[str, ...] = ()  # those patches
     swapped: bool = False  # a developer's own files, which no pin names
 
     @property
@@ -27,6 +27,7 @@ class Material(NamedTuple):
 
 
 def variable(name: str) -> str:
+    """The environment variable that tells a build where a dependency's files are."""
     return "GPUVENDOR_DEP_" + re.sub(r"\W", "_", name).upper()
 
 
@@ -41,7 +42,7 @@ def read(project: Project, file: str) -> bytes:
 
 
 def prepare(project: Project, dependency: Dependency, reader: Reader | None = None) -> Material:
-    """`reader` gives the patches of another revision than the working tree."""
+    """Fetch and patch a dependency. Give a `reader` to take the patches from another revision."""
     manifest = dependency.manifest
     series = [
         patches.Patch(name, reader(name) if reader else read(project, name)) for name in manifest.patches

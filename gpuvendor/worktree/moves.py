@@ -1,7 +1,8 @@
-"""One dependency's way from what the tree holds to a pin. Each step can be repeated after a crash."""
+"""Moving one dependency's files to a pin. Each step can be repeated after a crash."""
 
 import functools
 import os
+import re
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
@@ -34,12 +35,14 @@ def archive_hashes(project: Project, dependency: Dependency) -> dict[str, str]:
 
 
 def plan(project: Project, old: Dependency, new: materials.Material) -> Move:
-    """Everything that can refuse a move does so here, before anything is written."""
+    """Plan a move. Whatever could refuse it is checked here, before anything is written."""
     stays_empty = (
         project.is_dormant(old) and survey.is_empty(survey.folder_of(project, old)) and old != new.dependency
     )
-    before = survey.present(project, old, new.tree.files) if old.manifest.path and not stays_empty else None
-    move = Move(old, new.dependency, before, archive_hashes(project, new.dependency))
+    before = None
+    if old.manifest.path and not stays_empty:
+        before = survey.present(project, old, new.tree.files)
+    move = Move(old=old, new=new.dependency, before=before, hashes=archive_hashes(project, new.dependency))
     if old.manifest.vendor == "submodule":
         place_of(project, new.dependency)
     other_pins.refuse_other_flavour(old.pin, new.dependency.pin, survey.claims(project, old))
@@ -49,7 +52,7 @@ def plan(project: Project, old: Dependency, new: materials.Material) -> Move:
 
 
 def undoing(project: Project, move: Move) -> Move:
-    """The way back from a move that was begun."""
+    """The move that undoes one that was begun."""
     written = None if move.before is None else materials.prepare(project, move.new).tree.files
     return Move(move.old, move.old, written, archive_hashes(project, move.old))
 
@@ -57,6 +60,7 @@ def undoing(project: Project, move: Move) -> Move:
 def refuse_to_lose_work(
     project: Project, dependency: Dependency, known: Sequence[trees.Index], *, deletions: bool
 ) -> None:
+    """Raise if the dependency's folder has edits or commits that a move would destroy."""
     if not dependency.manifest.path or survey.is_empty(folder := survey.folder_of(project, dependency)):
         return
     edited = survey.edits(project, dependency, known, deletions=deletions)
@@ -99,10 +103,13 @@ def text_edits(moves: Sequence[Move]) -> dict[str, Edit]:
             )
         if move.old != move.new:
             steps.setdefault(move.old.file, []).append(functools.partial(_edit_manifest, move))
-    return {
-        file: functools.partial(functools.reduce, lambda data, step: step(data), chain)
-        for file, chain in steps.items()
-    }
+    return {file: functools.partial(_apply_all, edits) for file, edits in steps.items()}
+
+
+def _apply_all(edits: Sequence[Edit], data: bytes) -> bytes:
+    for change in edits:
+        data = change(data)
+    return data
 
 
 def unused_patches(project: Project, moves: Sequence[Move]) -> set[str]:
@@ -113,6 +120,7 @@ def unused_patches(project: Project, moves: Sequence[Move]) -> set[str]:
 
 
 def place_of(project: Project, dependency: Dependency) -> submodule.Place:
+    """Where a submodule and its repository go. Raises if git could not hold it there."""
     from gpuvendor.sources.git import GitUpstream
 
     if not project.repository:
@@ -123,25 +131,34 @@ def place_of(project: Project, dependency: Dependency) -> submodule.Place:
             f"{dependency.file}: vendor: git cannot hold a {theirs} submodule in a {ours} repository",
             "Use `vendor: copy` or `vendor: cache`.",
         )
-    folder, path = survey.folder_of(project, dependency), project.from_top(dependency.manifest.path or "")
+    folder = survey.folder_of(project, dependency)
+    path = project.from_top(dependency.manifest.path or "")
     name = project.submodules[path].name if path in project.submodules else path
-    if other := next(
-        (at for at, entry in project.submodules.items() if entry.name == name and at != path), None
-    ):
-        raise BadInput(
-            f"{dependency.file}: path: .gitmodules gives the name {name} to the submodule at {other}",
-            "Choose another path, or rename that entry.",
-        )
+    for other, entry in project.submodules.items():
+        if entry.name == name and other != path:
+            raise BadInput(
+                f"{dependency.file}: path: .gitmodules gives the name {name} to the submodule at {other}",
+                "Choose another path, or rename that entry.",
+            )
     files.inside(project.top, ".gitmodules")
     git_dir = files.inside(project.repository.git_dir / "modules", name)
-    upstream, commit = GitUpstream(project, dependency), dependency.pin.commit or ""
-    return submodule.Place(folder, git_dir, upstream.url, commit, (folder, git_dir), absent=upstream.absent())
+    upstream = GitUpstream(project, dependency)
+    return submodule.Place(
+        folder=folder,
+        git_dir=git_dir,
+        url=upstream.url,
+        commit=dependency.pin.commit or "",
+        nearby=(folder, git_dir),
+        absent=upstream.absent(),
+    )
 
 
 def move_files(project: Project, move: Move) -> None:
+    """Write the new pin's files, but keep any that the user has edited since the move was planned."""
     if move.before is None:
         return
-    folder, tree = survey.folder_of(project, move.new), materials.prepare(project, move.new).tree
+    folder = survey.folder_of(project, move.new)
+    tree = materials.prepare(project, move.new).tree
     folder.mkdir(parents=True, exist_ok=True)
     names = [*sorted(move.before.keys() - tree.files.keys()), *tree.files]
     for name in names:
@@ -165,12 +182,14 @@ def move_files(project: Project, move: Move) -> None:
 
 
 def _tell_git(repository: git.Repository, vendor: str, path: str) -> None:
-    """To ignore the folder, or to keep its line ends. Its private lists change no file of the user's."""
-    literal = "".join("\\" * (character in "*?[\\ ") + character for character in path)
+    """Have git ignore a cached folder, or keep a copy's line ends. Only files in .git/info are changed."""
+    literal = re.sub(r"[*?[\\ ]", r"\\\g<0>", path)
     if vendor == "cache":
         name, rule = "exclude", f"/{literal}/"
     else:
         name, rule = "attributes", git.quoted(f"/{literal}/**") + " -text"
-    file, line = repository.common_dir / "info" / name, os.fsencode(f"\n{rule}\n")
-    if line not in (rules := file.read_bytes() if file.exists() else b""):
+    file = repository.common_dir / "info" / name
+    line = os.fsencode(f"\n{rule}\n")
+    rules = file.read_bytes() if file.exists() else b""
+    if line not in rules:
         files.write(file, rules + line)

@@ -13,6 +13,7 @@ from gpuvendor.errors import BadInput
 from gpuvendor.sources import requirements, versions
 
 HASHES = ("sha256", "sha1")
+_HIDDEN = re.compile("\\A\ufeff|\r(?=\n)")
 _HEX = re.compile(r"[0-9a-fA-F]{7,64}")
 
 
@@ -35,37 +36,46 @@ class Claim(NamedTuple):
         return bool(_HEX.fullmatch(self.value)) and not is_date
 
     def agrees(self, pin: Pin) -> bool:
+        """Whether the value names the pin, in any spelling."""
         if _HEX.fullmatch(self.value) and (pin.commit or "").startswith(self.value.lower()):
             return True
         if self.is_commit:  # an archive's version may be a commit
             return not pin.commit and pin.label.lower().startswith(self.value.lower())
-        whole = pin.version or "\0"
-        spellings = (whole, whole.removesuffix(versions.flavour(whole)))
-        return versions.respelled(_number(self.value), ".") in (
-            versions.respelled(_number(text), ".") for text in spellings
-        )
+        if not pin.version:
+            return False
+        without_flavour = pin.version.removesuffix(versions.flavour(pin.version))
+        return _normalised(self.value) in (_normalised(pin.version), _normalised(without_flavour))
+
+
+def _normalised(version: str) -> str:
+    return versions.respelled(_number(version), ".")
 
 
 def _number(version: str) -> str:
+    """The version without a prefix such as v or rocm-."""
     return re.sub(r"^\D*(?=\d)", "", version)
 
 
 def search(dependency: Dependency, other: OtherPin, data: bytes) -> list[Claim]:
-    """A pattern sees the file without its BOM and carriage returns; offsets count them."""
+    """The values that a pattern finds. It sees no BOM or carriage returns, but the offsets count them."""
     saved = os.fsdecode(data)
-    hidden = [found.start() - n for n, found in enumerate(re.finditer("\\A\ufeff|\r(?=\n)", saved))]
-    text = re.sub("\\A\ufeff|\r(?=\n)", "", saved)
-    breaks = [found.start() for found in re.finditer("\n", text)]
+    text = _HIDDEN.sub("", saved)
+    hidden_at = [match.start() - count for count, match in enumerate(_HIDDEN.finditer(saved))]
+    line_ends = [match.start() for match in re.finditer("\n", text)]
     claims = []
     for match in Pattern(other.match, f"{dependency.file}: also_pinned_in").every(text):
         for group, value in match.groupdict().items():
-            if value and (kind := PIN_GROUP.fullmatch(group)) and (start := match.start(group)) >= 0:
-                line, offset = bisect.bisect_left(breaks, start) + 1, bisect.bisect_right(hidden, start)
-                claims.append(Claim(other.file, line, kind[1], value, start + offset))
+            kind = PIN_GROUP.fullmatch(group)
+            start = match.start(group)
+            if value and kind and start >= 0:
+                line = bisect.bisect_left(line_ends, start) + 1
+                offset = start + bisect.bisect_right(hidden_at, start)
+                claims.append(Claim(file=other.file, line=line, kind=kind[1], value=value, start=offset))
     return claims
 
 
 def find(dependency: Dependency, other: OtherPin, data: bytes) -> list[Claim]:
+    """Like `search`, but it is an error if nothing matches."""
     if not (claims := search(dependency, other, data)):
         raise BadInput(
             f"{dependency.file}: also_pinned_in: nothing in {other.file} matches {other.match}",
@@ -85,9 +95,11 @@ def rewrite(dependency: Dependency, file: str, data: bytes, hashes: Mapping[str,
     others = [other for other in dependency.manifest.also_pinned_in if other.file == file]
     claims = {claim.start: claim for other in others for claim in find(dependency, other, data)}
     _check_stated_hashes(dependency, list(claims.values()), hashes)
-    text, pieces, end = os.fsdecode(data), [], 0
+    text = os.fsdecode(data)
+    pieces = []
+    end = 0
     for start, claim in sorted(claims.items()):
-        if dependency.manifest.source.pypi and not claim.agrees(dependency.pin):
+        if dependency.manifest.source.traits.is_python_package and not claim.agrees(dependency.pin):
             _refuse_other_pythons(claim, text[start:])
         pieces += [text[end:start], _respell(claim, dependency.pin, hashes, text[start - 1 : start])]
         end = start + len(claim.value)
@@ -105,10 +117,12 @@ def rewrite(dependency: Dependency, file: str, data: bytes, hashes: Mapping[str,
 
 
 def refuse_other_flavour(old: Pin, new: Pin, claims: Iterable[Claim]) -> None:
-    """Where a file has only the tag's number, the rest of the tag would stay as it is."""
+    """Refuse a move such as 12.4-devel to 12.6-runtime where a file states only the number."""
     before, after = (versions.flavour(pin.version or "") for pin in (old, new))
-    for claim in claims if before != after and not new.commit else ():
-        if claim.kind == "version" and not versions.flavour(claim.value) and before:
+    if not before or before == after or new.commit:
+        return
+    for claim in claims:
+        if claim.kind == "version" and not versions.flavour(claim.value):
             raise BadInput(
                 f"{claim.place}: holds only the number of {old.label}, so it cannot move to {new.label}",
                 "Change that file and the manifest by hand, and judge the change with `gpuvendor verify`.",
@@ -116,6 +130,7 @@ def refuse_other_flavour(old: Pin, new: Pin, claims: Iterable[Claim]) -> None:
 
 
 def _refuse_other_pythons(claim: Claim, onwards: str) -> None:
+    """Refuse to move a requirement whose marker is for another Python, since no trial can check it."""
     if (limit := requirements.python_limit(onwards)) and not requirements.holds_here(limit):
         raise BadInput(
             f"{claim.place}: is only for {limit}, which may not be able to install another release",
@@ -124,7 +139,7 @@ def _refuse_other_pythons(claim: Claim, onwards: str) -> None:
 
 
 def _check_stated_hashes(dependency: Dependency, claims: list[Claim], hashes: Mapping[str, str]) -> None:
-    """Without a digest, the stated hash is all that would tell of a changed archive."""
+    """Never overwrite the hash of an unchanged pin that has no digest: it is the archive's only check."""
     pin = dependency.pin
     if pin.local_digest or not all(claim.agrees(pin) for claim in claims if claim.kind not in HASHES):
         return
@@ -138,6 +153,7 @@ def _check_stated_hashes(dependency: Dependency, claims: list[Claim], hashes: Ma
 
 
 def _respell(claim: Claim, pin: Pin, hashes: Mapping[str, str], before: str) -> str:
+    """The pin, spelled like the claim's value. `before` is the character in front of that value."""
     upper = claim.value.isupper()
     if claim.kind in HASHES:
         return hashes[claim.kind].upper() if upper else hashes[claim.kind]
@@ -154,9 +170,9 @@ def _respell(claim: Claim, pin: Pin, hashes: Mapping[str, str], before: str) -> 
         number = number.removesuffix(versions.flavour(pin.label))
     # With another separator than the tag's, a value is a name that holds the version, and no git ref.
     is_ref = prefix and pin.commit and number == _number(pin.label)
-    new = (
-        (pin.version or pin.commit or "") if claim.is_commit or not pin.version or is_ref else prefix + number
-    )
+    new = prefix + number
+    if claim.is_commit or not pin.version or is_ref:
+        new = pin.version or pin.commit or ""
     if not re.fullmatch(r"[\w.+/!~-]+", new):  # upstream's text is about to become part of a script
         raise BadInput(
             f"{claim.place}: the version {new!r} is not safe to write there", "Pin its commit instead."

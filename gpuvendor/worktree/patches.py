@@ -33,14 +33,18 @@ def apply(tree: trees.Tree, patches: Sequence[Patch], what: str) -> tuple[trees.
     known = cache.load(record, tuple[str, tuple[str, ...]])
     if known and (patched := trees.find(known[0])):
         return patched, known[1]
-    folder, pending = trees.copy_of(tree.root, tree.files), list(patches)
+    folder = trees.copy_of(tree.root, tree.files)
+    pending = list(patches)
     taken: list[str] = []
     while pending:
         failure = _apply_one(folder, pending[0], what)
-        count = 1 if failure is None else _count_taken(folder, pending)
-        if failure is not None and not count:
+        if failure is None:
+            del pending[0]
+            continue
+        count = _count_taken(folder, pending)
+        if not count:
             raise _explain(pending[0], failure, what)
-        taken += [patch.name for patch in pending[:count] if failure is not None]
+        taken += [patch.name for patch in pending[:count]]
         del pending[:count]
     patched = trees.adopt(folder)
     for name in trees.differences(patched.files, tree.files):
@@ -54,7 +58,7 @@ def apply(tree: trees.Tree, patches: Sequence[Patch], what: str) -> tuple[trees.
 
 
 def _apply_one(folder: Path, patch: Patch, what: str) -> process.Finished | None:
-    """The failure, if it fails."""
+    """Apply a patch. Returns git's result if that fails, and None if it works."""
     forward = _git_apply(folder, [patch], "--check")
     if forward.code:
         return forward
@@ -66,7 +70,8 @@ def _apply_one(folder: Path, patch: Patch, what: str) -> process.Finished | None
                 f"{patch.name} seems to be in {what} already, but also applies elsewhere in the file",
                 "Remove it if upstream has merged it; otherwise regenerate it with more context lines.",
             )
-    return result if (result := _git_apply(folder, [patch])).code else None
+    result = _git_apply(folder, [patch])
+    return result if result.code else None
 
 
 def _drift(result: process.Finished) -> int:
@@ -75,13 +80,15 @@ def _drift(result: process.Finished) -> int:
 
 
 def _count_taken(folder: Path, pending: Sequence[Patch]) -> int:
-    """A patch that a later one builds on can be undone only together with it."""
-    counts = range(1, len(pending) + 1)
-    return next((n for n in counts if not _git_apply(folder, pending[:n], "--reverse", "--check").code), 0)
+    """How many of the next patches upstream has merged. Some can be detected only with a later one."""
+    for count in range(1, len(pending) + 1):
+        if not _git_apply(folder, pending[:count], "--reverse", "--check").code:
+            return count
+    return 0
 
 
 def _text(patch: Patch) -> str:
-    """An editor or git may have given the whole file CRLF, which then shows in its headers too."""
+    """The patch's text. CRLF in its headers means that the whole file was converted, which is undone."""
     text = os.fsdecode(patch.data).removeprefix("\ufeff")
     if (header := re.search(r"(?m)^(diff --git|---) .*", text)) and header[0].endswith("\r"):
         text = text.replace("\r\n", "\n")
@@ -89,21 +96,19 @@ def _text(patch: Patch) -> str:
 
 
 def _git_apply(folder: Path, patches: Sequence[Patch], *options: str) -> process.Finished:
-    """As saved or, for files with CRLF, with the line ends that the patch lost when it was committed."""
-    saved, results = "".join(map(_text, patches)), []
-    for text in (saved, re.sub(r"(?m)^(?!--- |\+\+\+ )([-+ ].*(?<!\r))\n(?!\\)", "\\1\r\n", saved)):
-        results.append(
-            git.attempt(
-                "apply", "-v", "--whitespace=nowarn", *options, "-", cwd=folder, env=_ALONE, feed=text
-            )
-        )
-        if not results[-1].code:
-            return results[-1]
-    return results[0]
+    """Apply the patches as saved, or else with CRLF, which a patch may lose when it is committed."""
+    command = ("apply", "-v", "--whitespace=nowarn", *options, "-")
+    saved = "".join(map(_text, patches))
+    as_saved = git.attempt(*command, cwd=folder, env=_ALONE, feed=saved)
+    if not as_saved.code:
+        return as_saved
+    with_crlf = re.sub(r"(?m)^(?!--- |\+\+\+ )([-+ ].*(?<!\r))\n(?!\\)", "\\1\r\n", saved)
+    retried = git.attempt(*command, cwd=folder, env=_ALONE, feed=with_crlf)
+    return as_saved if retried.code else retried
 
 
 def _hunk(patch: Patch, file: str, line: str) -> str:
-    """The hunk that git names by its first line, as the patch's reader would find it."""
+    """Name a hunk by its number and header. Git's error gives only its first line's number."""
     for part in re.split(r"(?m)^--- (?=.*\n\+\+\+ )", _text(patch))[1:]:
         if part.partition("\n")[0].partition("\t")[0].partition("/")[2] == file:
             for number, header in enumerate(re.finditer(r"(?m)^@@ -(\d+)\S* \S+ @@", part), 1):
@@ -121,7 +126,8 @@ def _explain(patch: Patch, failure: process.Finished, what: str) -> BadInput:
         cause = f"{_hunk(patch, failed[1], failed[2])} of {failed[1]} does not apply"
     elif re.search("No such file|already exists|does not apply", failure.err):
         cause = errors[0]
-        remedy += " Its paths start at the dependency's root, within `include`." * ("No such file" in cause)
+        if "No such file" in cause:
+            remedy += " Its paths start at the dependency's root, within `include`."
     else:
         return BadInput(
             f"{patch.name}: not a patch that can be applied: {errors[0]}",

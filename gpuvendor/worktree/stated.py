@@ -43,7 +43,7 @@ class Stated(NamedTuple):
 
     @property
     def recipe(self) -> tuple[object, ...]:
-        """All but the pin that decides which files the project gets."""
+        """Everything, apart from the pin, that decides which files the project gets."""
         manifest = self.dependency.manifest
         patches = [data.replace(b"\r\n", b"\n") for data in self.patches.values()]  # as under core.autocrlf
         return manifest.source, manifest.include, patches
@@ -55,6 +55,7 @@ class Stated(NamedTuple):
         return materials.prepare(project, self.dependency, self.patches.__getitem__)
 
     def agrees(self, value: Value) -> bool:
+        """Whether a value names the dependency's pin."""
         if value.place == self.dependency.file:
             return True
         if value.place == GITLINK:
@@ -67,8 +68,9 @@ class Stated(NamedTuple):
         found: dict[str | None, Pin] = {}
         for value in values:
             pin = self.dependency.pin if self.agrees(value) else self._resolve(project, value)
-            if not (known := found.get(pin.commit or pin.version)) or not known.version:
-                found[pin.commit or pin.version] = pin
+            key = pin.commit or pin.version
+            if key not in found or not found[key].version:  # prefer the pin that has a version
+                found[key] = pin
         return list(found.values())
 
     def _resolve(self, project: Project, value: Value) -> Pin:
@@ -93,7 +95,7 @@ def same_files(one: Stated, other: Stated) -> bool:
 def read(
     dependency: Dependency, gitlink: str | None, reader: materials.Reader, also: Iterable[OtherPin] = ()
 ) -> Stated:
-    """`also` are the other state's patterns, since a pin may move as its pattern comes or goes."""
+    """Read the pin's places. `also` has the other state's patterns, as a change may add or remove one."""
     manifest = dependency.manifest
     claims: dict[tuple[str, int], other_pins.Claim] = {}
     matching = []

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from gpuvendor.sources import history, selection, snapshots
 from gpuvendor.system import console, files, git, network, trees
 
-# Told nothing, git would take the project's repository for that of a submodule whose own is broken.
+# Without this, git falls back to the project's repository when a submodule's own is broken.
 _OWN = "--git-dir=.git"
 _FETCH = (*git.HERE, "fetch", "--quiet", "--no-recurse-submodules", "--no-auto-gc")
+_FIELDS_BEFORE_PATH = {"1": 8, "u": 10}  # in the changed and the unmerged entries of `git status`
 _SHALLOW_KEPT = "shallow.gpuvendor"
 
 
@@ -24,42 +25,55 @@ class Place(NamedTuple):
     git_dir: Path  # where its repository goes, if it has none yet
     url: str
     commit: str
-    nearby: tuple[Path, ...] = ()
-    depth: int = 0
+    nearby: tuple[Path, ...] = ()  # local repositories that may have the commit already
+    depth: int = 0  # how deeply it is nested in other submodules
     absent: frozenset[str] = frozenset()  # nested submodules that stay empty
 
     def snapshot(self) -> Path:
         return snapshots.get(self.url, self.commit, self.nearby, self.depth)
 
     def inner(self, git_dir: Path, files_at: Path) -> list[tuple[str, "Place"]]:
-        listed = (
-            snapshots.nested(git_dir, self.url, self.commit) if (files_at / ".gitmodules").is_file() else ()
-        )
-        found = []
-        for path, entry, commit in listed:
+        """The nested submodules that are to be checked out, with their paths."""
+        if not (files_at / ".gitmodules").is_file():
+            return []
+        places = []
+        for path, entry, commit in snapshots.nested(git_dir, self.url, self.commit):
             if path in self.absent:
                 continue
             files.inside(files_at, path)
-            nearby = tuple(near / path for near in self.nearby)
-            module = files.inside(git_dir / "modules", entry.name)
-            within = (nearby, self.depth + 1, snapshots.below(self.absent, path))
-            found.append((path, Place(self.folder / path, module, entry.url, commit, *within)))
-        return found
+            place = Place(
+                folder=self.folder / path,
+                git_dir=files.inside(git_dir / "modules", entry.name),
+                url=entry.url,
+                commit=commit,
+                nearby=tuple(near / path for near in self.nearby),
+                depth=self.depth + 1,
+                absent=snapshots.below(self.absent, path),
+            )
+            places.append((path, place))
+        return places
 
 
 def inspect(folder: Path) -> Checkout | None:
+    """The commit and the changed files of a checkout, those of nested submodules included."""
     if not (folder / ".git").exists():
         return None
     options = ("--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "--ignore-submodules=none")
     head, *entries = git.quick_names(_OWN, "status", "-z", "--untracked-files=all", *options, cwd=folder)
     changed = []
     for entry in entries:
-        if entry[0] != "#":
-            name = entry.split(" ", {"1": 8, "u": 10}.get(entry[0], 1))[-1].rstrip("/")
-            inner = inspect(folder / name) if not (folder / name).is_symlink() else None
-            moved = entry.startswith("1 ") and entry.split()[2].startswith("SC")
-            changed += [f"{name}/{file}" for file in inner.changed] if inner else [name]
-            changed += [name] if inner and (moved or entry[0] == "?") else []
+        kind = entry[0]
+        if kind == "#":
+            continue
+        name = entry.split(" ", _FIELDS_BEFORE_PATH.get(kind, 1))[-1].rstrip("/")
+        nested = None if (folder / name).is_symlink() else inspect(folder / name)
+        if not nested:
+            changed.append(name)
+            continue
+        changed += [f"{name}/{file}" for file in nested.changed]
+        has_other_commit = kind == "1" and entry.split()[2].startswith("SC")
+        if has_other_commit or kind == "?":
+            changed.append(name)
     return Checkout(head.split()[-1], [name for name in changed if "__pycache__" not in name.split("/")])
 
 
@@ -92,7 +106,7 @@ def create(place: Place) -> None:
 
 
 def _fill(place: Place, folder: Path) -> None:
-    _hold(place, place.git_dir)
+    _set_head(place, place.git_dir)
     # The repository has no files checked out, so a lock on its index is that of a git that was killed.
     (place.git_dir / "index.lock").unlink(missing_ok=True)
     snapshots.check_out(place.git_dir, place.commit, folder, place.git_dir / "index")
@@ -111,18 +125,21 @@ def _fill(place: Place, folder: Path) -> None:
 
 def point(place: Place) -> None:
     """Make a folder a checkout of the commit, leaving its files as they are. Safe to repeat."""
-    marker, git_dir = place.folder / ".git", place.git_dir
+    marker = place.folder / ".git"
+    git_dir = place.git_dir
     is_scratch = place.folder not in place.nearby
     if is_scratch:
         _return_history(git_dir)
     if marker.exists():
         git_dir = Path(git.run(_OWN, "rev-parse", "--absolute-git-dir", cwd=place.folder).removesuffix("\n"))
-    _hold(place, git_dir)
+    _set_head(place, git_dir)
     if not marker.exists():
         files.write(marker, _pointer(place))
-    own, nested = git.Repository(place.folder, git_dir, git_dir), dict(place.inner(git_dir, place.folder))
-    for path in own.gitlinks().keys() - nested.keys() if (git_dir / "index").exists() else ():
-        _forget(place.folder, path)
+    own = git.Repository(top=place.folder, git_dir=git_dir, common_dir=git_dir)
+    nested = dict(place.inner(git_dir, place.folder))
+    if (git_dir / "index").exists():
+        for path in own.gitlinks().keys() - nested.keys():
+            _forget(place.folder, path)
     git.run("read-tree", "--no-recurse-submodules", "--reset", place.commit, cwd=place.folder)
     git.attempt("update-index", "-q", "--refresh", cwd=place.folder)
     for inner in nested.values():
@@ -136,16 +153,12 @@ def point(place: Place) -> None:
 
 def _borrow_history(place: Place, git_dir: Path) -> None:
     """Let `git describe` in a scratch copy see the commits and tags that this machine has anyway."""
-    for lender in (
-        history.folder_of(place.url),
-        *(near for near in place.nearby if (near / "HEAD").is_file()),
-    ):
+    if not (git_dir / "shallow").exists():
+        return
+    nearby = [near for near in place.nearby if (near / "HEAD").is_file()]
+    for lender in (history.folder_of(place.url), *nearby):
         is_whole = lender.is_dir() and not (lender / "shallow").exists()
-        if (
-            is_whole
-            and (git_dir / "shallow").exists()
-            and (tags := history.tags_before(lender, place.commit))
-        ):
+        if is_whole and (tags := history.tags_before(lender, place.commit)):
             (git_dir / "shallow").replace(git_dir / _SHALLOW_KEPT)
             (git_dir / "objects/info/alternates").write_bytes(bytes(lender / "objects") + b"\n")
             (git_dir / "packed-refs").write_bytes(os.fsencode(tags))
@@ -153,7 +166,7 @@ def _borrow_history(place: Place, git_dir: Path) -> None:
 
 
 def _return_history(git_dir: Path) -> None:
-    """A borrowed commit has no files, yet git would take it for one that needs no fetch."""
+    """Undo `_borrow_history`. Borrowed commits lack their files, yet git would not fetch them again."""
     if (git_dir / _SHALLOW_KEPT).exists():
         files.remove(git_dir / "packed-refs")
         files.remove(git_dir / "objects/info/alternates")
@@ -177,15 +190,14 @@ def _pointer(place: Place) -> bytes:
     return os.fsencode(f"gitdir: {os.path.relpath(place.git_dir, place.folder)}\n")
 
 
-def _hold(place: Place, git_dir: Path) -> None:
-    """See that a repository is there, with the commit as its HEAD."""
+def _set_head(place: Place, git_dir: Path) -> None:
+    """Make the commit the HEAD of the repository, cloning or fetching if need be."""
     if not git_dir.exists():
         _clone(place, git_dir)
         return
-    # All of the commit: a fetch that was cut short leaves some of it.
-    if git.attempt(
-        *git.HERE, "rev-list", "--quiet", "--objects", place.commit, "--not", "--all", cwd=git_dir
-    ).code:
+    # Check all of the commit's objects, since a fetch that was cut short leaves only some.
+    check = ("rev-list", "--quiet", "--objects", place.commit, "--not", "--all")
+    if git.attempt(*git.HERE, *check, cwd=git_dir).code:
         _fetch(place, git_dir)
         # Not forced, so a tag of that name that is here already stays.
         git.attempt(*_FETCH, place.snapshot(), "refs/tags/*:refs/tags/*", cwd=git_dir, env=snapshots.LOCALLY)
@@ -193,7 +205,7 @@ def _hold(place: Place, git_dir: Path) -> None:
 
 
 def _fetch(place: Place, git_dir: Path) -> None:
-    """A whole clone stays whole if upstream can be reached."""
+    """Fetch the commit. A full clone fetches from upstream if it can, so that it does not become shallow."""
     if not (git_dir / "shallow").exists() and not network.offline:
         env = snapshots.NOT_TYPED if place.depth else {}
         if not git.remote(*_FETCH, "--", place.url, place.commit, cwd=git_dir, env=env).code:
@@ -203,7 +215,8 @@ def _fetch(place: Place, git_dir: Path) -> None:
 
 
 def _clone(place: Place, git_dir: Path) -> None:
-    snapshot, partial = place.snapshot(), files.partial(git_dir)
+    snapshot = place.snapshot()
+    partial = files.partial(git_dir)
     settings = (
         f"\tbare = false\n\tlogallrefupdates = true\n"
         f"\tworktree = {git.quoted(os.path.relpath(place.folder, git_dir))}\n"

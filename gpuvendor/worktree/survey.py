@@ -29,7 +29,9 @@ def is_empty(folder: Path) -> bool:
 
 
 def few(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    """The first three names, and how many more there are."""
+    shown = ", ".join(names[:3])
+    return f"{shown} and {len(names) - 3} more" if len(names) > 3 else shown
 
 
 def _record(project: Project, dependency: Dependency) -> Path:
@@ -45,7 +47,7 @@ def remember_placed(project: Project, dependency: Dependency, index: trees.Index
 
 
 def _placed(project: Project, dependency: Dependency) -> tuple[str, trees.Index]:
-    """What the tool last wrote to the folder, after a key of where it came from."""
+    """A key for the origin of the files that gpuvendor last wrote to the folder, and those files."""
     try:
         origin, entries = json.loads(_record(project, dependency).read_bytes())
         return origin, {name: trees.File(*entry) for name, entry in entries.items()}
@@ -54,7 +56,10 @@ def _placed(project: Project, dependency: Dependency) -> tuple[str, trees.Index]
 
 
 def _matches_digest(project: Project, dependency: Dependency) -> bool:
-    """Spares a download, unless the digest may have been left behind by an edit to the manifest."""
+    """Whether the folder has the pin's digest, which spares a download.
+
+    It does not count if the manifest's version or source was edited and its digest was not.
+    """
     if dependency.manifest.patches or not (digest := dependency.pin.local_digest):
         return False
     origin, placed = _placed(project, dependency)
@@ -79,20 +84,24 @@ def edits(
     project: Project, dependency: Dependency, known: Sequence[trees.Index], *, deletions: bool
 ) -> list[str]:
     """Files whose content no pin explains: neither these indexes nor what the tool last wrote there."""
-    folder, known = folder_of(project, dependency), [*known, *filter(None, [_placed(project, dependency)[1]])]
+    folder = folder_of(project, dependency)
+    _, placed = _placed(project, dependency)
+    if placed:
+        known = [*known, placed]
     if checkout := submodule.inspect(folder):
         index = trees.scan(folder, {*checkout.changed, *submodule.unwatched(folder)})
         suspects = sorted({*checkout.changed, *index})
     else:
-        index = present(project, dependency, {name: file for each in known for name, file in each.items()})
-        suspects = sorted({*index, *(known[0] if index else ())})
+        expected = {name: file for pinned in known for name, file in pinned.items()}
+        index = present(project, dependency, expected)
+        suspects = sorted({*index, *known[0]}) if index else []
 
     def explained(name: str) -> bool:
-        if name not in index:
-            return not (folder / name / ".git").exists() and (
-                not deletions or any(name not in each for each in known)
-            )
-        return any(name in each and each[name].sha256 == index[name].sha256 for each in known)
+        if name in index:
+            return any(name in pinned and pinned[name].sha256 == index[name].sha256 for pinned in known)
+        if (folder / name / ".git").exists():
+            return False  # a nested repository, which no pin has
+        return not deletions or any(name not in pinned for pinned in known)
 
     return [name for name in suspects if not explained(name)]
 
@@ -112,20 +121,20 @@ def committed_baseline(project: Project, dependency: Dependency) -> list[trees.I
 def claims(
     project: Project, dependency: Dependency, reader: materials.Reader | None = None
 ) -> list[other_pins.Claim]:
-    return [
-        claim
-        for other in dependency.manifest.also_pinned_in
-        for claim in other_pins.find(
-            dependency, other, reader(other.file) if reader else materials.read(project, other.file)
-        )
-    ]
+    """The values in all the files of `also_pinned_in`."""
+    found = []
+    for other in dependency.manifest.also_pinned_in:
+        data = reader(other.file) if reader else materials.read(project, other.file)
+        found += other_pins.find(dependency, other, data)
+    return found
 
 
 def disagreements(
     project: Project, dependency: Dependency, gitlinks: dict[str, str], *also: Pin
 ) -> list[str]:
-    """The places that state another pin than the manifest's, or than those given `also`."""
-    pins, found = (dependency.pin, *also), []
+    """A message for each place that states neither the manifest's pin nor one of `also`."""
+    pins = (dependency.pin, *also)
+    found = []
     said = f"but {dependency.file} says {dependency.pin.label}"
     for claim in claims(project, dependency):
         if claim.kind not in other_pins.HASHES and not any(map(claim.agrees, pins)):
@@ -138,7 +147,7 @@ def disagreements(
 
 
 def same_url(one: str, other: str) -> bool:
-    """Whoever logs in to it, and with or without `.git`."""
+    """Whether two URLs name one repository, ignoring the login and a final `.git`."""
     bare = (re.sub(r"(?<=://)[^/]*@", "", url.removeprefix("file://")) for url in (one, other))
     return len({url.rstrip("/").removesuffix(".git") for url in bare}) == 1
 
@@ -160,12 +169,14 @@ def problems(project: Project, dependency: Dependency, gitlinks: dict[str, str])
             found.append(
                 Problem("disagrees", f".gitmodules says {entry.url}, but {dependency.file} does not")
             )
-    return found + (_file_problems(project, dependency) if manifest.path else [])
+    if manifest.path:
+        found += _file_problems(project, dependency)
+    return found
 
 
 def _stale_hashes(project: Project, dependency: Dependency) -> list[Problem]:
     hashes = sources.upstream(project, dependency).archive_hashes(dependency.pin)
-    why = ": upstream repacked the same files, or the hash is mistyped" * bool(dependency.pin.digest)
+    why = ": upstream repacked the same files, or the hash is mistyped" if dependency.pin.digest else ""
     return [
         Problem("disagrees", f"{claim.place} is not the archive's {claim.kind}, {hashes[claim.kind]}{why}")
         for claim in claims(project, dependency)
@@ -178,7 +189,8 @@ def _edited(path: str | None, names: Sequence[str]) -> list[Problem]:
 
 
 def _file_problems(project: Project, dependency: Dependency) -> list[Problem]:
-    manifest, folder = dependency.manifest, folder_of(project, dependency)
+    manifest = dependency.manifest
+    folder = folder_of(project, dependency)
     if is_empty(folder):
         return [] if project.is_dormant(dependency) else [Problem("missing", f"{manifest.path} is empty")]
     if manifest.vendor == "submodule":

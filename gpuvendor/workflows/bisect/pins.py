@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from gpuvendor import sources
 from gpuvendor.config.manifest import Pin
-from gpuvendor.config.project import Project
+from gpuvendor.config.project import Dependency, Project
 from gpuvendor.config.settings import Cell
 from gpuvendor.errors import BadInput
 from gpuvendor.trials.checkout import Checkout
@@ -15,17 +16,19 @@ from gpuvendor.trials.trial import Question, Trial
 from gpuvendor.verdict.model import Report
 from gpuvendor.workflows import verify
 from gpuvendor.workflows.bisect import releases
-from gpuvendor.workflows.bisect.search import Search
+from gpuvendor.workflows.bisect.search import Ask, Search
 from gpuvendor.worktree import materials
 from gpuvendor.worktree.materials import Material
 
 
 class _Part(Trial):
-    """The project as one side of the change has it, with the base's pins but for the `moved`."""
+    """One side's project files, in which only the pins in `moved` differ from the base's."""
 
     def __init__(self, whole: Question, state: Trial, moved: Mapping[str, Material]) -> None:
         super().__init__(state.pins, state.checkout, moved)
-        self.old, self.new, self.state = whole.trials[0], whole.new, state
+        self.old = whole.trials[0]
+        self.new = whole.new
+        self.state = state
 
     def cell(self, name: str, cell: Cell) -> Cell:
         return self.state.cell(name, cell)
@@ -38,6 +41,7 @@ class _Part(Trial):
 
 
 def _alone(project: Project, whole: Question, state: Trial, name: str, pin: Pin) -> Question:
+    """The question whether moving just this dependency, to this pin, is safe."""
     material = whole.new.moved[name]
     if pin != material.dependency.pin:
         if not pin.commit:
@@ -47,7 +51,30 @@ def _alone(project: Project, whole: Question, state: Trial, name: str, pin: Pin)
 
 
 def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+class _Culprit(NamedTuple):
+    """A dependency whose move is unsafe by itself."""
+
+    name: str
+    good: Pin
+    bad: Pin
+    ask: Ask
+    setting: str  # whose project files it was judged with: the base's, or the new ones
+    report: Report
+
+
+def _first_bad(
+    project: Project, search: Search, dependency: Dependency, culprit: _Culprit, by_commit: bool
+) -> Report:
+    between = []
+    with suppress(BadInput):  # a downgrade, or a move of patches alone, has nothing between its ends
+        between = releases.between(project, dependency, culprit.good, culprit.bad, by_commit)
+    line = [culprit.good, *between, culprit.bad]
+    return releases.first_bad(search, dependency, line, culprit.ask, culprit.report, culprit.setting)
 
 
 def bisect(project: Project, base: str, scope: Scope, *, by_commit: bool) -> Report:
@@ -64,32 +91,35 @@ def bisect(project: Project, base: str, scope: Scope, *, by_commit: bool) -> Rep
     unmoved = whole._replace(new=_Part(whole, new, {}), notes=(), obstacles=())
     is_own_fault = search.is_bad(search.answer("no pin", lambda: unmoved))
     states = {"base": old} if is_own_fault else {"new": new, "base": old}
-    guilty, unknown = [], []
-    broken = {
-        name
-        for each in report.regressions
-        if each.target
-        for name in project.settings.targets[each.target].uses
-    }
-    # A pin that those targets do not name may reach them by its path.
-    for name in (name for name, each in new.moved.items() if name in broken or each.dependency.manifest.path):
-        ends = [side.moved[name].dependency.pin for side in (old, new)]
+    culprits, unknown = [], []
+    broken_targets = [
+        project.settings.targets[finding.target] for finding in report.regressions if finding.target
+    ]
+    suspects = {name for target in broken_targets for name in target.uses}
+    for name, material in new.moved.items():
+        # A pin that the broken targets do not name may still reach them through its folder.
+        if name not in suspects and not material.dependency.manifest.path:
+            continue
+        good, bad = old.moved[name].dependency.pin, material.dependency.pin
         for setting, state in states.items():
             ask = partial(_alone, project, whole, state, name)
-            alone = search.judge(name, ends[0], ends[1], ask, setting)
-            if (is_bad := search.is_bad(alone)) is not None:
-                guilty += [(name, ends, ask, setting, alone)] * is_bad
+            alone = search.judge(name, good, bad, ask, setting)
+            is_bad = search.is_bad(alone)
+            if is_bad:
+                culprits.append(
+                    _Culprit(name=name, good=good, bad=bad, ask=ask, setting=setting, report=alone)
+                )
+            if is_bad is not None:
                 break
         else:
             unknown.append(name)
-    if guilty:
-        (name, (good, bad), ask, setting, alone), *more = guilty
-        dependency, between = new.moved[name].dependency, []
-        with suppress(BadInput):  # a downgrade, or a move of patches alone, has nothing between its ends
-            between = releases.between(project, dependency, good, bad, by_commit)
-        found = releases.first_bad(search, dependency, [good, *between, bad], ask, alone, setting)
-        also = f"; {_listed([each[0] for each in more])} alone would break it too" if more else ""
-        return search.ended(found, reason=found.reason + also, partial=report.partial)
+    if culprits:
+        first, *others = culprits
+        found = _first_bad(project, search, new.moved[first.name].dependency, first, by_commit)
+        reason = found.reason
+        if others:
+            reason += f"; {_listed([culprit.name for culprit in others])} alone would break it too"
+        return search.ended(found, reason=reason, partial=report.partial)
     if is_own_fault:
         why = "no pin is shown to be at fault, and the project's own change fails with the old pins too"
     elif unknown:

@@ -8,7 +8,6 @@ from gpuvendor import sources
 from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.errors import BadInput
-from gpuvendor.sources.git import GitUpstream
 from gpuvendor.trials import trial
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Question
@@ -18,7 +17,8 @@ from gpuvendor.workflows.comparison import Comparison
 
 
 def between(project: Project, dependency: Dependency, good: Pin, bad: Pin, by_commit: bool) -> list[Pin]:
-    """From the good end to the bad, without the ends."""
+    """The releases or commits between the two ends, oldest first, without the ends themselves."""
+    has_commits = dependency.manifest.source.traits.has_commits
     upstream = sources.upstream(project, dependency)
     scheme = upstream.scheme(good.version)
     low, high = (scheme.rank(pin.version or "") for pin in (good, bad))
@@ -26,7 +26,7 @@ def between(project: Project, dependency: Dependency, good: Pin, bad: Pin, by_co
         raise BadInput(
             f"--good {good.label} is newer than --bad {bad.label}", "Give the older version as --good."
         )
-    if by_commit and not isinstance(upstream, GitUpstream):
+    if by_commit and not has_commits:
         raise BadInput(f"--commits: {dependency.name} has no git source", "Leave it out.")
     if low and high and not by_commit:
         ranked = {
@@ -34,10 +34,10 @@ def between(project: Project, dependency: Dependency, good: Pin, bad: Pin, by_co
             for pin in upstream.releases()
             if (rank := scheme.release(pin.label)) and low < rank < high
         }
-        if ranked or not isinstance(upstream, GitUpstream):
+        if ranked or not has_commits:
             return [ranked[rank] for rank in sorted(ranked)]
-    if not isinstance(upstream, GitUpstream):
-        raise BadInput(f"{good.label} and {bad.label} cannot be ranked", "Give two releases.")
+    if not has_commits:
+        raise BadInput(f"{good.label} and {bad.label} cannot be put in order", "Give two releases.")
     commits = upstream.history().between(good.commit or "", bad.commit or "", "--first-parent")
     if not commits:
         raise BadInput(
@@ -50,7 +50,8 @@ def between(project: Project, dependency: Dependency, good: Pin, bad: Pin, by_co
 def bisect(
     project: Project, name: str, ends: tuple[str, str], scope: Scope, swaps: Sequence[str], *, by_commit: bool
 ) -> Report:
-    dependency, compared = project.dependency(name), Comparison(project, swaps)
+    dependency = project.dependency(name)
+    compared = Comparison(project, swaps)
     good, bad = (trial.resolve(project, dependency, ref) for ref in ends)
     if good.is_same(bad):
         raise BadInput(f"--good and --bad are both {good.label}", "Give two versions.")
@@ -68,27 +69,29 @@ def bisect(
     if report.verdict != "unsafe":
         return search.without_fault(report)
     search.narrow(report)
-    # It is partial by the user's wish, and not by that narrowing.
+    # Only the user's own options make the report partial; the search's narrowing does not.
     return search.ended(first_bad(search, dependency, line, ask, report), partial=report.partial)
 
 
 def first_bad(
     search: Search, dependency: Dependency, line: Sequence[Pin], ask: Ask, report: Report, setting: str = ""
 ) -> Report:
-    """The line's first pin is good, and the report says that its last is bad."""
-    name, low, high, mute = dependency.name, 0, len(line) - 1, set[int]()
-    while untried := [number for number in range(low + 1, high) if number not in mute]:
+    """Bisect a line of pins. The first is good, and `report` shows that the last is bad."""
+    name = dependency.name
+    low, high = 0, len(line) - 1
+    skipped: set[int] = set()  # those that could not be judged
+    while untried := [number for number in range(low + 1, high) if number not in skipped]:
         middle = untried[len(untried) // 2]
         step = search.judge(name, line[0], line[middle], ask, setting)
         if (is_bad := search.is_bad(step)) is None:
-            mute.add(middle)
+            skipped.add(middle)
         elif is_bad:
             high, report = middle, step
         else:
             low = middle
-    upstream, first = sources.upstream(search.project, dependency), line[high]
-    if isinstance(upstream, GitUpstream) and first.commit and not first.version:
-        first = upstream.named(first.commit)
+    first = line[high]
+    if first.commit and not first.version:
+        first = sources.upstream(search.project, dependency).named(first.commit)
     reason = (
         f"the first bad {'release' if first.version else 'commit'} of {name} is {first.label}, "
         f"after {line[low].label}: {report.reason}"

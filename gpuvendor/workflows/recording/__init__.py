@@ -18,7 +18,7 @@ _SOURCES = (pytorch, frontend)
 
 
 class Recording(NamedTuple):
-    code: int  # the program's
+    code: int  # the program's exit code
     calls: Counter[Case]
     left_out: Counter[str]  # calls that no case can express, by name and reason
 
@@ -41,7 +41,8 @@ def record(command: Sequence[str]) -> Recording:
 
 def collect(folder: Path, code: int = 0) -> Recording:
     recording = Recording(code, Counter(), Counter())
-    for name, count, make_cases in (call for source in _SOURCES for call in source.read(folder)):
+    calls = [call for source in _SOURCES for call in source.read(folder)]
+    for name, count, make_cases in calls:
         try:
             for case in make_cases():
                 shrink.checkable(case)

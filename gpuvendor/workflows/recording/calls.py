@@ -11,31 +11,34 @@ from gpuvendor.kernels.suite.case import Case, require
 class Seen(NamedTuple):
     shape: Sequence[int]
     strides: Sequence[int]
-    dtype: str  # as the suite calls it, if it has it
+    dtype: str  # the suite's name for it, if the suite supports it
 
 
 def case(family: str, **fields: Any) -> Case:
-    made: Case = ids.decode(registry.FAMILIES[family].KIND, fields)
-    return made
+    decoded: Case = ids.decode(registry.FAMILIES[family].KIND, fields)
+    return decoded
 
 
 def layout(tensor: Seen, axes: str) -> str:
-    """Such as bsh8d. An axis of length 1 has no stride to speak of, and goes outermost."""
-    real = sorted(
-        (axis for axis in range(len(axes)) if tensor.shape[axis] > 1), key=lambda axis: tensor.strides[axis]
-    )
-    require(not real or tensor.strides[real[0]] == 1, "no axis of a tensor has stride 1")
+    """The axes from the outermost in, each followed by its padding, such as bsh8d.
+
+    The stride of an axis of length 1 means nothing, so such an axis goes outermost.
+    """
+    inner_first = [axis for axis in range(len(axes)) if tensor.shape[axis] > 1]
+    inner_first.sort(key=lambda axis: tensor.strides[axis])
+    require(not inner_first or tensor.strides[inner_first[0]] == 1, "no axis of a tensor has stride 1")
     names = []
-    for axis, outer in zip(real, [*real[1:], None], strict=True):
-        span, rest = (
-            (tensor.shape[axis], 0) if outer is None else divmod(tensor.strides[outer], tensor.strides[axis])
-        )
-        require(
-            span >= tensor.shape[axis] and not rest, "a tensor's strides overlap, or do not divide each other"
-        )
-        names.append(axes[axis] + str(span - tensor.shape[axis] or ""))
-    found = "".join([*(axes[axis] for axis in range(len(axes)) if axis not in real), *reversed(names)])
-    return axes if real == sorted(real, reverse=True) and found.isalpha() else found
+    for axis, outer in zip(inner_first, [*inner_first[1:], None], strict=True):
+        padding = 0
+        if outer is not None:
+            span, remainder = divmod(tensor.strides[outer], tensor.strides[axis])
+            padding = span - tensor.shape[axis]
+            require(padding >= 0 and not remainder, "a tensor's strides overlap, or do not divide each other")
+        names.append(f"{axes[axis]}{padding}" if padding else axes[axis])
+    unit_axes = [axes[axis] for axis in range(len(axes)) if axis not in inner_first]
+    spelled = "".join([*unit_axes, *reversed(names)])
+    is_contiguous = inner_first == sorted(inner_first, reverse=True) and spelled.isalpha()
+    return axes if is_contiguous else spelled
 
 
 def attention(tensors: Mapping[str, Seen], bias: Seen | None, scale: float | None, **fields: Any) -> Case:
@@ -44,21 +47,23 @@ def attention(tensors: Mapping[str, Seen], bias: Seen | None, scale: float | Non
     require(len(q.shape) == 4, "attention's tensors do not have 4 axes")
     require(q.dtype in ("fp16", "bf16", "fp8"), f"attention in {q.dtype}")
     batch, heads, queries, head_size = q.shape
-    layouts = {name: layout(each, "bhs" if name == "lse" else "bhsd") for name, each in tensors.items()}
+    layouts = {name: layout(tensor, "bhs" if name == "lse" else "bhsd") for name, tensor in tensors.items()}
     for name, own in layouts.items():
         inherited = layouts.get(name[1:], layouts["q"]) if name.startswith("d") else layouts["q"]
         if own != inherited:
             fields[f"{name}_layout"] = own
     if bias:
-        varies = tuple(
-            length > 1 and step > 0 for length, step in zip(bias.shape[:2], bias.strides, strict=False)
-        )
-        fields["bias"] = ("sharedbias", "headbias", "batchbias", "bias")[2 * varies[0] + varies[1]]
+        by_batch, by_head = (bias.shape[axis] > 1 and bias.strides[axis] > 0 for axis in (0, 1))
+        if by_batch:
+            fields["bias"] = "bias" if by_head else "batchbias"
+        else:
+            fields["bias"] = "headbias" if by_head else "sharedbias"
     if scale is not None and not math.isclose(scale, head_size**-0.5, rel_tol=1e-5):
         fields["scale"] = float(f"{scale:.6g}")
     shape = {"batch": batch, "heads": heads, "head_size": head_size, "queries": queries, "keys": k.shape[2]}
-    shape["kv_heads"] = k.shape[1] * (k.shape[1] != heads)
-    shape["value_size"] = v.shape[3] * (v.shape[3] != head_size)
+    # In a case, 0 means the same as for the queries.
+    shape["kv_heads"] = 0 if k.shape[1] == heads else k.shape[1]
+    shape["value_size"] = 0 if v.shape[3] == head_size else v.shape[3]
     return case("sdpa", **{"dtype": q.dtype, "layout": layouts["q"]} | shape | fields)
 
 
@@ -66,14 +71,14 @@ def convolution(x: Seen, w: Seen, geometry: Mapping[str, Sequence[int]], **field
     """`geometry` has the stride, padding and dilation. One spatial axis becomes two, as cuDNN needs."""
     require(x.dtype in ("fp32", "fp16", "bf16"), f"a convolution in {x.dtype}")
     axes = len(x.shape) - 2
-    lead = [1] * (axes == 1)
+    lead = [1] if axes == 1 else []
     for name, values in geometry.items():
-        plain = int(name != "padding")
-        if set(values) != {plain}:
-            fields[name] = [plain] * len(lead) + list(values) * (axes // len(values))
+        default = 0 if name == "padding" else 1
+        if set(values) != {default}:
+            fields[name] = [default] * len(lead) + list(values) * (axes // len(values))
     is_last = any(
-        each.strides and each.strides[1] == 1 and each.shape[1] > 1 and math.prod(each.shape[2:]) > 1
-        for each in (x, w)
+        tensor.strides and tensor.strides[1] == 1 and tensor.shape[1] > 1 and math.prod(tensor.shape[2:]) > 1
+        for tensor in (x, w)
     )
     return case(
         "conv",

@@ -39,7 +39,7 @@ def environment(folder: Path) -> dict[str, str]:
 
 
 def read(folder: Path) -> Iterator[tuple[str, int, Callable[[], list[Case]]]]:
-    """Each distinct graph's name and count, and what makes its cases."""
+    """Each distinct graph's name and count, and a function that makes its cases."""
     with suppress(FileNotFoundError), (folder / "frontend.log").open(errors="replace") as log:
         for line, count in Counter(line for line in log if line.startswith('{"context"')).items():
             try:
@@ -54,7 +54,7 @@ def cases(graph: Json) -> list[Case]:
     require(graph.get("nodes"), "its log cannot be read")
     node, *fused = graph["nodes"]
     listed = graph["tensors"]
-    by_key = listed if isinstance(listed, dict) else {str(each["uid"]): each for each in listed}
+    by_key = listed if isinstance(listed, dict) else {str(tensor["uid"]): tensor for tensor in listed}
     ports = {
         port: by_key[str(key)] for port, key in (node["inputs"] | node["outputs"]).items() if key is not None
     }
@@ -65,7 +65,7 @@ def cases(graph: Json) -> list[Case]:
 
     if node["tag"] in _CONVOLUTIONS:
         operation, x, w = _CONVOLUTIONS[node["tag"]]
-        modes = [each.get("mode") for each in fused]
+        modes = [fused_node.get("mode") for fused_node in fused]
         require(
             modes in ([], ["ADD"], ["RELU_FWD"], ["ADD", "RELU_FWD"]), "a fusion other than bias and ReLU"
         )
@@ -86,8 +86,9 @@ def _attention(node: Json, ports: dict[str, Json], seen: Callable[[str], Seen]) 
         any(node.get(key) for key in ("causal_mask", "causal_mask_bottom_right"))
         or node.get("right_bound") == 0
     )
+    forward = "fwd" if "Stats" in ports else "infer"
     fields = {
-        "operation": "bwd" if "dO" in ports else "fwd" if "Stats" in ports else "infer",
+        "operation": "bwd" if "dO" in ports else forward,
         "causal": causal,
         "bottom_right": bool(causal and bottom_right),
         "window": node.get("left_bound") or 0,

@@ -20,7 +20,7 @@ def environment(folder: Path) -> dict[str, str]:
 
 
 def read(folder: Path) -> Iterator[tuple[str, int, Callable[[], list[Case]]]]:
-    """Each distinct call's name and count, and what makes its cases."""
+    """Each distinct call's name and count, and a function that makes its cases."""
     for log in sorted(folder.glob("torch-*.jsonl")):
         counts: Counter[str] = Counter()
         for line in log.read_text(encoding="utf-8").split("\n")[:-1]:  # the last may have been cut short
@@ -48,11 +48,9 @@ def _convolutions(given: dict[str, Any]) -> list[Case]:
     x, w = _seen(given["input"]), _seen(given["weight"])
     require(not given["transposed"], "a transposed convolution")
     geometry = {name: given[name] for name in ("stride", "padding", "dilation")}
-    wanted = (
-        dict(zip(("dgrad", "wgrad"), given["output_mask"], strict=False))
-        if "output_mask" in given
-        else {"fwd": True}
-    )
+    wanted = {"fwd": True}
+    if "output_mask" in given:
+        wanted = dict(zip(("dgrad", "wgrad"), given["output_mask"], strict=False))
     tf32 = bool(given["tf32"]) and x.dtype == "fp32"
     return [calls.convolution(x, w, geometry, operation=name, tf32=tf32) for name in wanted if wanted[name]]
 
@@ -63,12 +61,16 @@ def _attention(given: dict[str, Any]) -> Case:
     tensors = {name: _seen(given[theirs]) for theirs, name in names.items() if theirs in given}
     if "dout" in tensors and 0 in tensors["dout"].strides:  # as after sum(); PyTorch copies such a gradient
         del tensors["dout"]
-    bias = given.get("attn_bias") or given.get("attn_mask")
+    bias = None
+    if mask := given.get("attn_bias") or given.get("attn_mask"):
+        # With fewer than 4 axes, it counts as shared by all batches and heads.
+        bias = _seen(mask) if len(mask["shape"]) == 4 else Seen(shape=(1, 1), strides=(0, 0), dtype="")
+    forward = "fwd" if given.get("compute_log_sumexp", True) else "infer"
     return calls.attention(
         tensors,
-        _seen(bias) if bias and len(bias["shape"]) == 4 else bias and Seen((1, 1), (0, 0), ""),
+        bias,
         given.get("scale"),
-        operation="bwd" if "out" in given else "fwd" if given.get("compute_log_sumexp", True) else "infer",
+        operation="bwd" if "out" in given else forward,
         causal=bool(given.get("is_causal")),
     )
 
@@ -86,15 +88,12 @@ def _indexing(operator: str, given: dict[str, Any]) -> Case:
             require(
                 table.shape and given["dim"] % len(table.shape) == 0, "indexing along an axis but the first"
             )
-            operation = {"index_select": "gather", "index_add": "accumulate", "index_copy": "assign"}[
-                operator
-            ]
-            return calls.indexing(operation, table, _seen(given["index"]))
+            operations = {"index_select": "gather", "index_add": "accumulate", "index_copy": "assign"}
+            return calls.indexing(operations[operator], table, _seen(given["index"]))
         case "index" | "index_put" | "_index_put_impl":
             first, *others = given["indices"]
             require(first and not any(others), "indexing along an axis but the first")
-            operation = (
-                "gather" if operator == "index" else "accumulate" if given.get("accumulate") else "assign"
-            )
+            write = "accumulate" if given.get("accumulate") else "assign"
+            operation = "gather" if operator == "index" else write
             return calls.indexing(operation, _seen(given["self"]), _seen(first))
     raise ValueError("the suite has no such operation")

@@ -21,27 +21,28 @@ from gpuvendor.worktree.stated import Stated
 
 
 def question(project: Project, label: str) -> Question | Report:
-    """A report at once, if there is nothing to build."""
+    """The trials to run or, if there is nothing to build, the finished report."""
     return _Review(project, revision.at(project, label)).question()
 
 
 def cells(project: Project, label: str) -> list[str]:
-    """The cells that have something to say. If pins differ and none has, the first, whose report says so."""
-    asked, settings = question(project, label), project.settings
-    first = list(settings.cells)[:1]
+    """The cells that the moved pins affect. If they affect none, the first cell, whose report says so."""
+    asked = question(project, label)
+    first = list(project.settings.cells)[:1]
     if isinstance(asked, Report):
         return [] if asked.verdict == "up-to-date" else first
-    settings, _ = reach.widened(settings, asked.new)
+    settings, _ = reach.widened(project.settings, asked.new)
     return [name for name in settings.cells if scope.covered(settings, name, asked.new)] or first
 
 
 class _Review:
     def __init__(self, project: Project, before: revision.Revision) -> None:
-        assert project.repository
-        self.project, self.before, self.gitlinks = project, before, project.repository.gitlinks()
+        self.project = project
+        self.before = before
+        self.gitlinks = project.gitlinks()
         self.notes: list[str] = []
         self.obstacles: list[Obstacle] = []
-        self.earlier: dict[str, Dependency] = {}  # the base's manifests, by the names of today
+        self.earlier: dict[str, Dependency] = {}  # the base's manifests, under their current names
         self.settings = base.settings_at(project, before) or project.settings
         earlier = before.dependencies()
         self.names = base.earlier_names(earlier, project.dependencies)
@@ -51,27 +52,31 @@ class _Review:
             if (found := self._difference(dependency, earlier.get(self.names.get(name, ""))))
         }
         self.removed = {
-            name: self._removed(each) for name, each in earlier.items() if name not in self.names.values()
+            name: self._removed(dependency)
+            for name, dependency in earlier.items()
+            if name not in self.names.values()
         }
 
     def _cannot_judge(self, name: str, text: str) -> None:
         self.obstacles.append(Obstacle(name, text))
 
-    def _then(self, dependency: Dependency, other: Dependency) -> Stated:
+    def _stated_at_base(self, dependency: Dependency, other: Dependency) -> Stated:
         gitlink = self.before.gitlink(dependency.manifest.path or ".")
         return stated.read(dependency, gitlink, self.before.read, other.manifest.also_pinned_in)
 
-    def _now(self, dependency: Dependency, other: Dependency) -> Stated:
+    def _stated_now(self, dependency: Dependency, other: Dependency) -> Stated:
         gitlink = self.gitlinks.get(self.project.from_top(dependency.manifest.path or "."))
         reader = functools.partial(materials.read, self.project)
         return stated.read(dependency, gitlink, reader, other.manifest.also_pinned_in)
 
     def _difference(self, dependency: Dependency, earlier: Dependency | None) -> Difference | None:
-        project, commit, name = self.project, self.before.commit, dependency.name
+        project = self.project
+        commit = self.before.commit
+        name = dependency.name
         survey.claims(project, dependency)  # refuses a pattern that matches nothing, which could hide a move
         # The revision may have had the pin, though no manifest yet.
         was = Dependency(name, earlier.file, earlier.manifest) if earlier else dependency.changed(patches=())
-        old, new = self._then(was, dependency), self._now(dependency, was)
+        old, new = self._stated_at_base(was, dependency), self._stated_now(dependency, was)
         if not (earlier or old.values or difference.committed_folder(project, commit, dependency)):
             text = f"{name} is new since {self.before.label}, so there is no old pin to judge it against"
             if any(name in target.uses for target in project.settings.targets.values()):
@@ -86,7 +91,9 @@ class _Review:
         return found
 
     def _explain(self, dependency: Dependency, found: Difference) -> None:
-        name, pin = dependency.name, found.new.dependency.pin
+        """Add the notes and obstacles for places that do not have the new pin."""
+        name = dependency.name
+        pin = found.new.dependency.pin
         bump = shlex.join(["gpuvendor", "bump", name, "--to", pin.version or pin.commit or ""])
         lags = not pin.is_same(dependency.pin) and pin.label != dependency.pin.label
         if lags:
@@ -98,8 +105,8 @@ class _Review:
         if not found.behind:
             return
         text = f"{name} {pin.label} is not what {' or '.join(found.behind)} holds"
-        # A trial has one pin everywhere. That is the whole of a bot's move, once it is brought along; but
-        # other edits may work only with the pin that a place lacks.
+        # A trial puts the new pin in every place. That is fair if the change does nothing but move the pin.
+        # If it also edits other files, those edits may rely on the place that still has the old pin.
         if lags and found.moved and self._only_pins_changed():
             self.notes.append(f"{text}; it was judged as that command would leave it")
         else:
@@ -111,8 +118,11 @@ class _Review:
         changed = git.names(
             "diff", "-z", "--name-only", "--no-renames", self.before.commit, "--", cwd=project.top
         )
-        others = (other for each in project.dependencies.values() for other in each.manifest.also_pinned_in)
-        pin_files = (project.from_top(other.file) for other in others)
+        pin_files = [
+            project.from_top(other.file)
+            for dependency in project.dependencies.values()
+            for other in dependency.manifest.also_pinned_in
+        ]
         return set(changed) <= {".gitmodules", *self.gitlinks, *pin_files}
 
     def _note_unstaged(self, old: Stated, new: Stated) -> None:
@@ -125,22 +135,23 @@ class _Review:
                 )
 
     def _removed(self, earlier: Dependency) -> Stated:
-        old, left = self._then(earlier, earlier), self._now(earlier.changed(patches=()), earlier)
+        """What the base stated of a dependency whose manifest has been deleted."""
+        old = self._stated_at_base(earlier, earlier)
+        left = self._stated_now(earlier.changed(patches=()), earlier)
         self.earlier[earlier.name] = old.dependency
         text = f"{earlier.file} is gone since {self.before.label}"
-        copied = difference.copy_changed(self.project, self.before.commit, earlier)
-        if left.values - old.values or (
-            copied and not survey.is_empty(survey.folder_of(self.project, earlier))
-        ):
+        copy_changed = difference.copy_changed(self.project, self.before.commit, earlier)
+        copy_moved = copy_changed and not survey.is_empty(survey.folder_of(self.project, earlier))
+        if left.values - old.values or copy_moved:
             self._cannot_judge(earlier.name, f"{text}, but its pin is still there and has moved; restore it")
         else:
             self.notes.append(text)
         return old
 
     def _foreign_submodules(self) -> Iterator[str]:
-        """Those that have moved and have no manifest. Both sides get them as the working tree has them."""
+        """A message for each moved submodule that has no manifest. Both trials would get its new commit."""
         project = self.project
-        managed = {each.manifest.path for each in project.dependencies.values()}
+        managed = {dependency.manifest.path for dependency in project.dependencies.values()}
         for link, commit in self.gitlinks.items():
             if (project.top / link).is_relative_to(project.root):
                 path = (project.top / link).relative_to(project.root).as_posix()
@@ -148,7 +159,9 @@ class _Review:
                     yield f"the submodule {path} has moved and has no manifest, so it is not judged"
 
     def question(self) -> Question | Report:
-        project, label, commit = self.project, self.before.label, self.before.commit
+        project = self.project
+        label = self.before.label
+        commit = self.before.commit
         try:
             plan = sides.plan(project, self.differences, base.cells(self.settings, project, self.names))
         except patches.Conflict as conflict:
@@ -177,19 +190,26 @@ class _Review:
         held = sides.Held(dataclasses.replace(project, dependencies=self._in_force()), plan)
         then = base.Base(project.root, project.settings, self.earlier, commit)
         files = checkout.Committed(then, commit, self.earlier, self.before.gitlinks())
-        old, new = sides.Old(held, files, self.removed), sides.New(held, checkout.Checkout(project))
-        return Question(old, new, ("verify", "--base", commit), tuple(self.notes), tuple(self.obstacles))
+        old = sides.Old(held, files, self.removed)
+        new = sides.New(held, checkout.Checkout(project))
+        return Question(
+            old,
+            new,
+            command=("verify", "--base", commit),
+            notes=tuple(self.notes),
+            obstacles=tuple(self.obstacles),
+        )
 
     def _conflict(self, conflict: patches.Conflict) -> Report:
         moved = {
-            name: (each.old.dependency.pin, each.new.dependency.pin)
-            for name, each in self.differences.items()
-            if each.moved
+            name: (found.old.dependency.pin, found.new.dependency.pin)
+            for name, found in self.differences.items()
+            if found.moved
         }
         return comparison.unanswerable(self.project, moved, "patches", f"{conflict.cause}. {conflict.remedy}")
 
     def _in_force(self) -> dict[str, Dependency]:
-        """A bot's earlier move may have left a manifest behind its gitlink, which is what gets built."""
+        """The dependencies as they get built. An earlier move may have left a manifest behind its gitlink."""
         dependencies = dict(self.project.dependencies)
         for name, found in self.differences.items():
             follows_link = not found.moved and not self.project.is_dormant(found.new.dependency)

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Base(Project):
-    """A dependency that has been renamed since goes by its new name."""
+    """The project at the base revision. A dependency that has been renamed since has its new name."""
 
     commit: str
 
@@ -37,39 +37,46 @@ def settings_at(project: Project, before: Revision) -> Settings | None:
 
 
 def _paired(
-    old: Mapping[str, T], new: Mapping[str, T], signs: Iterable[Callable[[T], object]]
+    old: Mapping[str, T], new: Mapping[str, T], keys: Iterable[Callable[[T], object]]
 ) -> dict[str, str]:
-    """The old name of each new thing: the same name or else, in this order, a sign that they share."""
+    """Map new names to old ones. A renamed item is recognised by the first key that gives an equal value."""
     pairs = {name: name for name in new if name in old}
-    for sign in signs:
-        for name in (name for name in new if name not in pairs and sign(new[name])):
-            gone = (each for each in old if each not in pairs.values())
-            if match := next((each for each in gone if sign(old[each]) == sign(new[name])), None):
-                pairs[name] = match
+    for key in keys:
+        for new_name, item in new.items():
+            if new_name in pairs or not key(item):
+                continue
+            for old_name in old:
+                if old_name not in pairs.values() and key(old[old_name]) == key(item):
+                    pairs[new_name] = old_name
+                    break
     return pairs
 
 
 def earlier_names(old: Mapping[str, Dependency], new: Mapping[str, Dependency]) -> dict[str, str]:
-    signs: list[Callable[[Dependency], object]] = [
-        lambda each: each.manifest.path,
-        lambda each: (each.manifest.source, each.pin),
-        lambda each: each.manifest.source,
+    """The name that each current dependency had at the base."""
+    keys: list[Callable[[Dependency], object]] = [
+        lambda dependency: dependency.manifest.path,
+        lambda dependency: (dependency.manifest.source, dependency.pin),
+        lambda dependency: dependency.manifest.source,
     ]
-    return _paired(old, new, signs)
+    return _paired(old, new, keys)
 
 
 def cells(old: Settings, project: Project, names: Mapping[str, str]) -> dict[str, Cell]:
-    """Each of today's cells as it was then. A cell that is new has no move of its own."""
-    # One that is named for its pin or its compiler, such as cudnn-9.13, is renamed when that moves.
-    signs: list[Callable[[Cell], object]] = [
+    """Each current cell as the base had it. A new cell is returned as it is, so nothing moves in it."""
+    # A cell that is named for its pin or its compiler, such as cudnn-9.13, is renamed when that moves.
+    keys: list[Callable[[Cell], object]] = [
         lambda cell: cell,
         lambda cell: cell.pins and (cell.backend, cell.cxx, cell.arch, sorted(cell.pins)),
         lambda cell: sorted(cell.pins),
         lambda cell: replace(cell, cxx=None, cuda=None, flags=()),
     ]
-    now, today = project.settings.cells, {was: name for name, was in names.items()}
-    earlier = {name: old.cells[was] for name, was in _paired(old.cells, now, signs).items()}
-    return now | {
-        name: replace(cell, pins={today.get(pinned, pinned): ref for pinned, ref in cell.pins.items()})
-        for name, cell in earlier.items()
-    }
+    current = project.settings.cells
+    renamed = {old_name: new_name for new_name, old_name in names.items()}
+    earlier = dict(current)
+    for name, old_name in _paired(old.cells, current, keys).items():
+        cell = old.cells[old_name]
+        earlier[name] = replace(
+            cell, pins={renamed.get(pinned, pinned): ref for pinned, ref in cell.pins.items()}
+        )
+    return earlier

@@ -1,6 +1,6 @@
-"""How one dependency differs from a revision: the two pins to judge, and what no trial can vouch for.
+"""How one dependency differs from a revision: the two pins to judge, and what trials cannot check.
 
-The places that state a pin need not agree, on either side. Those that changed tell the move.
+The places that state a pin need not agree, on either side. The move is read from those that changed.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Difference(NamedTuple):
     new: Stated
     moved: bool = False
     old_copy: trees.Tree | None = None  # the files that the revision committed, with any edits to them
-    behind: tuple[str, ...] = ()  # the places, but for the manifest, that do not have the new pin
+    behind: tuple[str, ...] = ()  # the places other than the manifest that do not have the new pin
     doubts: tuple[str, ...] = ()
 
     def old_material(self, project: Project) -> materials.Material:
@@ -30,17 +30,18 @@ class Difference(NamedTuple):
 
 
 def between(project: Project, commit: str, old: Stated, new: Stated) -> Difference:
-    came, went = list(new.values - old.values), list(old.values - new.values)
+    added = list(new.values - old.values)
+    removed = list(old.values - new.values)
     was, now = old.dependency.pin, new.dependency.pin
     copied = copy_changed(project, commit, new.dependency)
-    if not (came or went or copied) and (old.recipe, was, old.hashes) == (new.recipe, now, new.hashes):
+    if not (added or removed or copied) and (old.recipe, was, old.hashes) == (new.recipe, now, new.hashes):
         return Difference(old, new)
 
     pin, doubts = _as_labelled(project, was, new.dependency)
-    new = new.at(_new_pin(project, new.at(pin), came, by_manifest=not was.is_same(pin)))
-    first, *others = old.pins(project, went or old.linked) or [was]
+    new = new.at(_new_pin(project, new.at(pin), added, by_manifest=not was.is_same(pin)))
+    first, *others = old.pins(project, removed or old.linked) or [was]
     if others:
-        labels = " and ".join(each.label for each in (first, *others))
+        labels = " and ".join(old_pin.label for old_pin in (first, *others))
         doubts.append(f"it was pinned to {labels} at once; only the move from the first was judged")
     old = old.at(first)
 
@@ -52,15 +53,18 @@ def between(project: Project, commit: str, old: Stated, new: Stated) -> Differen
         behind.append(f"{new.dependency.manifest.path} ({survey.few(strays)})")
     elif copied:
         moved = True
-    old_copy = (
-        _committed_copy(project, commit, old.dependency) if moved and (copied or first == was) else None
-    )
-    return Difference(old, new, moved, old_copy, tuple(behind), (*doubts, *_stale_hashes(project, new)))
+    old_copy = None
+    if moved and (copied or first == was):
+        old_copy = _committed_copy(project, commit, old.dependency)
+    doubts += _stale_hashes(project, new)
+    return Difference(old, new, moved=moved, old_copy=old_copy, behind=tuple(behind), doubts=tuple(doubts))
 
 
-def _new_pin(project: Project, new: Stated, came: list[Value], *, by_manifest: bool) -> Pin:
+def _new_pin(project: Project, new: Stated, added: list[Value], *, by_manifest: bool) -> Pin:
     dependency = new.dependency
-    values = [Value(dependency.file, dependency.pin.label), *came] if by_manifest else came or new.linked
+    values = added or new.linked
+    if by_manifest:
+        values = [Value(dependency.file, dependency.pin.label), *added]
     pins = new.pins(project, values) or [dependency.pin]
     if len(pins) > 1:
         said = "; ".join(f"{place} says {ref}" for place, ref in values)
@@ -69,7 +73,7 @@ def _new_pin(project: Project, new: Stated, came: list[Value], *, by_manifest: b
 
 
 def _as_labelled(project: Project, was: Pin, dependency: Dependency) -> tuple[Pin, list[str]]:
-    """An edit may move a manifest's version and not its commit or digest, or the other way round."""
+    """The manifest's pin, and a doubt if its version does not belong to its commit or digest."""
     pin = dependency.pin
     only_label = pin != was and (pin.commit, pin.digest) == (was.commit, was.digest)
     checkable = only_label if network.offline or not pin.commit else pin != was
@@ -82,7 +86,8 @@ def _as_labelled(project: Project, was: Pin, dependency: Dependency) -> tuple[Pi
     if (named.commit, named.local_digest) == (pin.commit, pin.local_digest):
         return pin, []
     key, right = ("commit", named.commit) if pin.commit else ("digest", named.local_digest)
-    return named if only_label else pin, [f"{dependency.file}: pin.{key}: that of {pin.version} is {right}"]
+    doubt = f"{dependency.file}: pin.{key}: that of {pin.version} is {right}"
+    return (named if only_label else pin), [doubt]
 
 
 def copy_changed(project: Project, commit: str, dependency: Dependency) -> bool:
@@ -96,7 +101,7 @@ def copy_changed(project: Project, commit: str, dependency: Dependency) -> bool:
 
 
 def _committed_copy(project: Project, commit: str, dependency: Dependency) -> trees.Tree | None:
-    """A fix that was made in the copy by hand is lost in a move, which only these files can show."""
+    """The copy as the commit has it. It may hold fixes made by hand, which the move would lose."""
     if dependency.manifest.vendor != "copy" or not (tree := committed_folder(project, commit, dependency)):
         return None
     assert project.repository
@@ -122,7 +127,7 @@ def _strays(project: Project, new: Stated) -> list[str]:
 
 
 def _stale_hashes(project: Project, new: Stated) -> list[str]:
-    """A trial corrects them in its scratch copy, but the project's own build would refuse the archive."""
+    """A doubt for each wrong hash. A trial corrects those, but the project's own build would fail on them."""
     hashes = moves.archive_hashes(project, new.dependency)
     return [
         f"{claim.place}: the {claim.kind} of {new.dependency.pin.label} is {hashes[claim.kind]}"

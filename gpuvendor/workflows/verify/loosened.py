@@ -1,4 +1,4 @@
-"""What a change to gpuvendor.yaml asks less of. A pull request is judged by its own settings."""
+"""The checks that a change to gpuvendor.yaml loosens. They are reported, as it is judged by them."""
 
 from collections.abc import Iterator
 
@@ -12,8 +12,8 @@ def between(old: Settings, new: Settings) -> Iterator[str]:
             yield f"drops the target {name}"
             continue
         yield from (f"{text} of the target {name}" for text in _target(target, new.targets[name]))
-        for cell in (cell for cell in old.cells if cell in new.cells):
-            if name in old.targets_in(cell) and name not in new.targets_in(cell):
+        for cell in old.cells:
+            if cell in new.cells and name in old.targets_in(cell) and name not in new.targets_in(cell):
                 yield f"takes the target {name} out of the cell {cell}"
     for name, before in old.cells.items():
         if name not in new.cells:
@@ -29,12 +29,13 @@ def _target(old: Target, new: Target) -> Iterator[str]:
             yield f"drops the {gate} gate"
         elif getattr(old, gate) != getattr(new, gate):
             yield f"changes the {gate} gate"
-    yield from (f"drops {name} from the `uses`" for name in old.uses if name not in new.uses)
-    yield from (f"drops {name} from the `suite`" for name in old.suite if name not in new.suite)
-    yield from (f"drops {name} from the `cases`" for name in old.cases if name not in new.cases)
-    yield from (
-        f"changes the `{key}`" for key in ("env", "requires") if getattr(old, key) != getattr(new, key)
-    )
+    for key in ("uses", "suite", "cases"):
+        for name in getattr(old, key):
+            if name not in getattr(new, key):
+                yield f"drops {name} from the `{key}`"
+    for key in ("env", "requires"):
+        if getattr(old, key) != getattr(new, key):
+            yield f"changes the `{key}`"
 
 
 def _cell(old: Cell, new: Cell) -> Iterator[str]:
@@ -46,15 +47,24 @@ def _cell(old: Cell, new: Cell) -> Iterator[str]:
         yield "changes the `options`"
     if new.backend != old.backend:
         yield f"goes from {old.backend} to {new.backend}"
-    yield from (f"drops {each}" for each in (*old.arch, *old.flags) if each not in (*new.arch, *new.flags))
-    yield from (f"holds {name} at {ref}" for name, ref in new.pins.items() if name not in old.pins)
+    for setting in (*old.arch, *old.flags):
+        if setting not in (*new.arch, *new.flags):
+            yield f"drops {setting}"
+    for name, ref in new.pins.items():
+        if name not in old.pins:
+            yield f"holds {name} at {ref}"
 
 
 def _gate(old: Gate, new: Gate) -> Iterator[str]:
-    for key in ("slowdown", "host_slowdown", "memory"):
-        if values.fraction(after := getattr(new, key)) > values.fraction(before := getattr(old, key)):
+    for key in ("slowdown", "host_slowdown", "memory", "max_skipped"):
+        before, after = getattr(old, key), getattr(new, key)
+        if values.fraction(after) > values.fraction(before):
             yield f"raises gate.{key} from {before} to {after}"
     if values.seconds(new.repeat_budget) < values.seconds(old.repeat_budget):
         yield f"lowers gate.repeat_budget from {old.repeat_budget} to {new.repeat_budget}"
-    yield from (f"adds {glob} to gate.ignore" for glob in new.ignore if glob not in old.ignore)
-    yield from (f"drops {each} from gate.block" for each in old.block if each not in new.block)
+    for glob in new.ignore:
+        if glob not in old.ignore:
+            yield f"adds {glob} to gate.ignore"
+    for change in old.block:
+        if change not in new.block:
+            yield f"drops {change} from gate.block"

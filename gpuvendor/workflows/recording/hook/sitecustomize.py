@@ -33,7 +33,7 @@ def _described(value: Any) -> Any:
             else {}
         )
     if isinstance(value, (list, tuple)):
-        return [_described(each) for each in value]
+        return [_described(item) for item in value]
     return value if isinstance(value, (bool, int, float)) else None
 
 
@@ -90,7 +90,7 @@ class _TorchFinder:
 sys.meta_path.insert(0, _TorchFinder())
 # This file hides the environment's own, if there is one.
 _own = importlib.machinery.PathFinder.find_spec(
-    __name__, [each for each in sys.path if Path(each) != Path(__file__).parent]
+    __name__, [entry for entry in sys.path if Path(entry) != Path(__file__).parent]
 )
 if _own and _own.loader:
     _own.loader.exec_module(importlib.util.module_from_spec(_own))
