@@ -26,6 +26,7 @@ _ASSIGNMENT = re.compile(r"""(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*("[^"
 
 _known: dict[str, str] = {}  # by value: the variable that held it
 _seen: set[tuple[str, str]] = set()
+_files: set[Path] = set()
 _lock = threading.Lock()
 
 
@@ -63,7 +64,17 @@ def learn_dotenv(path: Path) -> None:
     """Remember the secrets of a file such as .env, which tests load for themselves."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         assignments = _ASSIGNMENT.findall(file.read(1 << 20))
-    learn({name: value.strip("\"'") for name, value in assignments})
+    variables = {name: value.strip("\"'") for name, value in assignments}
+    learn(variables)
+    if any(_secrets_in(name, value) for name, value in variables.items()):
+        with _lock:
+            _files.add(path)
+
+
+def files() -> set[Path]:
+    """The files in which `learn_dotenv` found a secret."""
+    with _lock:
+        return set(_files)
 
 
 def known() -> dict[str, str]:

@@ -47,7 +47,9 @@ class Checkout:
         return {name: source for name, source in found.items() if not _is_below(name, self._left_out)}
 
     def _is_tracked(self, name: str) -> bool:
-        return bool(self.project.repository and git.names("ls-files", "-z", "--", name, cwd=self.project.top))
+        if not self.project.repository:
+            return False
+        return bool(git.names("ls-files", "-z", "--recurse-submodules", "--", name, cwd=self.project.top))
 
     @functools.cached_property
     def edited(self) -> list[str]:

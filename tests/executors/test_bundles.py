@@ -220,6 +220,15 @@ def test_the_users_files_and_variables_stay_behind(project, upstream, there):
     assert "the checks ran without the files that git does not track: .env, notes.txt" in notes
 
 
+def test_ignored_files_that_trials_get_are_packed_unless_they_hold_secrets(app, there):
+    settings = app.read("gpuvendor.yaml") + "include_ignored: [local]\n"
+    app.commit({".gitignore": "local\n", "gpuvendor.yaml": settings})
+    app.write({"local/.env": "HF_TOKEN=made-up-dotenv\n", "local/data": "wanted-data"})
+    app.run("bundle", "pack", "lib", "v1.0", "v1.1", "-o", there.bundle)
+    packed = packed_bytes(there.bundle)
+    assert b"wanted-data" in packed and b"made-up" not in packed
+
+
 def test_a_check_that_needs_an_untracked_file_is_no_evidence(project, upstream, there):
     cases = '<testsuite><testcase name="a"/><testcase name="b"/><testcase name="c">%s</testcase></testsuite>'
     smoke = f"""./app; printf '{cases}' "$(test -f extra || echo '<skipped/>')" > "$GPUVENDOR_RESULT" """

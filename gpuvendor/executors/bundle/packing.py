@@ -14,7 +14,7 @@ from gpuvendor.environments.run import PinFiles, RunEnvironment
 from gpuvendor.executors.bundle import archive, private
 from gpuvendor.executors.bundle.archive import Contents, Entry, Machine
 from gpuvendor.executors.job import Job, Task
-from gpuvendor.system import binaries, console, tools, trees
+from gpuvendor.system import binaries, console, secrets, tools, trees
 from gpuvendor.targets.base import Build, Kind
 from gpuvendor.toolchains import BACKENDS
 from gpuvendor.verdict.model import Report
@@ -86,7 +86,8 @@ class _Load:
         """Leave out what is the user's and not the project's, since CI publishes bundles."""
         entries, layout = self.folders[side.folder], build.request.layout()
         copy = side.copy.relative_to(side.folder)
-        for name in self.untracked:
+        with_secrets = (os.path.relpath(path, layout.original) for path in secrets.files())
+        for name in (*self.untracked, *with_secrets):
             if entries.pop(f"{copy}/{name}", None):
                 self.untracked_left_out.add(name)
         files = [
