@@ -14,20 +14,28 @@ def command(names: tuple[str, ...], as_json: bool) -> int:
     from gpuvendor.config.project import Dependency
     from gpuvendor.errors import EnvironmentFault
     from gpuvendor.system import console, process
-    from gpuvendor.worktree import history, lagging, survey, workspace
+    from gpuvendor.worktree import survey, workspace
 
     project = workspace.for_reading()
     chosen = project.select(names or project.dependencies)
     gitlinks = project.gitlinks()
 
+    def explain_by_history(dependency: Dependency) -> str | None:
+        from gpuvendor.worktree import history, lagging
+
+        try:
+            lag = lagging.find(project, dependency, gitlinks)
+        except history.Unclear as unclear:
+            return f"{unclear.cause}. {unclear.remedy}"
+        return f"{lag}; `gpuvendor sync` brings {dependency.file} up to it" if lag else None
+
     def examine(dependency: Dependency) -> list[survey.Problem]:
         try:
-            if lag := lagging.find(project, dependency, gitlinks):
-                detail = f"{lag}; `gpuvendor sync` brings {dependency.file} up to it"
-                return [survey.Problem("disagrees", detail)]
-            return survey.problems(project, dependency, gitlinks)
-        except history.Unclear as unclear:
-            return [survey.Problem("disagrees", f"{unclear.cause}. {unclear.remedy}")]
+            problems = survey.problems(project, dependency, gitlinks)
+            disagrees = any(problem.state == "disagrees" for problem in problems)
+            if disagrees and (explanation := explain_by_history(dependency)):
+                return [survey.Problem("disagrees", explanation)]
+            return problems
         except EnvironmentFault as fault:
             return [survey.Problem("unknown", f"{fault.cause}. {fault.remedy}")]
 
