@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -30,9 +30,9 @@ class Adopted(NamedTuple):
 
 
 class Adoption:
-    def __init__(self, project: Project, texts: ProjectFiles) -> None:
-        self.project, self.texts = project, texts
-        every = [each for find in FORMS for each in find(texts)]
+    def __init__(self, project: Project, texts: ProjectFiles, is_wanted: Callable[[str], bool]) -> None:
+        self.project, self.texts, self.is_wanted = project, texts, is_wanted
+        every = [each for find in FORMS for each in find(texts) if not texts.is_excluded(each.place)]
         found = [each for each in every if not isinstance(each, Mention)]
         if len(found) > PIN_LIMIT:
             file, count = Counter(each.place.rpartition(":")[0] for each in found).most_common(1)[0]
@@ -55,8 +55,11 @@ class Adoption:
         mentions = (each for each in every if isinstance(each, Mention))
         self.skipped += [each for each in mentions if (each.place, canonicalize_name(each.name)) not in named]
 
-    def run(self) -> tuple[list[Adopted], list[Skipped]]:
-        groups, results = self._new_groups(), []
+    def run(self, deleted: Collection[str] = ()) -> tuple[list[Adopted], list[Skipped]]:
+        """`deleted` has the names of the manifests that the user removed, which are not written again."""
+        results: list[Adopted | Skipped] = []
+        wanted = [group for group in self._new_groups() if self.is_wanted(group[0].name)]
+        groups = self._not_deleted(wanted, deleted)
         if groups:
             with console.step(f"Asking upstream about {len(groups)} pin{'s' * (len(groups) > 1)}"):
                 results = process.in_parallel(self._try, groups, AT_ONCE)
@@ -66,7 +69,18 @@ class Adoption:
                 taken.add(name := manifests.free_name(each.dependency.name, taken))
                 adopted.append(each._replace(dependency=manifests.named(name, each.dependency.manifest)))
         skipped = [*self.skipped, *(each for each in results if isinstance(each, Skipped))]
-        return adopted, list(dict.fromkeys(skipped))
+        return adopted, [entry for entry in dict.fromkeys(skipped) if self.is_wanted(entry.name)]
+
+    def _not_deleted(self, groups: list[list[PinSite]], deleted: Collection[str]) -> list[list[PinSite]]:
+        kept, taken = [], {name.lower() for name in self.project.dependencies}
+        for group in groups:
+            taken.add(name := manifests.free_name(group[0].name, taken))
+            if name in deleted:
+                remedy = f"To have it again, run `gpuvendor init --only {group[0].name}`."
+                self.skipped.append(Skipped(name, group[0].place, "its manifest was deleted", remedy))
+            else:
+                kept.append(group)
+        return kept
 
     def _claimed(self) -> set[tuple[str, int]]:
         """The position of each value that a manifest's pattern finds."""

@@ -1,14 +1,16 @@
-"""Adopting a repository: a manifest for each pin that has none. No file that exists is changed."""
+"""Adopting a repository: a manifest for each pin that has none."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuvendor.adopt import manifests, starter
+from gpuvendor.adopt import exclusions, manifests, starter
 from gpuvendor.adopt.adoption import Adopted, Adoption
+from gpuvendor.adopt.exclusions import Exclusions
 from gpuvendor.adopt.pin_sites import Skipped
 from gpuvendor.adopt.project_files import ProjectFiles
+from gpuvendor.config import decode
 from gpuvendor.config import project as projects
 from gpuvendor.config.project import MANIFESTS, SETTINGS_FILES, Dependency, Project
 from gpuvendor.config.settings import Settings
@@ -24,6 +26,7 @@ class Outcome(NamedTuple):
     skipped: list[Skipped]
     written: list[str]
     unfetched: list[str]  # submodules that are not checked out
+    is_first: bool  # there was no project file
 
 
 @contextmanager
@@ -48,32 +51,54 @@ def _present(root: Path) -> dict[str, Dependency]:
         raise BadInput(error.cause, remedy) from None
 
 
-def run() -> Outcome:
+def run(only: Sequence[str] = (), exclude: Sequence[str] = ()) -> Outcome:
     with _opened() as project:
         if (project.root / MANIFESTS).is_file():
             raise BadInput(f"{MANIFESTS} is a file, where gpuvendor needs a folder", "Rename it.")
-        texts = ProjectFiles(project)
-        adoption = Adoption(project, texts)
-        adopted, skipped = adoption.run()
+        settings_file = next((name for name in SETTINGS_FILES if (project.root / name).exists()), None)
+        excluded = Exclusions([*project.settings.init.exclude, *exclude])
+        texts = ProjectFiles(project, excluded.has_file)
+        adopted, skipped = _adopt(project, texts, only, excluded, is_first=not settings_file)
         present = list(project.dependencies.values())
-        new = {each.dependency.file: manifests.text(each.dependency) for each in adopted}
-        every = [*present, *(each.dependency for each in adopted)]
-        if not any((project.root / name).exists() for name in SETTINGS_FILES):
-            patched = {site.source.address for site in adoption.sites if site.is_patched}
-            samples = starter.compile_targets(texts, every, patched)
-            new[SETTINGS_FILES[0]] = starter.settings(texts, every, samples)
-            told = {each.name: (each.summary,) for each in samples}
-            adopted = [
-                each._replace(notes=each.notes + told.get(each.dependency.name, ())) for each in adopted
-            ]
+        dependencies = [*present, *(entry.dependency for entry in adopted)]
+        new = {entry.dependency.file: manifests.text(entry.dependency) for entry in adopted}
+        if not settings_file:
+            new[SETTINGS_FILES[0]] = starter.settings(texts, dependencies, excluded.globs)
+        elif not set(exclude) <= set(project.settings.init.exclude):
+            text = projects.read_text(project.root / settings_file, settings_file)
+            new[settings_file] = exclusions.with_globs(text, settings_file, excluded.globs)
         for file, content in new.items():
             files.write(files.inside(project.root, file), content.encode())
+        exclusions.remember(project, (dependency.name for dependency in dependencies))
         project = projects.load(project.root)
-        unfetched = [
-            each.name
-            for each in every
-            if each.manifest.path
-            and not project.is_dormant(each)
-            and survey.is_empty(survey.folder_of(project, each))
-        ]
-    return Outcome(project.root, adopted, present, skipped, list(new), unfetched)
+        unfetched = [dependency.name for dependency in dependencies if _is_unfetched(project, dependency)]
+    return Outcome(
+        root=project.root,
+        adopted=adopted,
+        present=present,
+        skipped=skipped,
+        written=list(new),
+        unfetched=unfetched,
+        is_first=not settings_file,
+    )
+
+
+def _adopt(
+    project: Project, texts: ProjectFiles, only: Sequence[str], excluded: Exclusions, *, is_first: bool
+) -> tuple[list[Adopted], list[Skipped]]:
+    def is_wanted(name: str) -> bool:
+        return exclusions.is_named(name, only) if only else not excluded.has_name(name)
+
+    adoption = Adoption(project, texts, is_wanted)
+    names = {*project.dependencies, *(site.name for site in adoption.sites)}
+    names |= {skipped.name for skipped in adoption.skipped}
+    for wanted in only:
+        if not any(exclusions.is_named(name, [wanted]) for name in names):
+            raise BadInput(f"--only: the project has no pin named {wanted!r}", decode.suggest(wanted, names))
+    return adoption.run(deleted=() if only or is_first else exclusions.deleted(project))
+
+
+def _is_unfetched(project: Project, dependency: Dependency) -> bool:
+    if not dependency.manifest.path or project.is_dormant(dependency):
+        return False
+    return survey.is_empty(survey.folder_of(project, dependency))

@@ -44,7 +44,6 @@ class PinSite(NamedTuple):
     labels: tuple[Span, ...] = ()  # a comment or a version beside a commit, which may name its release
     allow: str = ""
     note: str = ""
-    is_patched: bool = False  # by the build that downloads it
     is_environment: bool = False
     may_be_range: bool = False  # as conda's =1.2 is, unless there is a version 1.2
     group: str = ""  # of packages that are built for each other

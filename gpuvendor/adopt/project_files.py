@@ -1,9 +1,10 @@
 """The project's own files, as the patterns of `also_pinned_in` see them."""
 
 import bisect
+import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from gpuvendor.adopt.pin_sites import Skipped
@@ -40,8 +41,8 @@ class Text:
 
 
 class ProjectFiles:
-    def __init__(self, project: Project) -> None:
-        self.project = project
+    def __init__(self, project: Project, is_excluded: Callable[[str], bool] = lambda name: False) -> None:
+        self.project, self.is_excluded = project, is_excluded
         self.unread: dict[str, Skipped] = {}
         self._kept: dict[str, Text] = {}
 
@@ -55,7 +56,7 @@ class ProjectFiles:
         folders += [each.manifest.path or "" for each in project.dependencies.values()]
         foreign = tuple(f"{folder}/" for folder in folders if folder)
         own = {name for name in names if not name.startswith(foreign) and name not in SETTINGS_FILES}
-        return sorted(own, key=lambda name: (name.count("/"), name))
+        return sorted(itertools.filterfalse(self.is_excluded, own), key=lambda name: (name.count("/"), name))
 
     def get(self, name: str) -> Text | None:
         path = self.project.root / name

@@ -1,96 +1,64 @@
-"""A project's first gpuvendor.yaml: a target for its build, and comments for the rest."""
+"""A project's first gpuvendor.yaml: a target for its own build and tests, and comments for the rest."""
 
 import re
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jinja2
 
-from gpuvendor.adopt import manifests
-from gpuvendor.adopt.forms import cmake, starlark
+from gpuvendor import toolchains
+from gpuvendor.adopt import builds, manifests
+from gpuvendor.adopt.builds.base import Recipe
+from gpuvendor.adopt.forms import starlark
 from gpuvendor.adopt.project_files import ProjectFiles
-from gpuvendor.adopt.samples import Sample, Sampler
 from gpuvendor.config.edit import scalar
 from gpuvendor.config.project import Dependency
-from gpuvendor.config.settings import Backend
-from gpuvendor.targets.includes import SOURCES
-from gpuvendor.worktree import survey
 
-_PACKAGING = r"pyproject\.toml|setup\.cfg|[^/]*(setup|build)[^/]*(/[^/]+)?\.py"
-_MAKEFILES = r"(GNUm|M|m)akefile|[^/]*\.mk"
 _SUITE_NEEDS = {"cudnn": "nvidia-cudnn-cu13", "nvrtc": "nvidia-cuda-nvrtc"}
-_SMALL = 12  # source files
-_VENDORS = {"cuda": r"(?i)(^|[/:])nvidia/|^nvidia-", "rocm": r"(?i)(^|[/:])rocm\w*/|^rocm-"}
-# By default pytest may put the source folder first on the path, and the package there has no extension built.
-_PYTEST_OPTIONS = '--import-mode=append --junitxml="$GPUVENDOR_RESULT"'
 
 
-class _Build(NamedTuple):
-    files: str  # those that describe it
-    build: str
-    smoke: str | None
+class _Target(NamedTuple):
+    name: str
+    recipe: Recipe
+    uses: list[str]
+    left_out: list[str]
 
 
-def _detect_build(texts: ProjectFiles) -> _Build | None:
-    def says(file: str, pattern: str = "") -> bool:
-        text = texts.get(file)
-        return bool(text and re.search(f"(?im){pattern}", text.content))
-
-    is_cmake = says("CMakeLists.txt", r"^\s*project\s*\(")
-    if is_cmake and says("CMakeLists.txt", r"^\s*(enable_testing\s*\(|include\s*\(\s*CTest\b)"):
-        return _Build(cmake.FILES, "{cmake: .}", "{ctest: true}")
-    if says("setup.py") or says("pyproject.toml", r"^\[build-system\]"):
-        needs_torch = says("setup.py", r"^\s*(import|from) torch\b")
-        tests = next(
-            (at for name in texts.names if (at := re.match(r"(tests?)/(.*/)?test_.*\.py$", name))), None
-        )
-        return _Build(
-            f"{_PACKAGING}|{cmake.FILES}",
-            "{wheel: ." + ", requires: [pytest]" * bool(tests) + ", isolation: false" * needs_torch + "}",
-            f"{{run: 'pytest {tests[1]} {_PYTEST_OPTIONS}'}}" if tests else None,
-        )
-    if is_cmake:
-        return _Build(cmake.FILES, "{cmake: .}", None)
-    if says("Makefile"):
-        goal = next((goal for goal in ("check", "test") if says("Makefile", f"^{goal} *:(?!=)")), None)
-        return _Build(_MAKEFILES, "{run: make}", f"{{run: make {goal}}}" if goal else None)
-    return None
-
-
-def _backend(texts: ProjectFiles) -> Backend:
+def _gpu_backend(texts: ProjectFiles) -> str | None:
     suffixes = {name.rpartition(".")[2] for name in texts.names}
-    return "cuda" if suffixes & {"cu", "cuh"} else "rocm" if "hip" in suffixes else "host"
+    fitting = (
+        name for name, backend in toolchains.BACKENDS.items() if suffixes & set(backend.source_suffixes)
+    )
+    return next(fitting, None)
 
 
-def _is_foreign(dependency: Dependency, backend: str) -> bool:
-    other_vendor = _VENDORS.get({"cuda": "rocm", "rocm": "cuda"}.get(backend, ""), "(?!)")
-    return bool(re.search(other_vendor, dependency.manifest.source.address))
+def _is_foreign(dependency: Dependency, backend: str | None) -> bool:
+    """Whether it comes from another GPU vendor than the project's."""
+    others = (other for name, other in toolchains.BACKENDS.items() if backend and name != backend)
+    return any(re.search(other.vendor_pattern, dependency.manifest.source.address) for other in others)
 
 
 def _used(
-    texts: ProjectFiles, build: _Build, dependencies: Sequence[Dependency], backend: str
-) -> list[Dependency]:
-    """Those that the build's files name. One that it never reads would be called safe untested."""
-    files = {
-        text.file: re.sub(r"(?m)(^|\s)#.*", "", text.content).replace("\\", "/")
-        for text in texts.matching(build.files)
-    }
+    texts: ProjectFiles, recipe: Recipe, vendored: Sequence[Dependency], backend: str | None
+) -> list[str]:
+    """All that the build can read: what lies in the project's tree, and what its own files download."""
+    code = {text.file: re.sub(r"(?m)(^|\s)#.*", "", text.content) for text in texts.matching(recipe.files)}
+    packages = Counter(dependency.manifest.source.pypi or dependency.file for dependency in vendored)
 
     def is_named(path: str) -> bool:
         word = re.compile(rf"(?<![\w.-]){re.escape(path.rpartition('/')[2])}(?![\w.-])")
-        return path in files or any(map(word.search, files.values()))
+        return path in code or any(map(word.search, code.values()))
 
-    packages = Counter(each.manifest.source.pypi or each.file for each in dependencies)
-    return [
-        each
-        for each in dependencies
-        if not _is_foreign(each, backend)
-        and packages[each.manifest.source.pypi or each.file] == 1  # pip cannot install two versions
-        and any(
-            path and is_named(path)
-            for path in (each.manifest.path, *(other.file for other in each.manifest.also_pinned_in))
+    def is_downloaded(dependency: Dependency) -> bool:
+        return (
+            not _is_foreign(dependency, backend)
+            and packages[dependency.manifest.source.pypi or dependency.file] == 1  # pip takes one version
+            and any(is_named(other.file) for other in dependency.manifest.also_pinned_in)
         )
+
+    return [
+        dependency.name for dependency in vendored if dependency.manifest.path or is_downloaded(dependency)
     ]
 
 
@@ -114,22 +82,7 @@ def _suite(dependencies: Sequence[Dependency]) -> dict[str, str]:
     return uses
 
 
-def compile_targets(
-    texts: ProjectFiles, dependencies: Sequence[Dependency], patched: Container[str]
-) -> list[Sample]:
-    """`patched` has the addresses of those that the project's build patches."""
-    backend, obstacles = _backend(texts), {}
-    for each in dependencies:
-        if each.manifest.source.address in patched:
-            obstacles[each.name] = "the build patches it, and only the build shows whether that still works"
-        elif _is_foreign(each, backend):
-            obstacles[each.name] = f"it is for another GPU vendor than the {backend} cell"
-    return Sampler(texts, [each for each in dependencies if not each.manifest.is_environment], backend).run(
-        obstacles
-    )
-
-
-def _environments(dependencies: Sequence[Dependency], backend: str) -> dict[str, list[str]]:
+def _environments(dependencies: Sequence[Dependency], backend: str | None) -> dict[str, list[str]]:
     """By kind of source, the names of pins that can be installed together."""
     by_kind: dict[str, list[Dependency]] = {}
     for each in dependencies:
@@ -138,7 +91,7 @@ def _environments(dependencies: Sequence[Dependency], backend: str) -> dict[str,
     return {kind: [each.name for each in _together(pins, backend)] for kind, pins in by_kind.items()}
 
 
-def _together(pins: list[Dependency], backend: str) -> list[Dependency]:
+def _together(pins: list[Dependency], backend: str | None) -> list[Dependency]:
     """Of several versions of a package, those of one file go together. The most stated pin leads to it."""
     if pins[0].manifest.source.image:
         return [min(pins, key=lambda each: "devel" not in each.pin.label)]
@@ -150,53 +103,43 @@ def _together(pins: list[Dependency], backend: str) -> list[Dependency]:
             by_file.setdefault(other.file, {}).setdefault(each.manifest.source.address, each)
     leading = max(pins, key=lambda each: len(each.manifest.also_pinned_in))
     files = [other.file for other in leading.manifest.also_pinned_in]
-    best = max(files, key=lambda file: (backend in file, len(by_file[file])), default="")
+    best = max(files, key=lambda file: (bool(backend and backend in file), len(by_file[file])), default="")
     return list(by_file[best].values()) if best else [leading]
 
 
-def _full_build_uses(
-    texts: ProjectFiles, named: list[Dependency], samples: list[Sample], has_tests: bool
-) -> list[str]:
-    """A bump runs the full build only where no compile target stands in for it, or the project is small."""
-    if not (covered := {each.name for each in samples if each.is_covered}):
-        return [each.name for each in named]
-    compiled = {source for each in samples for source in each.sources}
-    is_small = sum(name.endswith(SOURCES) for name in texts.names) <= _SMALL and not any(
-        set(each.includers) - compiled or not each.isolation for each in samples
-    )
-    return [
-        each.name
-        for each in named
-        if each.name not in covered or (is_small and has_tests)
-        # One that nobody has checked out may be private, and every bump would have to fetch it.
-        if each.name in covered
-        or not each.manifest.path
-        or not survey.is_empty(survey.folder_of(texts.project, each))
-    ]
+def _inline(value: object) -> str:
+    """A value as YAML on one line."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{scalar(key)}: {_inline(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "." if value == "." else scalar(str(value))
 
 
-def settings(texts: ProjectFiles, dependencies: Sequence[Dependency], samples: list[Sample]) -> str:
-    backend, build = _backend(texts), _detect_build(texts)
-    vendored = [each for each in dependencies if not each.manifest.is_environment]
-    named = _used(texts, build, vendored, backend) if build else []
-    environments = _environments(dependencies, backend) if build else {}
+def settings(texts: ProjectFiles, dependencies: Sequence[Dependency], excluded: Sequence[str]) -> str:
+    backend = _gpu_backend(texts)
+    recipes = builds.recipes(texts, backend or "")
+    vendored = [dependency for dependency in dependencies if not dependency.manifest.is_environment]
+    environments = _environments(dependencies, backend) if recipes else {}
     installed = {name for names in environments.values() for name in names}
-    used = _full_build_uses(texts, named, samples, bool(build and build.smoke))
-    taken = {"kernels", *(each.name for each in samples)}
+    others = [dependency.name for dependency in dependencies if dependency.name not in installed]
+    targets: list[_Target] = []
+    for recipe in recipes:
+        uses = _used(texts, recipe, vendored, backend)
+        left_out = [name for name in others if name not in uses]
+        targets.append(_Target(recipe.name if targets else "main", recipe, uses, left_out))
     loader = jinja2.PackageLoader("gpuvendor", "adopt")
     templates = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
-    templates.filters["scalar"] = scalar
+    templates.filters["inline"] = _inline
     return templates.get_template("gpuvendor.yaml.jinja").render(
         backend=backend,
-        samples=samples,
-        main=manifests.free_name("main", taken),
-        build=build,
-        used=used,
-        offered=[each.name for each in named if each.name not in used],
-        unused=[each.name for each in dependencies if each not in named and each.name not in installed],
-        environments={
-            manifests.free_name(f"in-{kind}", taken): names for kind, names in environments.items()
-        },
+        targets=targets,
+        others=others,
+        environments=environments,
         is_bazel=any(re.fullmatch(starlark.FILES, name) for name in texts.names),
         suite=_suite(dependencies),
+        include_ignored=[glob for recipe in recipes for glob in recipe.include_ignored],
+        excluded=list(excluded),
     )

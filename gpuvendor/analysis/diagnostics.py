@@ -51,7 +51,7 @@ _NETWORK = re.compile(
 _QUOTED_SOURCE = re.compile(r"#\s*(?:error|warning|pragma)|static.assert|: (?:warning|note)\b")
 
 
-def _lines(log: str) -> Iterator[str]:
+def log_lines(log: str) -> Iterator[str]:
     """The log's lines, less the source code that diagnostics quote and the commands that were echoed."""
     lines = [line[:LINE_LIMIT].strip() for line in console.plain(log).split("\n")]
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
@@ -66,12 +66,12 @@ def _is_compile_error(line: str) -> bool:
 
 
 def has_compile_error(log: str) -> bool:
-    return any(map(_is_compile_error, _lines(log)))
+    return any(map(_is_compile_error, log_lines(log)))
 
 
 def first_error(log: str) -> str:
     """The line that best says why a build failed; its last line if none does."""
-    lines = list(_lines(log))
+    lines = list(log_lines(log))
     for pattern in _ERRORS:
         for number, line in enumerate(lines):
             located = _LOCATED.match(line)
@@ -93,7 +93,7 @@ def _with_cmake_message(lines: list[str], number: int) -> str:
 
 def environment_fault(log: str) -> str | None:
     """Why the machine, not the dependency, failed the build, if it did."""
-    every = list(_lines(log))
+    every = list(log_lines(log))
     lines = [line for line in every if not _QUOTED_SOURCE.search(line)]
     faults = [("the disk is full", _DISK), ("the build ran out of memory or was killed", _MEMORY)]
     if not any(map(_is_compile_error, every)):  # else the download was retried, or was not needed
@@ -111,7 +111,7 @@ def vendored_warnings(log: str, roots: Mapping[str, str | Path]) -> tuple[str, .
         key=lambda folder: -len(folder[1]),
     )
     warnings = set()
-    for line in dict.fromkeys(_lines(log)):
+    for line in dict.fromkeys(log_lines(log)):
         if (found := _LOCATED.match(line)) and found["kind"] == "warning":
             parts = PurePosixPath(os.path.normpath(found["file"])).parts
             for name, root in folders:

@@ -34,9 +34,11 @@ def _show(outcome: "Outcome") -> None:
         console.say("Not adopted:", "yellow")
         for name, place, reason, remedy in outcome.skipped:
             console.say("  " + console.one_line(f"{name} ({place}): {reason}. {remedy}", 1000))
-    is_first = "gpuvendor.yaml" in outcome.written
+    is_first = outcome.is_first
     if not outcome.written:
         console.say("Nothing new to adopt; no file was changed.")
+    elif not outcome.adopted and not is_first:
+        console.say(f"Wrote `init.exclude` in {outcome.written[0]}. A manifest that exists stays.")
     elif not outcome.adopted and not outcome.present:
         console.say(f"Wrote gpuvendor.yaml in {outcome.root}, with no pin. `gpuvendor add SOURCE` adds one.")
     elif is_first:
@@ -52,17 +54,24 @@ def _show(outcome: "Outcome") -> None:
 
 
 @click.command("init")
+@click.option("--only", multiple=True, metavar="NAME", help="Adopt only this pin; may be repeated.")
+@click.option(
+    "--exclude",
+    multiple=True,
+    metavar="GLOB",
+    help="Leave these files or names alone from now on; may be repeated.",
+)
 @options.as_json
 @options.offline
-def command(as_json: bool) -> None:
+def command(only: tuple[str, ...], exclude: tuple[str, ...], as_json: bool) -> None:
     """Adopt the pins that a repository already has.
 
-    Writes a manifest for each pin that has none and, the first time, gpuvendor.yaml. It changes no file
-    that exists, and lists what it could not adopt.
+    Writes a manifest for each pin that has none and, the first time, a gpuvendor.yaml with the
+    project's own build and tests. It compiles nothing, and lists what it could not adopt.
     """
     from gpuvendor.adopt import init
 
-    outcome = init.run()
+    outcome = init.run(only, exclude)
     if as_json:
         options.print_json(_document(outcome))
     else:

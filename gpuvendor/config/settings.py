@@ -16,6 +16,7 @@ GATES: tuple[GateName, ...] = get_args(GateName)
 Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", title="a variable's name")]
 Text = Annotated[str, Meta(pattern=r"^[^\x00]*$", title="text")]
 
+_BUILT_BY = ("cmake", "wheel", "compile", "commands")  # or by a command
 _ARCH = {
     "cuda": (r"sm_\d+[af]?", "sm_90"),
     "rocm": (r"gfx[0-9a-f]+(:sramecc[+-])?(:xnack[+-])?", "gfx942 or gfx90a:xnack+"),
@@ -23,12 +24,13 @@ _ARCH = {
 
 
 class Build(Model, frozen=True):
-    """How a target is built: by a command, by CMake, as a wheel, or by compiling some of its sources."""
+    """How a target is built: by a command, by CMake, as a wheel, or by compiling sources and no more."""
 
     run: Command | None = None
     cmake: Word | None = None
     wheel: Word | None = None
     compile: tuple[Word, ...] | None = None
+    commands: Word | None = None
     options: dict[Word, str] = {}
     preset: Word | None = None
     requires: tuple[Word, ...] = ()
@@ -42,12 +44,12 @@ class Build(Model, frozen=True):
         self._tidy(
             "compile", tuple(values.relative_path("compile", each) for each in self.compile or ()) or None
         )
-        self._one_of("run", "cmake", "wheel", "compile")
+        self._one_of("run", *_BUILT_BY)
         if any("**" in part and part != "**" for each in self.compile or () for part in each.split("/")):
             raise Invalid("compile", "** must be a whole folder name", "Write it as src/**/*.cu.")
         for folder in set(self.include) - {".", "./"}:
             values.relative_path("include", folder)
-        for key in ("cmake", "wheel"):
+        for key in ("cmake", "wheel", "commands"):
             if getattr(self, key) not in (None, ".", "./"):
                 self._tidy(key, values.relative_path(key, getattr(self, key)))
         for key, is_given, fits in (
@@ -119,7 +121,7 @@ class Target(Model, frozen=True):
     @property
     def kind(self) -> str:
         """The key that says how it is built. One with no build is a `run` of no command."""
-        built_by = (key for key in ("cmake", "wheel", "compile") if getattr(self.build, key, None))
+        built_by = (key for key in _BUILT_BY if getattr(self.build, key, None))
         return "suite" if self.suite else next(built_by, "run")
 
     @property
@@ -183,6 +185,12 @@ class Gate(Model, frozen=True):
     block: tuple[Literal["spill", "licence"], ...] = ()
 
 
+class Init(Model, frozen=True):
+    """The files and the names of dependencies that `gpuvendor init` leaves alone."""
+
+    exclude: tuple[Word, ...] = ()
+
+
 class Settings(Model, frozen=True):
     """What a project builds and checks, and where."""
 
@@ -191,6 +199,7 @@ class Settings(Model, frozen=True):
     matrix: dict[Name, Cell] = {}
     gate: Gate = Gate()
     include_ignored: tuple[Word, ...] = ()
+    init: Init = Init()
 
     @property
     def cells(self) -> dict[str, Cell]:

@@ -1,7 +1,7 @@
 """The kinds of target: how each is built, and how its checks are run."""
 
 from gpuvendor.config.settings import Target
-from gpuvendor.targets import cmake, compile, run, suite, wheel
+from gpuvendor.targets import cmake, commands, compile, run, suite, wheel
 from gpuvendor.targets.base import Kind
 
 KINDS: dict[str, type[Kind]] = {
@@ -9,6 +9,7 @@ KINDS: dict[str, type[Kind]] = {
     "cmake": cmake.CMake,
     "wheel": wheel.Wheel,
     "compile": compile.Compile,
+    "commands": commands.Commands,
     "run": run.Run,
 }
 

@@ -1,4 +1,4 @@
-"""`build: {cmake: DIR}`: configured by CMake, and built by Ninja."""
+"""`build: {cmake: DIR}`: configured and built as `cmake -B build && cmake --build build` would."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.provenance import downloads
-from gpuvendor.system import process, tools
+from gpuvendor.system import process, tools, trees
 from gpuvendor.targets import base
 from gpuvendor.targets.own import Own
 from gpuvendor.targets.reuse import Keep
@@ -16,6 +16,9 @@ from gpuvendor.targets.scratch import Scratch
 from gpuvendor.targets.slots import Record
 
 _BLIND_RULE = re.compile(r"(?m)^rule (CUSTOM_COMMAND|\S+_LINKER_\S+)$")
+_OF_AN_OBJECT = re.compile(r"CMakeFiles/[^/]+\.dir/(.*\.(o|d)|flags\.make|compiler_depend\.\w+|.*\.rsp)$")
+_DOWNLOADED = re.compile(r"_deps/[^/]+-(src|subbuild)/")
+_SETTINGS = re.compile(r"(^|/)(CMakeLists\.txt|CMake\w*Presets\.json)$|\.cmake$")
 
 
 def _build_dir(scratch: Scratch) -> Path:
@@ -29,7 +32,8 @@ class CMake(Own):
         return replace(plain, env=plain.env | {"GPUVENDOR_BUILD_DIR": str(_build_dir(scratch))})
 
     def examine(self, scratch: Scratch, record: Record) -> None:
-        record.artifacts = replace(record.artifacts, seconds=base.work_seconds(_build_dir(scratch)))
+        if seconds := base.work_seconds(_build_dir(scratch)):
+            record.artifacts = replace(record.artifacts, seconds=seconds)
 
     def is_spent(self, name: str) -> bool:
         return "/CMakeFiles/" in name and name.endswith(".o")
@@ -39,34 +43,79 @@ class CMake(Own):
         return scratch.root / (self.target.build.cmake or ".")
 
     def commands(self, scratch: Scratch) -> Iterator[process.Argv]:
-        request, folder = scratch.request, _build_dir(scratch)
-        build, rules = request.target.build, folder / "CMakeFiles/rules.ninja"
-        assert build
+        folder, cmake = _build_dir(scratch), self.cmake(scratch)
         if is_inherited := scratch.keep is Keep.OBJECTS:
-            # Ninja knows what each object was compiled from. It does not know what a configure check, a
-            # custom command or a linker's -l read, so those run again.
-            (folder / "CMakeCache.txt").unlink(missing_ok=True)
-            if blind := _BLIND_RULE.findall(rules.read_text(errors="replace") if rules.exists() else ""):
-                yield [tools.NINJA, "-C", folder, "-t", "clean", "-r", *blind]
+            yield from _keep_only_objects(folder)
+        yield [cmake, "-S", self.source_dir(scratch), "-B", folder, *self.options(scratch)]
+        is_ninja = (folder / "build.ninja").exists()
+        if is_inherited and is_ninja:
+            yield [_ninja(folder), "-C", folder, "-t", "cleandead"]
+        # Ninja settles what is stale before it starts, so it misses a header that a custom target rewrites.
+        for _ in range(2 if is_inherited and is_ninja else 1):
+            yield [cmake, "--build", folder, "--", "-k0" if is_ninja else "-k"]
+
+    def cmake(self, scratch: Scratch) -> str:
+        """The user's CMake. Ours serves only where there is none."""
+        return scratch.request.place.which("cmake") or tools.CMAKE
+
+    def options(self, scratch: Scratch) -> list[str]:
+        """What gpuvendor.yaml asks for. All else is left to the project and to CMake's own defaults."""
+        request, build = scratch.request, self.target.build
+        assert build
+        stated = {**build.options, **request.cell.options}
         defines = {
-            **({} if build.preset else {"CMAKE_BUILD_TYPE": "Release"}),
-            "CMAKE_MAKE_PROGRAM": tools.NINJA,
             "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",  # so that a bundle runs wherever it is unpacked
-            **request.toolchain.defines,
+            **self.toolchain_defines(scratch),
             **{
                 f"FETCHCONTENT_SOURCE_DIR_{name.upper()}": str(material.tree.root)
                 for name, material in request.used.items()
                 if material.swapped and downloads.is_downloaded(material)
             },
-            **build.options,
-            **request.cell.options,
+            **{name: value.replace("$PWD", str(scratch.root)) for name, value in stated.items()},
         }
-        preset = [f"--preset={build.preset}"] if build.preset else []
-        where: list[str | Path] = ["-S", self.source_dir(scratch), "-B", folder, "-G", "Ninja"]
-        settings = (f"-D{name}={value}" for name, value in defines.items())
-        yield [tools.CMAKE, *where, *preset, "--no-warn-unused-cli", *settings]
-        if is_inherited:
-            yield [tools.NINJA, "-C", folder, "-t", "cleandead"]
-        # Ninja settles what is stale before it starts, so it misses a header that a custom target rewrites.
-        for _ in range(2 if is_inherited else 1):
-            yield [tools.CMAKE, "--build", folder]
+        options = ["--no-warn-unused-cli"]
+        if build.preset:
+            options.append(f"--preset={build.preset}")
+        if generator := defines.pop("CMAKE_GENERATOR", None) or self.generator(scratch):
+            options += ["-G", generator]
+        return [*options, *(f"-D{name}={value}" for name, value in defines.items())]
+
+    def generator(self, scratch: Scratch) -> str | None:
+        """None leaves the choice to a preset, to $CMAKE_GENERATOR or to CMake, which takes make."""
+        place = scratch.request.place
+        return None if place.which("make") or "CMAKE_GENERATOR" in place.inherited() else "Ninja"
+
+    def toolchain_defines(self, scratch: Scratch) -> dict[str, str]:
+        """The cell's compilers, without the defaults for which the project's files have their own value."""
+        toolchain = scratch.request.toolchain
+        files = (
+            scratch.top / name for name in scratch.index if toolchain.fallbacks and _SETTINGS.search(name)
+        )
+        code = b"".join(path.read_bytes() for path in files if path.is_file())
+        own = [name for name in toolchain.fallbacks if name.encode() in code]
+        return {name: value for name, value in toolchain.defines.items() if name not in own}
+
+
+def _ninja(folder: Path) -> str:
+    """The one that builds this folder. Another release may not read its log, and would start over."""
+    cache = folder / "CMakeCache.txt"
+    found = re.search(
+        r"(?m)^CMAKE_MAKE_PROGRAM:\w+=(.+)$", cache.read_text(errors="replace") if cache.exists() else ""
+    )
+    return found[1] if found else tools.NINJA
+
+
+def _keep_only_objects(folder: Path) -> Iterator[process.Argv]:
+    """Have configure checks, custom commands and links run again.
+
+    The build tool knows what each object was compiled from, but not what those steps read.
+    """
+    rules = folder / "CMakeFiles/rules.ninja"
+    if rules.exists():
+        if blind := _BLIND_RULE.findall(rules.read_text(errors="replace")):
+            yield [_ninja(folder), "-C", folder, "-t", "clean", "-r", *blind]
+        (folder / "CMakeCache.txt").unlink(missing_ok=True)
+        return
+    for name in list(trees.walk(folder)):
+        if not _OF_AN_OBJECT.search(name) and not _DOWNLOADED.match(name):
+            (folder / name).unlink()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gpuvendor.config.settings import Build
+from gpuvendor.system import tools
 from gpuvendor.targets import user_python
 from gpuvendor.targets.cmake import CMake
 from gpuvendor.targets.includes import CODE, Includes, Users
@@ -72,8 +73,9 @@ def project_text(groups: Sequence[Objects], toolchain: Toolchain) -> str:
     needed = sorted({known[source.suffix] for group in groups for source in group.sources})
     toolkit = [toolchain.root / "include", toolchain.root / "include/cccl"] if toolchain.root else []
     lines = ["cmake_minimum_required(VERSION 3.28)", f"project(objects {' '.join(needed)})"]
-    lines += ["set(CMAKE_CXX_SCAN_FOR_MODULES OFF)"]
-    lines += ["add_compile_definitions(__HIP_PLATFORM_AMD__)"] * (".hip" in known)
+    lines += ["set(CMAKE_CXX_SCAN_FOR_MODULES OFF)", "add_compile_options(-O3)"]
+    if ".hip" in known:
+        lines.append("add_compile_definitions(__HIP_PLATFORM_AMD__)")
     for number, group in enumerate(groups):
         name = f"objects{number}"
         system = [
@@ -150,6 +152,15 @@ class Compile(CMake):
         users = Users(includes, list(filter(str.isprintable, own)))
         found = {pin: tuple(prefix + name for name in users.sources(pin)) for pin in includes.pins}
         record.artifacts = replace(record.artifacts, includers=found)
+
+    def cmake(self, scratch: Scratch) -> str:
+        return tools.CMAKE  # the CMake project is ours, so its tools are too
+
+    def generator(self, scratch: Scratch) -> str | None:
+        return "Ninja"
+
+    def toolchain_defines(self, scratch: Scratch) -> dict[str, str]:
+        return {"CMAKE_MAKE_PROGRAM": tools.NINJA, **scratch.request.toolchain.defines}
 
     def source_dir(self, scratch: Scratch) -> Path:
         assert self.target.build

@@ -31,6 +31,7 @@ class Toolchain(NamedTuple):
     root: Path | None = None
     place: Place = HERE
     words: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (by setting of the cell: how a command shows it)
+    fallbacks: tuple[str, ...] = ()  # the defines that the cell did not ask for, so a project's own stand
     program_folders: tuple[Path, ...] = ()  # which a build needs first on PATH
     kernel_defines: dict[str, str] = {}  # noqa: RUF012 (for CMake, in a build of the built-in kernels)
     major_release: str = ""  # of the GPU toolkit, as its libraries' names have it

@@ -140,6 +140,9 @@ def find(cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
     nvcc = _installed(cell.cuda, place) or _fetched(cell, place, fetch)
     root, arch = _root(nvcc.path, place), cell.arch or (_default_arch(),)
     numbers = ";".join(name.removeprefix("sm_") for name in arch)
+    if not cell.arch and (users := place.inherited().get("CUDAARCHS")):
+        numbers = users
+        arch = tuple(f"sm_{number}" for number in re.findall(r"\d+[af]?", users)) or arch
     for_nvcc = _for_nvcc(cell.flags)
     env = {"CUDACXX": nvcc.path, "CUDA_HOME": str(root), "CUDAARCHS": numbers}
     env |= flags("CUDAFLAGS", for_nvcc, place)
@@ -169,6 +172,7 @@ def find(cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
         arch=arch,
         root=root,
         words=words,
+        fallbacks=() if cell.arch else ("CMAKE_CUDA_ARCHITECTURES",),
         program_folders=(root / "bin",),
         major_release=_release(nvcc).partition(".")[0],
     )

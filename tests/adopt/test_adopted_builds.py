@@ -3,7 +3,6 @@
 import hashlib
 
 import pytest
-import yaml
 
 from tests.support import MAIN, Upstream
 
@@ -67,8 +66,6 @@ def test_a_python_package_beside_its_tests(project, upstream):
     )
     project.run("init")
     name = next((project.root / "manifests").iterdir()).stem
-    main = yaml.safe_load(project.read("gpuvendor.yaml"))["targets"]["main"]
-    project.settings({"main": main | {"uses": [name]}})
     project.commit()
     run = project.run("bump", name, "--json", code=1)
     assert run.cases("regressed", "smoke") == ["tests.test_app.test_answer"]

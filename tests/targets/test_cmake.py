@@ -3,6 +3,8 @@ import shutil
 
 import pytest
 
+from gpuvendor.system import tools
+
 LISTS = """
 cmake_minimum_required(VERSION 3.28)
 project(app C)
@@ -29,7 +31,8 @@ def objects(home):
     return {path: path.stat().st_mtime_ns for path in home.glob("cache/slots/**/*.dir/*.o")}
 
 
-def test_ctest_gives_cases_and_the_next_pin_builds_incrementally(cmake_app, own_machine):
+def test_ctest_gives_cases_and_the_next_pin_builds_incrementally(cmake_app, own_machine, monkeypatch):
+    monkeypatch.setenv("CMAKE_GENERATOR", "Ninja")
     project = cmake_app('set_property(TARGET apart PROPERTY RULE_LAUNCH_COMPILE "sleep 0.5 &&")\n')
     project.run("compare", "lib", "v1.0", "v1.1")
     before = objects(own_machine)
@@ -119,6 +122,43 @@ def test_a_header_that_a_custom_target_derives_from_the_dependency(cmake_app):
     )
     project.run("compare", "lib", "v1.0", "v1.1")
     assert project.run("bump", "lib", "--json", code=1).cases("regressed") == ["answer", "apart"]
+
+
+def test_make_keeps_the_objects_that_the_move_does_not_reach(cmake_app, own_machine):
+    project = cmake_app()
+    project.run("compare", "lib", "v1.0", "v1.1")
+    before = objects(own_machine)
+    project.run("bump", "lib", code=1)
+    rebuilt = [path.name for path, time in objects(own_machine).items() if before.get(path) != time]
+    assert rebuilt == ["main.c.o"]
+
+
+def test_the_build_type_the_generator_and_cmake_are_the_users(cmake_app, tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/cmake").write_text(f'#!/bin/sh\nMINE=1 exec {tools.CMAKE} "$@"\n')
+    (tmp_path / "bin/cmake").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
+    ours = 'CMAKE_BUILD_TYPE OR CMAKE_GENERATOR MATCHES Ninja OR NOT "$ENV{MINE}"'
+    check = f"if({ours})\nmessage(FATAL_ERROR x)\nendif()\n"
+    asserting = '#include <assert.h>\n#include "lib.h"\nint main(void) { assert(ANSWER == 42); }\n'
+    project = cmake_app(check, **{"apart.c": asserting})
+    assert project.run("bump", "lib", "--json", code=1).cases("regressed") == ["answer", "apart"]
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@pytest.mark.parametrize(("cell", "built"), [({}, "sm_100"), ({"arch": ["sm_80"]}, "sm_80")])
+def test_only_a_cells_arch_replaces_the_projects_default(project, upstream, cell, built):
+    lists = 'cmake_minimum_required(VERSION 3.20)\nset(CMAKE_CUDA_ARCHITECTURES 100 CACHE STRING "")\n'
+    lists += "project(k CUDA)\ninclude_directories(third_party/lib)\nadd_library(k OBJECT k.cu)\n"
+    project.write(
+        {"CMakeLists.txt": lists, "k.cu": '#include "lib.h"\n__global__ void k(int* x) { *x = ANSWER; }\n'}
+    )
+    project.with_library(upstream)
+    project.settings(
+        {"k": {"uses": ["lib"], "build": {"cmake": "."}}}, matrix={"gpu": {"backend": "cuda"} | cell}
+    )
+    [build] = project.run("bump", "lib", "--to", "v1.1", "--json").json["cells"][0]["builds"]
+    assert [kernel["arch"] for kernel in build["kernels"]] == [built]
 
 
 def test_a_preset_and_options(cmake_app):

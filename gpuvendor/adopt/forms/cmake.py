@@ -153,8 +153,7 @@ class _Declaration:
         """A variable that is set alike in several places takes a turn for each, so that all are marked."""
         while self.turn < self.turns:
             if found := self._short(self.shorthand) if self.shorthand else self._long():
-                words = {each.text for each in (*self.command.arguments, *self.owner.command.arguments)}
-                yield found._replace(is_patched=not words.isdisjoint(("PATCH_COMMAND", "PATCHES")))
+                yield found
             self.turn += 1
 
     def _long(self) -> PinSite | None:

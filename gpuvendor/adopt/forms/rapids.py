@@ -61,4 +61,4 @@ def _read(text: Text, name: str, place: str, fields: dict[str, Any]) -> Iterator
         site = pin_sites.of_archive(name, place, [expanded("url")], hashes, stated)
     else:
         site = pin_sites.of_git(name, place, expanded("git_url").text, expanded("git_tag"), stated)
-    yield site._replace(is_patched=bool(fields.get("patches")))
+    yield site

@@ -73,10 +73,7 @@ class _Rule:
         return None
 
     def read(self) -> Iterator[PinSite]:
-        patches = (
-            value for key, value in self.given.items() if key in ("patches", "patch_file", "patch_cmds")
-        )
-        yield self._site()._replace(is_patched=any(getattr(value, "elts", True) for value in patches))
+        yield self._site()
 
     def _site(self) -> PinSite:
         if remote := self._values("remote"):

@@ -1,0 +1,59 @@
+"""A Python package, built as a wheel and tested with pytest."""
+
+import re
+import shlex
+
+from gpuvendor.adopt import ci
+from gpuvendor.adopt.builds.base import Recipe, Survey, portable
+from gpuvendor.adopt.forms import cmake
+
+FILES = rf"pyproject\.toml|setup\.cfg|[^/]*(setup|build)[^/]*(/[^/]+)?\.py|meson\.build|{cmake.FILES}"
+# By default pytest may put the source folder first on the path, and the package there has no extension built.
+_PYTEST_OPTIONS = '--import-mode=append --junitxml="$GPUVENDOR_RESULT"'
+_INSTALLS = re.compile(
+    r"\bpip3? (install|wheel)\b.* \.(\[\S*\])?( |$)|\bsetup\.py (bdist|install|build)|-m build\b"
+)
+
+
+def find(survey: Survey) -> Recipe | None:
+    if not survey.says("setup.py") and not survey.says("pyproject.toml", r"^\[build-system\]"):
+        return None
+    commands = (command for command in survey.commands if command.folder == ".")
+    command = next((command for command in commands if _INSTALLS.search(" ".join(command.words))), None)
+    build: dict[str, object] = {"wheel": "."}
+    if options := _config_settings(command):
+        build["options"] = options
+    if tests := _tests(survey):
+        build["requires"] = ["pytest"]
+    # An extension must be built against the PyTorch that it will run with.
+    needs_torch = survey.says("setup.py", r"^\s*(import|from) torch\b")
+    if needs_torch or (command and {"--no-build-isolation", "--no-isolation"} & set(command.words)):
+        build["isolation"] = False
+    env = survey.variables(command, FILES) | _forcing_a_build(survey)
+    return Recipe(
+        name="python",
+        files=FILES,
+        build=build,
+        smoke={"run": f"pytest {shlex.quote(tests)} {_PYTEST_OPTIONS}"} if tests else None,
+        env=env,
+        origin=command.file if command and (options or env) else "",
+    )
+
+
+def _tests(survey: Survey) -> str:
+    folders = (re.match(r"(tests?)/(.*/)?test_.*\.py$", name) for name in survey.texts.names)
+    return next((folder[1] for folder in folders if folder), "")
+
+
+def _config_settings(command: ci.Command | None) -> dict[str, str]:
+    line = "\0".join(command.words if command else ())
+    return portable(re.findall(r"\0(?:-C\0?|--config-settings?[=\0])([^=\0]+)=([^\0]*)", line))
+
+
+def _forcing_a_build(survey: Survey) -> dict[str, str]:
+    """The switch of a setup.py that would otherwise download a released wheel, as flash-attention's does."""
+    text = survey.texts.get("setup.py")
+    switches = re.findall(
+        r"""["'](\w+_FORCE_BUILD)["'][^\n]*== *["'](\w+)["']""", text.content if text else ""
+    )
+    return dict(switches)

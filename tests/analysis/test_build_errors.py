@@ -1,0 +1,46 @@
+import pytest
+
+from gpuvendor.analysis.build_errors import errors
+from tests.support import Folder
+
+HEADER = """\
+template <class T> int size(T t) { return t.size(); }
+template <class T> int outer(T t) { return size(t); }
+#define CALL(x) gone_function(x)
+"""
+SOURCES = {
+    "direct.cpp": '#include "lib.h"\n\nint a() { return gone_name; }\n',
+    "template.cpp": '#include "own.h"\nint b() { return wrap(3); }\n',
+    "macro.cpp": '#include "lib.h"\n\n\nint c() { return CALL(1); }\n',
+}
+
+
+def own_name(path):
+    return None if "vendor/" in path else path.removeprefix("./")
+
+
+@pytest.mark.parametrize(
+    "command", [["g++"], ["clang++"], pytest.param(["nvcc", "-x", "cu"], marks=pytest.mark.slow)], ids=str
+)
+def test_each_error_has_the_projects_own_line(tmp_path, run, command):
+    own = '#include "lib.h"\ntemplate <class T> int wrap(T t) { return outer(t); }\n'
+    Folder(tmp_path).write(SOURCES | {"vendor/lib.h": HEADER, "own.h": own})
+    logs = [run(*command, "-Ivendor", "-c", source, cwd=tmp_path, check=False) for source in SOURCES]
+    direct, template, macro = errors("".join(logs), own_name)
+    assert [direct.own, template.own, macro.own] == [("direct.cpp", 3), ("own.h", 2), ("macro.cpp", 4)]
+    assert "gone_name" in direct.cause
+    assert (direct.other, template.other) == (None, ("vendor/lib.h", 1))
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_an_error_in_a_header_itself_is_at_the_line_that_includes_it(tmp_path, run, compiler):
+    files = {"vendor/lib.h": '#include "inner.h"\n', "vendor/inner.h": "#warning first\n#error too old\n"}
+    Folder(tmp_path).write(files | {"own.h": '\n#include "lib.h"\n', "a.cpp": '#include "own.h"\n'})
+    [error] = errors(run(compiler, "-Ivendor", "-c", "a.cpp", cwd=tmp_path, check=False), own_name)
+    assert (error.own, error.other) == (("own.h", 2), ("vendor/inner.h", 2))
+
+
+def test_a_missing_symbol_is_at_the_source_that_needs_it(tmp_path, run):
+    (tmp_path / "a.c").write_text("int gone(void);\nint main(void) { return gone(); }\n")
+    [error] = errors(run("cc", "a.c", cwd=tmp_path, check=False), own_name)
+    assert (error.own.file, error.cause) == ("a.c", "undefined reference to `gone'")
