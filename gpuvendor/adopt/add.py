@@ -64,20 +64,27 @@ def _source(typed: str) -> tuple[Source, str | None]:
     )
 
 
+def _usual_vendor(project: Project, request: Request, source: Source) -> str:
+    wants_files = request.path or request.no_path or request.include
+    if not source.traits.has_files or (source.traits.is_large and not wants_files):
+        return "environment"
+    if request.no_path or not source.traits.has_commits:
+        return "cache"
+    return "submodule" if project.repository and not request.include else "copy"
+
+
 def _draft(project: Project, request: Request, source: Source) -> Dependency:
-    own = addresses.name(source.address) if source.git or source.url else source.address.rpartition("/")[2]
-    name = request.name or manifests.free_name(own + "-image" * bool(source.image), ())
+    traits = source.traits
+    own = source.address.rpartition("/")[2] if traits.is_installable else addresses.name(source.address)
+    name = request.name or manifests.free_name(own if traits.has_files else f"{own}-{source.kind}", ())
     if not values.is_name(name) or len(name) > manifests.NAME_LIMIT:
         raise BadInput(
             f"--name: {name!r} cannot name a dependency",
             f"Use up to {manifests.NAME_LIMIT} letters, digits and . _ + - only.",
         )
-    if taken := [each.file for each in project.dependencies.values() if each.name.lower() == name.lower()]:
+    if taken := [other.file for other in project.dependencies.values() if other.name.lower() == name.lower()]:
         raise BadInput(f"{taken[0]} exists", f"Move it with `gpuvendor bump {name}`, or give another --name.")
-    can_link = project.repository and not request.include
-    usual = "cache" if request.no_path or not source.git else "submodule" if can_link else "copy"
-    is_installed = source.image or (source.conda and not (request.path or request.no_path or request.include))
-    vendor = request.vendor or ("environment" if is_installed else usual)
+    vendor = request.vendor or _usual_vendor(project, request, source)
     path = request.path or (None if request.no_path or vendor == "environment" else f"{FOLDER}/{name}")
     try:
         draft = manifests.draft(name, source, vendor=vendor, path=path, include=request.include)
@@ -92,7 +99,7 @@ def _draft(project: Project, request: Request, source: Source) -> Dependency:
 def _refuse_occupied(project: Project, draft: Dependency) -> None:
     path = draft.manifest.path or ""
     within = project.from_top(path) + "/"
-    if outer := [each for each in project.submodules if within.startswith(f"{each}/")]:
+    if outer := [path for path in project.submodules if within.startswith(f"{path}/")]:
         raise BadInput(
             f"{outer[0]} is a submodule already", "Adopt it with `gpuvendor init`, or give another --path."
         )
@@ -102,13 +109,13 @@ def _refuse_occupied(project: Project, draft: Dependency) -> None:
 
 
 def _newest(upstream: Upstream) -> str:
-    address = upstream.manifest.source.address
-    if upstream.manifest.source.image:
+    address, traits = upstream.manifest.source.address, upstream.manifest.source.traits
+    if traits.is_named_by_digest:
         raise BadInput("an image needs a tag, whose flavour its bumps keep", f"Write image:{address}:TAG.")
     try:
         labels = [pin.label for pin in upstream.releases()]
     except BadInput:
-        if not upstream.manifest.source.url:
+        if traits.has_commits or traits.is_installable:  # only an archive may have no list of releases
             raise
         labels = []
     if not (newest := versions.learn(None, None, labels).newest(labels)):

@@ -32,28 +32,33 @@ class Adopted(NamedTuple):
 class Adoption:
     def __init__(self, project: Project, texts: ProjectFiles, is_wanted: Callable[[str], bool]) -> None:
         self.project, self.texts, self.is_wanted = project, texts, is_wanted
-        every = [each for find in FORMS for each in find(texts) if not texts.is_excluded(each.place)]
-        found = [each for each in every if not isinstance(each, Mention)]
+        every = [entry for find in FORMS for entry in find(texts) if not texts.is_excluded(entry.place)]
+        found = [entry for entry in every if not isinstance(entry, Mention)]
         if len(found) > PIN_LIMIT:
-            file, count = Counter(each.place.rpartition(":")[0] for each in found).most_common(1)[0]
+            file, count = Counter(entry.place.rpartition(":")[0] for entry in found).most_common(1)[0]
             raise BadInput(
                 f"there are more than the limit of {PIN_LIMIT} pins, {count} in {file or '.gitmodules'}",
                 "Put a gpuvendor.yaml with `format: 1` in the folder that you mean, and run it there.",
             )
-        self.sites = [each for each in found if isinstance(each, PinSite)]
-        names = {each.name.lower() for each in self.sites}
+        self.sites = [site for site in found if isinstance(site, PinSite)]
+        names = {site.name.lower() for site in self.sites}
         self.skipped = [
-            each
-            for each in (*found, *texts.unread.values())
-            if isinstance(each, Skipped) and not (isinstance(each, Indirect) and each.name.lower() in names)
+            entry
+            for entry in (*found, *texts.unread.values())
+            if isinstance(entry, Skipped)
+            and not (isinstance(entry, Indirect) and entry.name.lower() in names)
         ]
         self.moving: dict[str, set[int]] = {}
-        for file, start in (span.position for each in self.sites for span in each.spans):
+        for file, start in (span.position for site in self.sites for span in site.spans):
             text = texts.get(file)
             self.moving.setdefault(file, set()).add(text.line(start) if text else 0)
-        named = {(each.place, each.name) for each in found}  # requirements, of which a line may hold several
-        mentions = (each for each in every if isinstance(each, Mention))
-        self.skipped += [each for each in mentions if (each.place, canonicalize_name(each.name)) not in named]
+        named = {
+            (entry.place, entry.name) for entry in found
+        }  # requirements, of which a line may hold several
+        mentions = (entry for entry in every if isinstance(entry, Mention))
+        self.skipped += [
+            mention for mention in mentions if (mention.place, canonicalize_name(mention.name)) not in named
+        ]
 
     def run(self, deleted: Collection[str] = ()) -> tuple[list[Adopted], list[Skipped]]:
         """`deleted` has the names of the manifests that the user removed, which are not written again."""
@@ -64,11 +69,11 @@ class Adoption:
             with console.step(f"Asking upstream about {len(groups)} pin{'s' * (len(groups) > 1)}"):
                 results = process.in_parallel(self._try, groups, AT_ONCE)
         adopted, taken = [], {name.lower() for name in self.project.dependencies}
-        for each in results:
-            if isinstance(each, Adopted):
-                taken.add(name := manifests.free_name(each.dependency.name, taken))
-                adopted.append(each._replace(dependency=manifests.named(name, each.dependency.manifest)))
-        skipped = [*self.skipped, *(each for each in results if isinstance(each, Skipped))]
+        for result in results:
+            if isinstance(result, Adopted):
+                taken.add(name := manifests.free_name(result.dependency.name, taken))
+                adopted.append(result._replace(dependency=manifests.named(name, result.dependency.manifest)))
+        skipped = [*self.skipped, *(result for result in results if isinstance(result, Skipped))]
         return adopted, [entry for entry in dict.fromkeys(skipped) if self.is_wanted(entry.name)]
 
     def _not_deleted(self, groups: list[list[PinSite]], deleted: Collection[str]) -> list[list[PinSite]]:
@@ -102,27 +107,27 @@ class Adoption:
     def _new_groups(self) -> list[list[PinSite]]:
         """The pin sites that no manifest covers. Those of one name, upstream and version are one pin."""
         present, claimed = self.project.dependencies.values(), self._claimed()
-        paths = {each.manifest.path for each in present if each.manifest.path}
+        paths = {dependency.manifest.path for dependency in present if dependency.manifest.path}
         covered = paths | {self._place(*position) for position in claimed}
         self.skipped = [
-            each for each in self.skipped if each.place not in covered and not self._has_manifest(each)
+            entry for entry in self.skipped if entry.place not in covered and not self._has_manifest(entry)
         ]
         groups: list[list[PinSite]] = []
         same_name: dict[str, list[list[PinSite]]] = {}
-        for each in self.sites:  # submodules come first
-            if each.path in paths or any(span.position in claimed for span in each.spans):
+        for site in self.sites:  # submodules come first
+            if site.path in paths or any(span.position in claimed for span in site.spans):
                 continue
-            name = manifests.free_name(each.name, ())
+            name = manifests.free_name(site.name, ())
             known, earlier = self.project.dependencies.get(name), same_name.setdefault(name, [])
-            if known and self._restates(each, known.manifest.source, known.pin.commit or known.pin.label):
+            if known and self._restates(site, known.manifest.source, known.pin.commit or known.pin.label):
                 reason = f"it states the pin of {known.file}, whose patterns do not find it"
                 self.skipped.append(
-                    Skipped(each.name, each.place, reason, "Add it to `also_pinned_in` there.")
+                    Skipped(site.name, site.place, reason, "Add it to `also_pinned_in` there.")
                 )
-            elif group := next((at for at in earlier if self._restates(each, at[0].source, at[0].ref)), None):
-                group.append(each)
+            elif group := next((at for at in earlier if self._restates(site, at[0].source, at[0].ref)), None):
+                group.append(site)
             else:
-                groups.append([each])
+                groups.append([site])
                 earlier.append(groups[-1])
         return self._independent(groups)
 
@@ -135,7 +140,7 @@ class Adoption:
 
     def _independent(self, groups: list[list[PinSite]]) -> list[list[PinSite]]:
         """Without those that share a variable: a bump of one would move the others unjudged."""
-        positions = [{span.position for each in group for span in each.spans} for group in groups]
+        positions = [{span.position for site in group for span in site.spans} for group in groups]
         owners, kept = Counter(position for own in positions for position in own), []
         for group, own in zip(groups, positions, strict=True):
             if shared := sorted(position for position in own if owners[position] > 1):
@@ -149,27 +154,30 @@ class Adoption:
 
     def _group(self, site: PinSite) -> str | None:
         """None for one that is alone, or where the project has two versions of a member."""
-        members = {(each.name, each.ref) for each in self.sites if site.group and each.group == site.group}
+        members = {
+            (other.name, other.ref) for other in self.sites if site.group and other.group == site.group
+        }
         return site.group if 1 < len(members) == len(dict(members)) else None
 
     def _place(self, file: str, start: int) -> str:
         return text.place(start) if (text := self.texts.get(file)) else file
 
     def _places(self, group: Sequence[PinSite]) -> tuple[str, ...]:
-        positions = sorted(span.position for each in group for span in each.spans)
-        return tuple(dict.fromkeys(self._place(*each) for each in positions)) or (group[0].place,)
+        positions = sorted(span.position for site in group for span in site.spans)
+        return tuple(dict.fromkeys(self._place(*position) for position in positions)) or (group[0].place,)
 
     def _try(self, group: list[PinSite]) -> Adopted | Skipped:
         name = manifests.free_name(group[0].name, ())
         try:
             return self._adopt(name, group)
         except Failure as failure:
-            again = "Fix that, then run `gpuvendor init` again." * isinstance(failure, EnvironmentFault)
-            return Skipped(name, group[0].place, failure.cause, again or failure.remedy)
+            is_passing = isinstance(failure, EnvironmentFault)
+            remedy = "Fix that, then run `gpuvendor init` again." if is_passing else failure.remedy
+            return Skipped(name, group[0].place, failure.cause, remedy)
 
     def _adopt(self, name: str, group: list[PinSite]) -> Adopted:
-        first, spans = group[0], [span for each in group for span in each.spans]
-        allow = ",".join(dict.fromkeys(each.allow for each in group if each.allow)) or None
+        first, spans = group[0], [span for site in group for span in site.spans]
+        allow = ",".join(dict.fromkeys(site.allow for site in group if site.allow)) or None
         draft = manifests.draft(
             name,
             first.source,
@@ -183,9 +191,9 @@ class Adoption:
         dependency = draft.changed(
             pin=pin, policy=Policy(allow=allow, branch=branch, group=self._group(first))
         )
-        if labels := [span for each in group for span in each.labels if span.names(pin.version)]:
+        if labels := [span for site in group for span in site.labels if span.names(pin.version)]:
             with suppress(BadInput):  # the pin is adopted even if its comment cannot be
                 others = patterns.write(self.texts, [*spans, *labels], self.moving)
                 dependency = dependency.changed(also_pinned_in=others)
-        notes = dict.fromkeys(filter(None, (note, *(each.note for each in group))))
+        notes = dict.fromkeys(filter(None, (note, *(site.note for site in group))))
         return Adopted(dependency, self._places(group), tuple(notes))

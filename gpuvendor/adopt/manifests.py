@@ -45,6 +45,6 @@ def named(name: str, manifest: Manifest) -> Dependency:
 
 def draft(name: str, source: Source, **fields: Any) -> Dependency:
     """A dependency whose pin is not known yet, checked as its file would be."""
-    pin = Pin(commit="0" * 40) if source.git else Pin(version="0")
+    pin = Pin(commit="0" * 40) if source.traits.has_commits else Pin(version="0")
     content = _text({"format": 1, "source": source, "pin": pin, **fields})
     return named(name, projects.parse_manifest(content, _file(name)))

@@ -28,7 +28,7 @@ def write(texts: ProjectFiles, spans: Sequence[Span], moving: Mapping[str, set[i
         if not text or needed <= covered:
             continue
         for pattern in _candidates(text, _plain(literal, own), own[0].position, moving[text.file]):
-            found = {each for match in _matches(pattern, text) for each in _positions(text, match)}
+            found = {position for match in _matches(pattern, text) for position in _positions(text, match)}
             if needed <= found <= wanted:
                 written.append(OtherPin(file=literal.file, match=pattern))
                 covered |= found
@@ -69,11 +69,11 @@ def _plain(literal: Literal, spans: Sequence[Span]) -> str:
 def _candidates(text: Text, plain: str, position: tuple[str, int], moving: set[int]) -> Iterator[str]:
     """The plain pattern, then the same after ever more of the lines above, such as an `else()`."""
     yield plain
-    match = next((each for each in _matches(plain, text) if position in _positions(text, each)), None)
+    match = next((found for found in _matches(plain, text) if position in _positions(text, found)), None)
     if not match:
         return
     *above, begun = text.content[: match.start()].split("\n")
-    pattern = r"\s*" + ".*?" * bool(begun.strip()) + plain
+    pattern = (r"\s*.*?" if begun.strip() else r"\s*") + plain
     filled = [(number, line.strip()) for number, line in enumerate(above, 1) if line.strip()]
     for number, line in reversed(filled[-CONTEXT_LIMIT:]):
         is_stable = number not in moving and line.isprintable() and not _PRIVATE.search(line)

@@ -119,8 +119,8 @@ def of_git(name: str, place: str, url: str, ref: Traced | None, repeats: Sequenc
         spans = [span(ref[-len(number) :], "version", _shape(number))]
     if re.fullmatch(DOTTED_NUMBER, number):
         spans += _occurrences(number, repeats)
-    numbers = [each for each in repeats if each.origin and re.fullmatch(DOTTED_NUMBER, each.text)]
-    labels = tuple(span(each, "version", DOTTED_NUMBER) for each in numbers if spans[0].kind == "commit")
+    numbers = [value for value in repeats if value.origin and re.fullmatch(DOTTED_NUMBER, value.text)]
+    labels = tuple(span(value, "version", DOTTED_NUMBER) for value in numbers if spans[0].kind == "commit")
     return PinSite(name, place, Source(git=addresses.public(url)), ref.text, tuple(spans), labels=labels)
 
 
@@ -137,7 +137,7 @@ def of_archive(
         raise BadInput("its archive has no https, http or file address", "Give the whole address.")
     url = min(served, key=lambda text: ("mirror" in text, served.index(text)))
     version = addresses.archive_version(url)
-    paths = [each.group(addresses.parts(each.text), "path") for each in urls]
+    paths = [mirror.group(addresses.parts(mirror.text), "path") for mirror in urls]
     spans = list(_occurrences(version, [*paths, *repeats]))
     for algorithm, value in hashes:
         if not (length := _HASH_LENGTHS.get(algorithm.lower())):

@@ -30,10 +30,14 @@ def resolve(project: Project, draft: Dependency, group: Sequence[PinSite]) -> Pi
     if isinstance(upstream, GitUpstream):
         is_commit = re.fullmatch(addresses.COMMIT, site.ref)
         return _commit(upstream, group) if is_commit else Pinned(_tag(upstream, site.ref))
-    if site.is_environment and not site.source.image:
+    if site.is_environment and not site.source.traits.is_named_by_digest:
         return _package(upstream, group)
-    hashes = [span for each in group for span in each.spans if span.kind in other_pins.HASHES]
-    ref = f"{site.ref}@sha256:{hashes[0].text}" if site.source.image and hashes else site.ref
+    hashes = [span for other in group for span in other.spans if span.kind in other_pins.HASHES]
+    ref = (
+        f"{site.ref}@sha256:{hashes[0].text}"
+        if site.source.traits.is_named_by_digest and hashes
+        else site.ref
+    )
     try:
         # The project's spelling stays, as in 3.5.1 for 3.5.1.0, so that its files agree with the manifest.
         pin = replace(upstream.resolve(ref), version=site.ref)
@@ -56,27 +60,27 @@ def _package(upstream: Upstream, group: Sequence[PinSite]) -> Pinned:
         if site.ref not in labels:
             network.require(f"the list of the releases of {site.name}")  # offline, it is of local files
     except EnvironmentFault:
-        if all(each.may_be_range for each in group):
+        if all(other.may_be_range for other in group):
             raise
         return Pinned(Pin(version=site.ref), note="upstream could not be asked whether it has that version")
     wanted = versions.parse(site.ref)
     public = (versions.parse(label.partition("+")[0]) for label in labels)  # 2.9.0 takes 2.9.0+cu128
-    if site.ref in labels or (site.source.pypi and wanted and wanted in public):
+    if site.ref in labels or (site.source.traits.is_python_package and wanted and wanted in public):
         return Pinned(Pin(version=site.ref))
     if site.may_be_range and (within := [label for label in labels if label.startswith(f"{site.ref}.")]):
         newest = max(within, key=versions.loose_rank)
         raise BadInput(f"`={site.ref}` is a range", f"Pin an exact version, such as {newest}.")
-    what = "wheel" if site.source.pypi else "package"
+    what = "wheel" if site.source.traits.is_python_package else "package"
     raise BadInput(f"there is no {what} of {site.name} {site.ref} for this machine", "Check the version.")
 
 
 def is_tag_and_commit(source: Source, *refs: str) -> bool:
     """Whether one of two refs is a tag, and the other its commit."""
     commits = [ref.lower() for ref in refs if re.fullmatch(addresses.COMMIT, ref)]
-    if not source.git or len(commits) != 1:
+    if not source.traits.has_commits or len(commits) != 1:
         return False
     try:
-        return commits[0] in map(history.refs(source.git).tags.get, refs)
+        return commits[0] in map(history.refs(source.address).tags.get, refs)
     except EnvironmentFault:
         return False
 
@@ -113,7 +117,7 @@ def _commit(upstream: GitUpstream, group: Sequence[PinSite]) -> Pinned:
     except EnvironmentFault:
         tags, branches = _local_tags(upstream), {}
         note = "upstream could not be asked which release the commit is"
-    stated = [*(each.ref for each in group), branch, *(span.text for each in group for span in each.labels)]
+    stated = [*(site.ref for site in group), branch, *(span.text for site in group for span in site.labels)]
     version = next((tag for tag in stated if tags.get(tag) == commit), None) or _release(commit, tags)
     if branch in branches and branch not in tags:
         return Pinned(Pin(version=version, commit=commit), branch)

@@ -53,7 +53,7 @@ class ProjectFiles:
         names = git.names(*listing, cwd=project.root) if project.repository else [*trees.walk(project.root)]
         parts = (name.rpartition("/") for name in names)
         folders = [MANIFESTS, *(folder for folder, _, base in parts if base in _NOT_OURS)]
-        folders += [each.manifest.path or "" for each in project.dependencies.values()]
+        folders += [dependency.manifest.path or "" for dependency in project.dependencies.values()]
         foreign = tuple(f"{folder}/" for folder in folders if folder)
         own = {name for name in names if not name.startswith(foreign) and name not in SETTINGS_FILES}
         return sorted(itertools.filterfalse(self.is_excluded, own), key=lambda name: (name.count("/"), name))

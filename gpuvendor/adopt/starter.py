@@ -44,16 +44,17 @@ def _used(
 ) -> list[str]:
     """All that the build can read: what lies in the project's tree, and what its own files download."""
     code = {text.file: re.sub(r"(?m)(^|\s)#.*", "", text.content) for text in texts.matching(recipe.files)}
-    packages = Counter(dependency.manifest.source.pypi or dependency.file for dependency in vendored)
+    packages = Counter(dependency.manifest.source for dependency in vendored)
 
     def is_named(path: str) -> bool:
         word = re.compile(rf"(?<![\w.-]){re.escape(path.rpartition('/')[2])}(?![\w.-])")
         return path in code or any(map(word.search, code.values()))
 
     def is_downloaded(dependency: Dependency) -> bool:
+        source = dependency.manifest.source
         return (
             not _is_foreign(dependency, backend)
-            and packages[dependency.manifest.source.pypi or dependency.file] == 1  # pip takes one version
+            and not (source.traits.is_python_package and packages[source] > 1)  # pip takes one version
             and any(is_named(other.file) for other in dependency.manifest.also_pinned_in)
         )
 
@@ -64,7 +65,10 @@ def _used(
 
 def frontend(dependencies: Sequence[Dependency]) -> str | None:
     """The name of cuDNN frontend, if the project has it."""
-    spelled = {each.name: f"{each.name} {each.manifest.source.address}" for each in dependencies}
+    spelled = {
+        dependency.name: f"{dependency.name} {dependency.manifest.source.address}"
+        for dependency in dependencies
+    }
     return next((name for name in spelled if re.search("(?i)cudnn[-_]frontend", spelled[name])), None)
 
 
@@ -72,10 +76,14 @@ def _suite(dependencies: Sequence[Dependency]) -> dict[str, str]:
     """The names that the built-in suite would use, each with its package if that must be added first."""
     if not (name := frontend(dependencies)):
         return {}
-    uses, taken = {name: ""}, {each.name.lower() for each in dependencies}
+    uses, taken = {name: ""}, {dependency.name.lower() for dependency in dependencies}
     for usual, package in _SUITE_NEEDS.items():
         same = re.compile(re.sub(r"-cu\d+$", "", package) + r"(-cu\d+)?")
-        if present := [each.name for each in dependencies if same.fullmatch(each.manifest.source.pypi or "")]:
+        if present := [
+            dependency.name
+            for dependency in dependencies
+            if same.fullmatch(dependency.manifest.source.address)
+        ]:
             uses[present[0]] = ""
         else:
             uses[manifests.free_name(package if usual in taken else usual, taken)] = package
@@ -85,23 +93,25 @@ def _suite(dependencies: Sequence[Dependency]) -> dict[str, str]:
 def _environments(dependencies: Sequence[Dependency], backend: str | None) -> dict[str, list[str]]:
     """By kind of source, the names of pins that can be installed together."""
     by_kind: dict[str, list[Dependency]] = {}
-    for each in dependencies:
-        if each.manifest.is_environment and not _is_foreign(each, backend):
-            by_kind.setdefault(each.manifest.source.kind, []).append(each)
-    return {kind: [each.name for each in _together(pins, backend)] for kind, pins in by_kind.items()}
+    for dependency in dependencies:
+        if dependency.manifest.is_environment and not _is_foreign(dependency, backend):
+            by_kind.setdefault(dependency.manifest.source.kind, []).append(dependency)
+    return {
+        kind: [dependency.name for dependency in _together(pins, backend)] for kind, pins in by_kind.items()
+    }
 
 
 def _together(pins: list[Dependency], backend: str | None) -> list[Dependency]:
     """Of several versions of a package, those of one file go together. The most stated pin leads to it."""
-    if pins[0].manifest.source.image:
-        return [min(pins, key=lambda each: "devel" not in each.pin.label)]
-    if len({each.manifest.source.address for each in pins}) == len(pins):
+    if not pins[0].manifest.source.traits.has_files:  # a build runs in one image
+        return [min(pins, key=lambda pin: "devel" not in pin.pin.label)]
+    if len({pin.manifest.source.address for pin in pins}) == len(pins):
         return pins
     by_file: dict[str, dict[str, Dependency]] = {}
-    for each in pins:
-        for other in each.manifest.also_pinned_in:
-            by_file.setdefault(other.file, {}).setdefault(each.manifest.source.address, each)
-    leading = max(pins, key=lambda each: len(each.manifest.also_pinned_in))
+    for pin in pins:
+        for other in pin.manifest.also_pinned_in:
+            by_file.setdefault(other.file, {}).setdefault(pin.manifest.source.address, pin)
+    leading = max(pins, key=lambda pin: len(pin.manifest.also_pinned_in))
     files = [other.file for other in leading.manifest.also_pinned_in]
     best = max(files, key=lambda file: (bool(backend and backend in file), len(by_file[file])), default="")
     return list(by_file[best].values()) if best else [leading]

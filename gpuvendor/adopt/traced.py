@@ -48,7 +48,7 @@ class Traced:
         """The literal and the offset in it, if all of the text was typed in one piece."""
         if not self.origins or not (first := self.origins[0]):
             return None
-        whole = all(each == (first[0], first[1] + n) for n, each in enumerate(self.origins))
+        whole = all(origin == (first[0], first[1] + n) for n, origin in enumerate(self.origins))
         return first if whole else None
 
 

@@ -9,12 +9,14 @@ from gpuvendor.system import console
 
 _PLACE = r"(?P<file>[^\s:(][^:]*?)(?::(?P<line>\d+)(?::\d+)?|\((?P<nvcc_line>\d+)\))"
 _ERROR = re.compile(
-    rf"{_PLACE}: (?:(?:fatal|catastrophic|internal compiler) )?(?P<kind>error|warning|Error)(?: #[\w-]+)?: (?P<text>.*)"
+    rf"{_PLACE}: (?:(?:fatal|catastrophic|internal compiler) )?"
+    r"(?P<kind>error|warning|Error)(?: #[\w-]+)?: (?P<text>.*)"
 )
 _UNDEFINED = re.compile(
-    r"(?:\S*ld\S*: )?(?P<file>[^\s:]+):(?:(?P<line>\d+)|\S*): (?P<text>undefined reference to .*)"
+    r"(?:\S*ld\S*: )?(?P<file>[^\s:]+):(?:(?P<line>\d+)|\S*): "
+    r"(?P<text>undefined reference to .*)"
 )
-# GCC gives the way to a template before the error, and that to a macro after it. Clang and nvcc give both after.
+# GCC traces a template before its error, and a macro after it. Clang and nvcc trace both after it.
 _BEFORE = re.compile(rf"{_PLACE}: +(?:(?:recursively )?required (?:from|by)|in .constexpr. expansion of) ")
 _AFTER = re.compile(rf"{_PLACE}: (?:note: (?:in|while) (?!definition)|here$)")
 _NVCC_AFTER = re.compile(r"at line (?P<line>\d+) of (?P<file>.+)$")

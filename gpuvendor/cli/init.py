@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 
 def _document(outcome: "Outcome") -> dict[str, object]:
     adopted = [
-        {"name": each.name, **options.pin_fields(each.pin), "places": places, "notes": notes}
-        for each, places, notes in outcome.adopted
+        {"name": dependency.name, **options.pin_fields(dependency.pin), "places": places, "notes": notes}
+        for dependency, places, notes in outcome.adopted
     ]
-    skipped = [each._asdict() for each in outcome.skipped]
+    skipped = [entry._asdict() for entry in outcome.skipped]
     return {"format": 1, "adopted": adopted, "skipped": skipped, "written": outcome.written}
 
 
@@ -26,9 +26,14 @@ def _show(outcome: "Outcome") -> None:
 
     if outcome.adopted:
         console.say("Adopted:", "green")
-        console.table([["", each.name, each.pin.label, few(places)] for each, places, _ in outcome.adopted])
-        for note in dict.fromkeys(note for each in outcome.adopted for note in each.notes):
-            names = ", ".join(each.dependency.name for each in outcome.adopted if note in each.notes)
+        console.table(
+            [
+                ["", dependency.name, dependency.pin.label, few(places)]
+                for dependency, places, _ in outcome.adopted
+            ]
+        )
+        for note in dict.fromkeys(note for adopted in outcome.adopted for note in adopted.notes):
+            names = ", ".join(adopted.dependency.name for adopted in outcome.adopted if note in adopted.notes)
             console.say(f"  {names}: {note}")
     if outcome.skipped:
         console.say("Not adopted:", "yellow")
@@ -47,7 +52,7 @@ def _show(outcome: "Outcome") -> None:
         )
     else:
         console.say("Wrote their manifests. Add their names to a target's `uses` in gpuvendor.yaml.")
-    if is_first and (frontend := starter.frontend([each.dependency for each in outcome.adopted])):
+    if is_first and (frontend := starter.frontend([adopted.dependency for adopted in outcome.adopted])):
         console.say(f"The built-in suite can judge {frontend} without your build; gpuvendor.yaml says how.")
     if outcome.unfetched:
         console.say(f"Not checked out: {few(outcome.unfetched)}. `gpuvendor sync` fetches them.")

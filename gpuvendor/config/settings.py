@@ -42,10 +42,10 @@ class Build(Model, frozen=True):
 
     def __post_init__(self) -> None:
         self._tidy(
-            "compile", tuple(values.relative_path("compile", each) for each in self.compile or ()) or None
+            "compile", tuple(values.relative_path("compile", glob) for glob in self.compile or ()) or None
         )
         self._one_of("run", *_BUILT_BY)
-        if any("**" in part and part != "**" for each in self.compile or () for part in each.split("/")):
+        if any("**" in part and part != "**" for glob in self.compile or () for part in glob.split("/")):
             raise Invalid("compile", "** must be a whole folder name", "Write it as src/**/*.cu.")
         for folder in set(self.include) - {".", "./"}:
             values.relative_path("include", folder)

@@ -132,7 +132,9 @@ def _text(scratch: Scratch, build: Build) -> str:
     # Where the project names a pin's folders, they are all that it gets: a header that has moved is a break.
     given = [place(root, used, folder) for folder in build.include]
     homes = {name: place(root, used, start) for name, start in includes.pins.items()}
-    open_pins = {name for name, home in homes.items() if not any(each.is_relative_to(home) for each in given)}
+    open_pins = {
+        name for name, home in homes.items() if not any(folder.is_relative_to(home) for folder in given)
+    }
     found = [folder for folder in includes.reach(sources)[1] if includes.owner(folder) in open_pins]
     folders = [*given, *(place(root, used, folder) for folder in found)]
     return project_text(

@@ -72,13 +72,13 @@ class Includes:
             if owner and (is_aside or shadows) and not is_public:
                 continue
             if is_public or "/" in spelled or (is_quoted and (owner == own or "/" not in within)):
-                nearness = len(posixpath.commonpath([name, file])) * (owner == own)
+                nearness = len(posixpath.commonpath([name, file])) if owner == own else 0
                 rank = (owner != own, owner != prefer, -nearness, is_aside, not is_public, len(folder))
                 fitting.append((rank, Include(file, folder)))
         return min(fitting)[1] if fitting else None
 
     def direct(self, name: str, prefer: str = "") -> Iterator[Include]:
-        return filter(None, (self.resolve(name, *each, prefer) for each in self.directives(name)))
+        return filter(None, (self.resolve(name, *directive, prefer) for directive in self.directives(name)))
 
     def reach(self, sources: Iterable[str], prefer: str = "") -> tuple[list[str], list[str]]:
         """Every file that these lead to, and the folders to search for them."""

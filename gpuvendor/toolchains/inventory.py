@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from gpuvendor import toolchains
-from gpuvendor.config.settings import Cell
+from gpuvendor.config.settings import Backend, Cell
 from gpuvendor.toolchains import base, host
 
 _TOOLS = {
@@ -22,12 +22,13 @@ class Item(NamedTuple):
 
 
 def take(cells: Mapping[str, Cell]) -> list[Item]:
-    plain = {f"{backend} toolchain": Cell(backend=backend) for backend in ("cuda", "rocm")}
+    plain = [Cell(backend=backend) for backend in get_args(Backend)]
+    with_gpu = [cell for cell in plain if cell.has_gpu]
     groups = [
         *(look(name, partial(_tool, name)) for name in _TOOLS),
         look("C++ compiler", lambda: [host.compiler(Cell(backend="host")).version]),
-        *(look(name, partial(_toolchain, cell)) for name, cell in plain.items()),
-        *(look(f"{backend} GPU", partial(_gpus, backend)) for backend in ("cuda", "rocm")),
+        *(look(f"{cell.backend} toolchain", partial(_toolchain, cell)) for cell in with_gpu),
+        *(look(f"{cell.backend} GPU", partial(_gpus, cell.backend)) for cell in with_gpu),
         *(look(f"cell {name}", partial(_toolchain, cell)) for name, cell in cells.items()),
     ]
     return [item for group in groups for item in group]

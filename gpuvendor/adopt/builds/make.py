@@ -21,7 +21,8 @@ def find(survey: Survey) -> Recipe | None:
         command for command in survey.commands if command.words[0] == "make" and command.folder == "."
     )
     command = next(commands, None)
-    assignments = (re.fullmatch(r"(\w+)=(.*)", word) for word in (command.words if command else ()))
+    words = command.words if command else []
+    assignments = (re.fullmatch(r"(\w+)=(.*)", word) for word in words)
     variables = portable((found[1], found[2]) for found in assignments if found)
     make = shlex.join(["make", "-k", *(f"{name}={value}" for name, value in variables.items())])
     goals = [goal for goal in ("check", "test") if survey.says(makefile, f"^{goal} *:(?!=)")]

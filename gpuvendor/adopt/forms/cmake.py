@@ -44,10 +44,11 @@ def find(texts: ProjectFiles) -> Iterator[Found]:
             declaring.append(command)
         elif verb in ("set", "list") and not {*_REPOSITORIES, "URL"}.isdisjoint(words[1:-1]):
             lists.setdefault(words[verb == "list"], []).append(command)
-    for each in (each for command in declaring for each in _declarations(command, variables, lists)):
-        first, last = map(each.text.line, (each.command.name.start, each.command.arguments[-1].end))
-        each.text.declaring.update(range(first, last + 1))
-        yield from pin_sites.tried(each.label, each.place, each.read)
+    for command in declaring:
+        for declaration in _declarations(command, variables, lists):
+            text, own = declaration.text, declaration.command
+            text.declaring.update(range(text.line(own.name.start), text.line(own.arguments[-1].end) + 1))
+            yield from pin_sites.tried(declaration.label, declaration.place, declaration.read)
 
 
 def _declarations(command: Command, variables: Variables, lists: Variables) -> list["_Declaration"]:
@@ -58,7 +59,7 @@ def _declarations(command: Command, variables: Variables, lists: Variables) -> l
     found = []
     for name, maker in makers[:_SETTINGS_LIMIT]:
         found.append(part := _Declaration(maker, variables))
-        part.name, part.owner = next(each for each in maker.arguments if each.text == name), whole
+        part.name, part.owner = next(argument for argument in maker.arguments if argument.text == name), whole
     return found or [whole]
 
 
@@ -103,7 +104,7 @@ class _Declaration:
         )
         between = self.text.content[self.command.name.end : self.name.start]
         if re.fullmatch(r'\s*\(\s*(NAME\s+)?"?', between):
-            keyword = r"NAME\s+" * ("NAME" in between)
+            keyword = r"NAME\s+" if "NAME" in between else ""
             return rf'{self.command.opening}\s*{keyword}"?{name}"?\s'
         return rf'{self.command.opening}(?={self.command.gap}(?<![^\s(])"?{name}["\s)])'
 
@@ -118,7 +119,7 @@ class _Declaration:
         if key.text != keyword:
             return [self._expand(self.text, first, rf'{self._head()}\s*"?')]
         lead = rf"{self._head()}{self.command.gap}\b{keyword}"
-        return [self._expand(self.text, each, lead + self.command.step(key, each)) for each in values]
+        return [self._expand(self.text, value, lead + self.command.step(key, value)) for value in values]
 
     def _expand(self, text: Text, argument: Argument, lead: str, within: tuple[str, ...] = ()) -> Traced:
         text.declaring.add(text.line(argument.start))
@@ -133,16 +134,16 @@ class _Declaration:
             )
         # A value from the environment, or from the variable itself, overrides the project's own.
         settings = [
-            each
-            for each in self.variables.get(name, ())
+            setting
+            for setting in self.variables.get(name, ())
             if not match["kind"]
-            and not re.search(rf"\$ENV|\$\{{{re.escape(name)}\}}|^$", each.arguments[1].text)
+            and not re.search(rf"\$ENV|\$\{{{re.escape(name)}\}}|^$", setting.arguments[1].text)
         ]
-        settings = [each for each in settings if each.source is self.text] or settings
+        settings = [setting for setting in settings if setting.source is self.text] or settings
         if not settings:
             raise pin_sites.NoValue(f"no set() in the project gives {match[0]} a value", pin_sites.BY_HAND)
-        if len({each.arguments[1].text for each in settings}) > 1 or len(settings) > _SETTINGS_LIMIT:
-            places = ", ".join(each.source.place(each.name.start) for each in settings[:3])
+        if len({setting.arguments[1].text for setting in settings}) > 1 or len(settings) > _SETTINGS_LIMIT:
+            places = ", ".join(setting.source.place(setting.name.start) for setting in settings[:3])
             raise BadInput(f"{match[0]} has several values: {places}", "Write a manifest for each by hand.")
         self.turns = max(self.turns, len(settings))
         setting = settings[self.turn % len(settings)]
@@ -177,7 +178,8 @@ class _Declaration:
             hashes += [("MD5", value) for value in self._values("URL_MD5")]
             return pin_sites.of_archive(name, self.place, self._values("URL"), hashes, stated)
         refs = self._values("GIT_TAG") or [traced.constant("v") + version for version in stated]
-        url = _REPOSITORIES[key] + self._values(key)[0].text + ".git" * bool(_REPOSITORIES[key])
+        forge, address = _REPOSITORIES[key], self._values(key)[0].text
+        url = f"{forge}{address}.git" if forge else address
         found = pin_sites.of_git(name, self.place, url, next(iter(refs), None), stated)
         return found._replace(labels=(*found.labels, *self._comment()))
 

@@ -29,21 +29,21 @@ def find(texts: ProjectFiles) -> Iterator[Found]:
     for files, lead in _LEADS.items():
         for text in texts.matching(files, f"(?i){stack.WORDS}"):
             reader = _Reader(text, lead)
-            found = [each for match in reader.matches for each in reader.read(match)]
-            yield from (each for each in found if isinstance(each, Skipped))
-            yield from _leading([each for each in found if isinstance(each, PinSite)])
+            found = [entry for match in reader.matches for entry in reader.read(match)]
+            yield from (entry for entry in found if isinstance(entry, Skipped))
+            yield from _leading([entry for entry in found if isinstance(entry, PinSite)])
 
 
 def _leading(sites: list[PinSite]) -> Iterator[Found]:
     """Where one ARG numbers two flavours of an image, the pin is the one that has the compilers."""
     owners: dict[tuple[object, ...], PinSite] = {}
-    for each in sorted(sites, key=lambda site: "devel" not in site.ref):
-        owner = owners.setdefault((each.source.image, each.spans[0].position), each)
-        if owner.ref == each.ref:
-            yield each
+    for site in sorted(sites, key=lambda site: "devel" not in site.ref):
+        owner = owners.setdefault((site.source.address, site.spans[0].position), site)
+        if owner.ref == site.ref:
+            yield site
         else:
-            reason = f"{each.ref} shares its ARG with {owner.ref}, whose bumps move its tag too, unjudged"
-            yield Skipped(each.name, each.place, reason, "To judge it, give it an ARG of its own.")
+            reason = f"{site.ref} shares its ARG with {owner.ref}, whose bumps move its tag too, unjudged"
+            yield Skipped(site.name, site.place, reason, "To judge it, give it an ARG of its own.")
 
 
 class _Reader:
@@ -60,7 +60,7 @@ class _Reader:
         return traced.typed(self.text.file, match.start("value"), match["value"], lead)
 
     def _expanded(self, value: Traced) -> Traced:
-        self.lines.update(self.text.line(each[0].start) for each in value.origins[:1] if each)
+        self.lines.update(self.text.line(origin[0].start) for origin in value.origins[:1] if origin)
         return value.substitute(_VARIABLE, partial(self._variable, value))
 
     def _variable(self, within: Traced, match: re.Match[str]) -> Traced:
@@ -69,7 +69,11 @@ class _Reader:
         if self.steps > traced.DEPTH_LIMIT**2:
             raise BadInput(f"{match[0]} is set from itself, or from too many variables", "Flatten it.")
         settings = self.settings.get(match["name"] or match["bare"], ())
-        above = [each for each in settings if each.origin and each.origin[0].start < self.matches[0].start()]
+        above = [
+            setting
+            for setting in settings
+            if setting.origin and setting.origin[0].start < self.matches[0].start()
+        ]
         if above:
             return self._expanded(above[-1])
         return within.group(match, "default" if match["default"] else 0)
@@ -79,7 +83,7 @@ class _Reader:
         place = self.text.place(match.start("value"))
         self.name = match["value"][:80]
         found = pin_sites.tried("", place, partial(self._sites, match, place))
-        return [each._replace(name=self.name) for each in found]
+        return [entry._replace(name=self.name) for entry in found]
 
     def _sites(self, match: re.Match[str], place: str) -> Iterator[PinSite]:
         value = self._expanded(self._typed(match, self.lead))

@@ -52,8 +52,8 @@ def find(texts: ProjectFiles) -> Iterator[Found]:
                     name, text.place(offset), reason, remedy
                 )
         for first, *more in map(dict.values, by_name.values()):
-            lines = ", ".join(each.place.rpartition(":")[2] for each in more[:8])
-            yield first._replace(reason=first.reason + f"; see also line {lines}" * bool(more))
+            lines = ", ".join(mention.place.rpartition(":")[2] for mention in more[:8])
+            yield first._replace(reason=f"{first.reason}; see also line {lines}") if more else first
 
 
 def _of_stack(form: re.Pattern[str], text: Text) -> Iterator[re.Match[str]]:
@@ -88,7 +88,11 @@ def _settings(text: Text) -> Iterator[tuple[int, str, str, str]]:
     short = tuple(f"{match['name']}_" for match in _of_stack(_REPOSITORY, text))
     settings = _SETTING.finditer(text.content)
     for match in islice(
-        (each for each in settings if stack.NAMED.search(each["name"]) or each["name"].startswith(short)),
+        (
+            setting
+            for setting in settings
+            if stack.NAMED.search(setting["name"]) or setting["name"].startswith(short)
+        ),
         _MOST,
     ):
         is_plain = re.fullmatch(f"(?i){stack.WORDS}", match["name"]) and "." in match["value"]

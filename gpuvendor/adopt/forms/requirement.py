@@ -67,35 +67,42 @@ class _Stated:
 def find(texts: ProjectFiles) -> Iterator[Found]:
     by_name: dict[str, list[_Stated]] = {}
     for text in texts.matching(_FILES, _HINT):
-        for each in _requirements(text):
-            by_name.setdefault(each.name, []).append(each)
+        for requirement in _requirements(text):
+            by_name.setdefault(requirement.name, []).append(requirement)
     for stated in by_name.values():
         yield from _package(stated)
 
 
 def _package(stated: list[_Stated]) -> Iterator[Found]:
     """Its pins are its exact versions or, where it has none, its highest lower bound."""
-    has_newer_line = not all(each.python_limit for each in stated)
-    for each in list(stated):
-        if (limit := each.python_limit) and (has_newer_line or not requirements.holds_here(limit)):
-            stated.remove(each)
+    has_newer_line = not all(requirement.python_limit for requirement in stated)
+    for requirement in list(stated):
+        if (limit := requirement.python_limit) and (has_newer_line or not requirements.holds_here(limit)):
+            stated.remove(requirement)
             reason = f"it is only for {limit}, which may not be able to install a newer release"
-            yield Skipped(each.name, each.text.place(each.match.start()), reason, "Move it by hand.")
-    exact = {each.release for each in stated if each.release and each.is_exact}
-    pins = exact or set(sorted(each.release for each in stated if each.release)[-1:])
-    for each in stated:
-        place = each.text.place(each.match.start())
-        if not each.release:
-            reason = f"`{each.match['operator']}{each.match['version']}` is a range or a variable"
-            yield Skipped(each.name, place, reason, "Pin an exact version.")
-        elif each.match["hashed"]:
+            yield Skipped(
+                requirement.name,
+                requirement.text.place(requirement.match.start()),
+                reason,
+                "Move it by hand.",
+            )
+    exact = {requirement.release for requirement in stated if requirement.release and requirement.is_exact}
+    pins = exact or set(sorted(requirement.release for requirement in stated if requirement.release)[-1:])
+    for requirement in stated:
+        place = requirement.text.place(requirement.match.start())
+        if not requirement.release:
+            reason = (
+                f"`{requirement.match['operator']}{requirement.match['version']}` is a range or a variable"
+            )
+            yield Skipped(requirement.name, place, reason, "Pin an exact version.")
+        elif requirement.match["hashed"]:
             reason = "it has pip's --hash values, which a bump cannot recompute"
-            yield Skipped(each.name, place, reason, "Generate that file again after a bump.")
-        elif each.release not in pins:
+            yield Skipped(requirement.name, place, reason, "Generate that file again after a bump.")
+        elif requirement.release not in pins:
             reason = "it is only a lower bound, and another place has the pin"
-            yield Skipped(each.name, place, reason, "Give it the pin's version, and both will move.")
+            yield Skipped(requirement.name, place, reason, "Give it the pin's version, and both will move.")
         else:
-            yield _site(each, place, is_floor=not exact)
+            yield _site(requirement, place, is_floor=not exact)
 
 
 def _requirements(text: Text) -> Iterator[_Stated]:
@@ -125,7 +132,7 @@ def _site(stated: _Stated, place: str, *, is_floor: bool) -> PinSite:
         version.text,
         (pin_sites.span(version, "version", _VERSION),),
         allow=re.sub(r"\s", "", match["bounds"]).lstrip(","),
-        note="the project states only a lower bound, which is taken as the pin" * is_floor,
+        note="the project states only a lower bound, which is taken as the pin" if is_floor else "",
         is_environment=bool(_INSTALLED.fullmatch(name)),
         group="".join(framework.groups("")) if (framework := _FRAMEWORKS.fullmatch(name)) else "",
     )

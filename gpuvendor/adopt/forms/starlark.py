@@ -29,7 +29,7 @@ def find(texts: ProjectFiles) -> Iterator[Found]:
             place = f"{text.file}:{getattr(error, 'lineno', 1)}"
             yield Skipped(text.file.rpartition("/")[2], place, "the file is not valid Starlark", "Fix it.")
             continue
-        outer = _scope([each for each in module.body if not isinstance(each, ast.FunctionDef)])
+        outer = _scope([node for node in module.body if not isinstance(node, ast.FunctionDef)])
         for statement in module.body:
             scope = outer | _scope([statement]) if isinstance(statement, ast.FunctionDef) else outer
             for node in ast.walk(statement):
@@ -60,7 +60,9 @@ class _Rule:
 
     def _address(self, node: ast.expr, depth: int) -> str | None:
         """An address that is written in an expression, or in a constant that it uses."""
-        for part in ast.walk(node) if depth < 3 else ():
+        if depth >= 3:
+            return None
+        for part in ast.walk(node):
             if (
                 isinstance(part, ast.Constant)
                 and isinstance(part.value, str)
@@ -136,9 +138,10 @@ class _Rule:
         return value
 
     def _format(self, call: ast.Call, form: Traced, lead: str, depth: int) -> Traced:
-        ordered = [self._one(each, rf"{lead}\.format\(\s*", depth) for each in call.args]
+        ordered = [self._one(argument, rf"{lead}\.format\(\s*", depth) for argument in call.args]
         named = {
-            each.arg: self._one(each.value, rf"{lead}\b{each.arg}\s*=\s*", depth) for each in call.keywords
+            keyword.arg: self._one(keyword.value, rf"{lead}\b{keyword.arg}\s*=\s*", depth)
+            for keyword in call.keywords
         }
         named |= {str(n): value for n, value in enumerate(ordered)}
         remaining = iter(ordered)
