@@ -1,0 +1,59 @@
+"""What a compiler would see of a source. The same command and the same text give the same answer."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuvendor.system import process
+from gpuvendor.targets.quick import recording
+from gpuvendor.targets.quick.recording import Compile, Site
+
+_LINE_MARKER = re.compile(r'\n# \d+ "(.*)"(.*)')
+_BLANK_LINES = re.compile(r"\n\s*\n")
+
+
+class Text(NamedTuple):
+    """The result of one run of the preprocessor."""
+
+    digest: str  # empty if it failed
+    files: frozenset[str] = frozenset()
+
+
+def texts(site: Site, compile: Compile) -> Iterator[Text]:
+    """One for each time that the compiler preprocesses the source. nvcc does so for each architecture."""
+    for argv, env in _passes(site, compile):
+        with tempfile.NamedTemporaryFile(dir=site.work.with_name("recording")) as output:
+            redirected = ["/bin/sh", "-c", 'exec "$@" > "$0"', output.name, *argv]
+            if site.run(redirected, Path(compile.folder), env).code:
+                yield Text("")
+                return
+            yield _text(site, compile, os.fsdecode(output.read()))
+
+
+def _passes(site: Site, compile: Compile) -> list[tuple[process.Argv, process.Env]]:
+    command = [compile.program, *compile.flags]
+    if compile.is_nvcc:  # its own -E shows only one of its passes
+        plan = site.run([*command, "--dryrun", "-c", compile.source], Path(compile.folder), compile.env).out
+        env = compile.env | dict(re.findall(r"(?m)^#\$ (PATH)=(.*)$", plan))
+        if steps := re.findall(r'(?m)^#\$ (.* -E .*) -o "[^"]*" *$', plan):
+            return [(process.shell(step), env) for step in steps]
+        command = [word for word in command if word not in ("-dc", "--device-c", "-dw", "--device-w")]
+    return [([*command, "-E", compile.source], compile.env)]
+
+
+def _text(site: Site, compile: Compile, output: str) -> Text:
+    """Line numbers do not count. Whether a line is in a system header does, since that silences warnings."""
+    first, *parts = _LINE_MARKER.split(f"\n{output}")
+    pieces, was_system = [first], False
+    for flags, code in zip(parts[1::3], parts[2::3], strict=True):
+        if code and not code.isspace():
+            is_system = " 3" in flags
+            pieces.append(f"\n#system {is_system}{code}" if is_system != was_system else code)
+            was_system = is_system
+    code = recording.portable(site, _BLANK_LINES.sub("\n", "".join(pieces)).strip())
+    paths = (os.path.normpath(os.path.join(compile.folder, name)) for name in set(parts[::3]))  # noqa: PTH118
+    return Text(hashlib.sha256(os.fsencode(code)).hexdigest(), frozenset(paths))
