@@ -46,8 +46,8 @@ def find(texts: ProjectFiles) -> Iterator[Found]:
             lists.setdefault(words[verb == "list"], []).append(command)
     for command in declaring:
         for declaration in _declarations(command, variables, lists):
-            text, own = declaration.text, declaration.command
-            text.declaring.update(range(text.line(own.name.start), text.line(own.arguments[-1].end) + 1))
+            text, call = declaration.text, declaration.command
+            text.declaring.update(range(text.line(call.name.start), text.line(call.arguments[-1].end) + 1))
             yield from pin_sites.tried(declaration.label, declaration.place, declaration.read)
 
 
