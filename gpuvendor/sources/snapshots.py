@@ -143,8 +143,9 @@ def uninitialised(checkout: Path) -> Iterator[str]:
     """The paths of a checkout's submodules, at any depth, that the user has never initialised."""
     if not (checkout / ".gitmodules").is_file():
         return
-    listed = git.ask("--git-dir=.git", "config", "--local", "--name-only", "-l", cwd=checkout) or ""
-    keys = listed.split("\n")
+    # Not `git.ask`: `status` gets here, and importing GitPython would slow it.
+    listed = git.attempt("--git-dir=.git", "config", "--local", "--name-only", "-l", cwd=checkout)
+    keys = listed.out.split("\n")
     for path, entry in git.submodules("--file", ".gitmodules", cwd=checkout).items():
         if not files.is_contained(path) or not (folder := checkout / path).is_dir() or folder.is_symlink():
             continue

@@ -150,7 +150,7 @@ def test_a_hang_in_the_image_is_stopped(user, apptainer):
 def with_programs(tmp_path, **scripts):
     """A PATH with no engine but these."""
     (folder := tmp_path / "bin").mkdir()
-    for name in ("git", "sh"):
+    for name in ("git", "sh", "env"):
         (folder / name).symlink_to(shutil.which(name))
     for name, text in scripts.items():
         (folder / name).write_text(text)
