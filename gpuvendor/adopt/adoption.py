@@ -183,6 +183,7 @@ class Adoption:
             first.source,
             vendor="submodule" if first.path else "environment" if first.is_environment else "cache",
             path=first.path,
+            submodules=first.submodules,
             policy={"allow": allow} if allow else None,
             also_pinned_in=patterns.write(self.texts, spans, self.moving),
         )

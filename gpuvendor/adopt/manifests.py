@@ -27,7 +27,11 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _text(fields: dict[str, Any]) -> str:
-    stated = {key: value for key, value in msgspec.to_builtins(fields).items() if value}
+    stated = {
+        key: value
+        for key, value in msgspec.to_builtins(fields).items()
+        if value or (key == "submodules" and value is not None)
+    }
     return yaml.dump(stated, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
 
 

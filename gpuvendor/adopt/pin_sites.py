@@ -44,6 +44,7 @@ class PinSite(NamedTuple):
     labels: tuple[Span, ...] = ()  # a comment or a version beside a commit, which may name its release
     allow: str = ""
     note: str = ""
+    submodules: tuple[str, ...] | None = None  # the nested ones that the build fetches; None for all
     is_environment: bool = False
     may_be_range: bool = False  # as conda's =1.2 is, unless there is a version 1.2
     group: str = ""  # of packages that are built for each other

@@ -157,6 +157,7 @@ class Manifest(Model, frozen=True, kw_only=True):
     pin: Pin
     policy: Policy = Policy()
     include: tuple[Word, ...] = ()
+    submodules: tuple[Word, ...] | None = None  # the nested ones to fetch; by default all
     patches: tuple[Word, ...] = ()
     also_pinned_in: tuple[OtherPin, ...] = ()
 
@@ -180,6 +181,12 @@ class Manifest(Model, frozen=True, kw_only=True):
             raise Invalid("vendor", "a submodule needs a git source", "Use `vendor: copy` or `cache`.")
         if self.vendor == "submodule" and self.include:
             raise Invalid("include", "a submodule holds every file", "Remove it, or use `vendor: copy`.")
+        if self.submodules is not None:
+            if not has_commits or self.vendor == "submodule":
+                raise Invalid("submodules", "applies to a `copy` or `cache` of a git source", "Remove it.")
+            self._tidy(
+                "submodules", tuple(values.relative_path("submodules", path) for path in self.submodules)
+            )
         if self.policy.branch and not has_commits:
             raise Invalid("policy", "only a git source has branches", "Remove `branch`.")
         if has_commits and (not self.pin.commit or self.pin.digest):

@@ -46,7 +46,7 @@ class Stated(NamedTuple):
         """Everything, apart from the pin, that decides which files the project gets."""
         manifest = self.dependency.manifest
         patches = [data.replace(b"\r\n", b"\n") for data in self.patches.values()]  # as under core.autocrlf
-        return manifest.source, manifest.include, patches
+        return manifest.source, manifest.include, manifest.submodules, patches
 
     def at(self, pin: Pin) -> "Stated":
         return self._replace(dependency=self.dependency.changed(pin=pin))

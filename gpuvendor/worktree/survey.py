@@ -39,7 +39,9 @@ def _record(project: Project, dependency: Dependency) -> Path:
 
 
 def _origin(dependency: Dependency) -> str:
-    return files.key(dependency.manifest.source, dependency.pin.version, dependency.manifest.include)
+    manifest = dependency.manifest
+    nested = [] if manifest.submodules is None else [manifest.submodules]
+    return files.key(manifest.source, dependency.pin.version, manifest.include, *nested)
 
 
 def remember_placed(project: Project, dependency: Dependency, index: trees.Index) -> None:

@@ -185,3 +185,12 @@ def test_a_deleted_manifest_does_not_come_back(vendoring, is_committed):
     again = vendoring.run("init", "--json").json
     assert (again["written"], again["skipped"][0]["reason"]) == ([], "its manifest was deleted")
     assert vendoring.run("init", "--only", "other", "--json").json["written"] == ["manifests/other.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("stated", "nested"),
+    [("", None), ('GIT_SUBMODULES ""', ()), ('GIT_SUBMODULES a "b/c" GIT_SHALLOW ON', ("a", "b/c"))],
+)
+def test_fetchcontents_choice_of_submodules_is_kept(project, upstream, targets, stated, nested):
+    targets({"a.cmake": f"FetchContent_Declare(lib GIT_REPOSITORY {upstream.url} GIT_TAG v1.0 {stated})"})
+    assert projects.load(project.root).dependency("lib").manifest.submodules == nested

@@ -181,7 +181,19 @@ class _Declaration:
         forge, address = _REPOSITORIES[key], self._values(key)[0].text
         url = f"{forge}{address}.git" if forge else address
         found = pin_sites.of_git(name, self.place, url, next(iter(refs), None), stated)
-        return found._replace(labels=(*found.labels, *self._comment()))
+        return found._replace(labels=(*found.labels, *self._comment()), submodules=self._submodules())
+
+    def _submodules(self) -> tuple[str, ...] | None:
+        """The paths after GIT_SUBMODULES, where "" stands for none."""
+        if "GIT_SUBMODULES" not in self.positions:
+            return None
+        following = (
+            argument.text for argument in self.command.arguments[self.positions["GIT_SUBMODULES"] + 1 :]
+        )
+        words = list(itertools.takewhile(lambda word: not re.fullmatch("[A-Z][A-Z_]+", word), following))
+        if not words or any("$" in word for word in words):
+            return None
+        return tuple(path for word in words for path in word.split(";") if path)
 
     def _comment(self) -> Iterator[pin_sites.Span]:
         tag = self._after("GIT_TAG")
