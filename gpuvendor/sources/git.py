@@ -65,7 +65,8 @@ class GitUpstream(Upstream):
 
     def _subject(self, pin: Pin) -> tuple[object, ...]:
         is_submodule = self.manifest.vendor == "submodule"
-        return "commit", self.url, pin.commit, self.manifest.include, is_submodule, *sorted(self.absent())
+        subject = "commit", self.url, pin.commit, self.manifest.include, is_submodule, *sorted(self.absent())
+        return subject if self.manifest.submodules is None else (*subject, self.manifest.submodules)
 
     @property
     def _is_checked_out(self) -> bool:
@@ -88,7 +89,9 @@ class GitUpstream(Upstream):
         assert pin.commit
         folder = cache.temporary()
         try:
-            snapshots.export(self.url, pin.commit, folder, self.nearby, self.absent())
+            snapshots.export(
+                self.url, pin.commit, folder, self.nearby, self.absent(), only=self.manifest.submodules
+            )
         except snapshots.NestedRefused as refusal:
             # Only the present pin may go without it first: else the new pin alone would lack files.
             present = self.project.dependencies.get(self.name, self.dependency).pin

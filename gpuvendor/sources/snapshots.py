@@ -121,14 +121,26 @@ class NestedRefused(history.Refused):
 
 
 def export(
-    url: str, commit: str, folder: Path, nearby: Sequence[Path], absent: Collection[str], depth: int = 0
+    url: str,
+    commit: str,
+    folder: Path,
+    nearby: Sequence[Path],
+    absent: Collection[str],
+    depth: int = 0,
+    *,
+    only: Collection[str] | None = None,
 ) -> None:
-    """Write a commit's files, and those of its submodules but the `absent` ones, into an empty folder."""
+    """Write a commit's files, and those of its submodules but the `absent` ones, into an empty folder.
+
+    With `only`, take just the submodules at or below these paths.
+    """
     snapshot = get(url, commit, nearby, depth)
     check_out(snapshot, commit, folder, cache.temporary() / "index")
     if not (folder / ".gitmodules").is_file():
         return
     for path, entry, inner in nested(snapshot, url, commit):
+        if only is not None and not any(Path(path).is_relative_to(wanted) for wanted in only):
+            continue
         try:
             if path not in absent:
                 close = [near / path for near in nearby]

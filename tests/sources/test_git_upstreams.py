@@ -175,3 +175,20 @@ def test_an_upstream_with_sha256_commits_has_a_log(project, tmp_path, monkeypatc
         upstream.release(tag, {"lib.h": tag})
     project.vendored({"git": upstream.url}, upstream.pin("v1.0"), "cache")
     assert project.run("bump", "lib", "--json").json["changes"][0]["commits"] == 1
+
+
+def test_only_the_listed_submodules_are_fetched(project, upstream, tmp_path):
+    for name in ("public", "private"):
+        inner = Upstream(tmp_path / name)
+        inner.commit({"inner.h": name})
+        upstream.git("submodule", "add", inner.url, f"{name}/code")
+    upstream.release("v2.0")
+    (tmp_path / "private").rename(tmp_path / "gone")
+    project.settings()
+    for listed in ([], ["public"]):
+        path = f"copy{len(listed)}"
+        project.manifest(
+            "lib", {"git": upstream.url}, upstream.pin("v2.0"), "copy", path=path, submodules=listed
+        )
+        project.run("sync")
+        assert [file.read_text() for file in (project.root / path).rglob("inner.h")] == listed
