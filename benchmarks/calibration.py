@@ -12,7 +12,7 @@ import argparse
 import itertools
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
@@ -21,6 +21,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from gpuvendor.checks import sampling
+from gpuvendor.checks.sampling import Wanted
 from gpuvendor.config import project as projects
 from gpuvendor.config.settings import Gate
 from gpuvendor.system import cache, process
@@ -28,9 +29,22 @@ from gpuvendor.trials import running
 from gpuvendor.trials.checkout import Checkout
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Pins, Question, Trial
-from gpuvendor.verdict import perf, smoke
-from gpuvendor.verdict.model import Finding
-from gpuvendor.verdict.results import Result, Run
+from gpuvendor.verdict import gates, judge, perf
+from gpuvendor.verdict.cases import Judged
+from gpuvendor.verdict.graph import File, Graph, PinFile, Process
+from gpuvendor.verdict.model import CellReport, Change, Finding, Report, State
+from gpuvendor.verdict.noise import Expected
+from gpuvendor.verdict.plan import Plan, Rules
+from gpuvendor.verdict.results import (
+    BuildResult,
+    CheckResult,
+    Result,
+    Run,
+    TargetResult,
+    TrialResult,
+    UsedPin,
+)
+from gpuvendor.workflows import judging
 
 SLOWDOWN = 1.05
 SIMULATED_CASES = 100
@@ -42,26 +56,53 @@ from gpuvendor.kernels.suite.registry import PERF
 PERF[{PLANTED!r}] = replace(PERF[{PLANTED!r}], count=round(PERF[{PLANTED!r}].count * {SLOWDOWN}))
 """
 
-Outcome = list[tuple[str, str]]  # each metric's case and status
+# A check that reads the pin, so that the judge takes its cases as evidence.
+READS_PIN = Graph((File("lib.h", pinned=(PinFile("lib", "lib.h"),)),), (Process("test", reads=(0,)),))
 
 
-def compare(sample: Callable, gate: Gate, repeat_seconds: float = 0) -> list[perf.Judged]:
-    """The perf gate on made-up times. `sample` yields pairs, each with metrics or a Result by case."""
-
-    def results(side: dict) -> Run:
-        return Run(
-            {
-                case: each if isinstance(each, Result) else Result("passed", metrics=each)
-                for case, each in side.items()
-            }
+def sides_of(gate: str, runs: Sequence[Sequence[Run]]) -> list[TargetResult]:
+    return [
+        TargetResult(
+            BuildResult(Result("passed")),
+            pins={"lib": UsedPin(label, moved=True)},
+            checks={gate: CheckResult(tuple(side), READS_PIN)},
         )
-
-    runner = SimpleNamespace(sample=lambda *asked: ([*map(results, pair)] for pair in sample(*asked)))
-    rules = replace(running.rules(gate), repeat_seconds=repeat_seconds)
-    return list(perf.judge(sampling.run_perf(runner, 2, rules), rules))
+        for label, side in zip(("old", "new"), runs, strict=True)
+    ]
 
 
-def simulated(seed: int, slowdown: float, share: float = 1, is_quick: bool = False) -> Outcome:
+def verdict_of(gate: str, runs: Sequence[Sequence[Run]], rules: Rules) -> Report:
+    """The whole judge, on the made-up runs of one gate."""
+    cell = CellReport("host", "host", {"app": (gate,)})
+    report = Report(
+        verdict="inconclusive", changes=(Change("lib", State("old"), State("new")),), cells=(cell,)
+    )
+    plan = Plan(report, rules, gates={"app": (gate,)}, moved={"host": {"app": ("lib",)}})
+    return judge.judge(plan, {"host": [TrialResult({"app": side}) for side in sides_of(gate, runs)]})
+
+
+def timed(sample: Callable, gate: Gate) -> list[list[Run]]:
+    """The perf gate's runs on made-up times. `sample` yields pairs, with metrics or a Result by case."""
+
+    def result(given: dict | Result) -> Result:
+        return given if isinstance(given, Result) else Result("passed", metrics=given)
+
+    def pairs(wanted: Wanted, count: int) -> Iterator[list[Run]]:
+        for pair in sample(wanted, count):
+            yield [Run({case: result(given) for case, given in side.items()}) for side in pair]
+
+    return sampling.run_perf(
+        SimpleNamespace(sample=pairs, is_repeated=True), 2, running.rules(gate), Expected()
+    )
+
+
+def compare(sample: Callable, gate: Gate) -> list[Judged]:
+    """The perf gate's findings on made-up times, with no repeats."""
+    gate = replace(gate, repeat_budget="0s")
+    return list(perf.judge(timed(sample, gate), running.rules(gate)))
+
+
+def simulated(seed: int, slowdown: float, share: float = 1, is_quick: bool = False) -> Report:
     """A machine that drifts, processes that each have their own luck, and one time in fifty disturbed."""
     random = np.random.default_rng(seed)
     spread = random.uniform(0.002, 0.015, SIMULATED_CASES)
@@ -73,7 +114,7 @@ def simulated(seed: int, slowdown: float, share: float = 1, is_quick: bool = Fal
         disturbed = (random.random(SIMULATED_CASES) < 0.02) * random.exponential(0.3, SIMULATED_CASES)
         seconds = np.exp(drift + random.normal(0, spread) + disturbed)
         seconds[0] *= slowdown if side and (share == 1 or random.random() < share) else 1
-        return {str(case): {"time": float(each)} for case, each in enumerate(seconds)}
+        return {str(case): {"time": float(time)} for case, time in enumerate(seconds)}
 
     def sample(wanted: list[str] | None, count: int) -> Iterator[tuple[dict, dict]]:
         nonlocal turn
@@ -82,38 +123,43 @@ def simulated(seed: int, slowdown: float, share: float = 1, is_quick: bool = Fal
             timed = {side: process_times(side) for side in ((0, 1) if turn % 2 else (1, 0))}
             yield timed[0], timed[1]
 
-    return [(judged.case, judged.status) for judged in compare(sample, Gate(), 1e6 * is_quick)]
+    gate = Gate(repeat_budget="1h" if is_quick else "0s")
+    return verdict_of("perf", timed(sample, gate), running.rules(gate))
 
 
-def flaky(seed: int, planted: bool, others: int = 10) -> Outcome:
-    """Cases that each fail one run in twenty at any pin, and one that never did. Each run has them all."""
+def flaky(seed: int, planted: bool, others: int = 10) -> Report:
+    """A command whose cases each fail one run in twenty at any pin. A planted one fails half the time."""
     random = np.random.default_rng(seed)
+    rules = running.rules(Gate())
 
     def run(side: int) -> Run:
-        rates = [0.5 * (planted and side), 0, *[0.05] * others]
-        return Run(
-            {
-                str(case): Result("failed" if random.random() < rate else "passed")
-                for case, rate in enumerate(rates)
-            }
-        )
+        rates = dict.fromkeys(map(str, range(1, others + 1)), 0.05)
+        if planted:
+            rates["0"] = 0.5 if side else 0
+        cases = {
+            case: Result("failed" if random.random() < rate else "passed") for case, rate in rates.items()
+        }
+        has_failed = any(result.outcome == "failed" for result in cases.values())
+        command = Result("failed", kind="exit code 1") if has_failed else Result("passed")
+        return Run(cases, command=command, has_result_file=True, has_failed_case=has_failed)
 
-    runner = SimpleNamespace(smoke=lambda wanted: [run(0), run(1)])
-    judged = smoke.judge(sampling.run_smoke(runner, 2, running.rules(Gate())))
-    return [(each.case, each.status) for each in judged]
+    def doubts(runs: Sequence[Sequence[Run]]) -> tuple[str, ...]:
+        return gates.doubtful(sides_of("smoke", runs), rules)
+
+    runner = SimpleNamespace(smoke=lambda wanted: [run(0), run(1)], is_repeated=True)
+    return verdict_of("smoke", sampling.run_smoke(runner, 2, rules, Expected(), doubts), rules)
 
 
-def tally(runs: int, culprit: str, compare: Callable[[int, bool], Outcome]) -> None:
+def tally(runs: int, culprit: str, compare: Callable[[int, bool], Report]) -> None:
     """The two kinds take turns, so a run that is interrupted still says something of both."""
     columns = ("safe", "unsafe", "inconclusive", "culprit named", "others named", "seconds")
     rows = {planted: dict.fromkeys(columns, 0.0) for planted in (False, True)}
     try:
         for number, planted in itertools.product(range(runs), rows):
             started, row = time.monotonic(), rows[planted]
-            outcome = compare(number, planted)
-            named = {case for case, status in outcome if status == "regressed"}
-            is_open = not outcome or any(status in ("undecided", "not-run") for _, status in outcome)
-            row["unsafe" if named else "inconclusive" if is_open else "safe"] += 1
+            report = compare(number, planted)
+            named = {finding.case for finding in report.regressions}
+            row[report.verdict] += 1
             row["culprit named"] += planted and culprit in named
             row["others named"] += bool(named - {culprit} if planted else named)
             row["seconds"] += time.monotonic() - started
@@ -134,9 +180,9 @@ def on_gpu(runs: int, cell: str) -> None:
         (folder / "sitecustomize.py").write_text(PLANT)
         slow = replace(side, paths={"PYTHONPATH": (*side.paths["PYTHONPATH"], str(folder))})
 
-        def compare(number: int, planted: bool) -> Outcome:
+        def compare(number: int, planted: bool) -> Report:
             sides = (side, slow if planted else side)
-            checked = running.finish(plan, [replace(job, tasks=(replace(task, sides=sides),))])
+            checked = judging.finish(plan, [replace(job, tasks=(replace(task, sides=sides),))])
             print(
                 f"{number + 1} {'planted' if planted else 'itself'}",
                 checked.cells[0].gpu,
@@ -145,7 +191,7 @@ def on_gpu(runs: int, cell: str) -> None:
                 sep="  ",
                 flush=True,
             )
-            return [(finding.case, finding.status) for finding in checked.findings]
+            return checked
 
         tally(runs, PLANTED, compare)
 
@@ -157,12 +203,10 @@ def _stands_out(finding: Finding) -> bool:
 
 
 def _describe(finding: Finding) -> str:
-    each = finding.measure
-    figures = (
-        f"{each.metric} {each.ratio:.3f} ({each.low:.3f} to {each.high:.3f}, {each.pairs} pairs)"
-        if each
-        else finding.detail
-    )
+    measure, figures = finding.measure, finding.detail
+    if measure and measure.low is not None:
+        interval = f"{measure.low:.3f} to {measure.high:.3f}, {measure.pairs} pairs"
+        figures = f"{measure.metric} {measure.ratio:.3f} ({interval})"
     return f"[{finding.case} {finding.status}: {figures}]"
 
 

@@ -30,7 +30,9 @@ def _read(tree: trees.Tree, name: str) -> list[str]:
 def _difference(old: list[str], new: list[str]) -> list[str]:
     changed = difflib.unified_diff(old[:SENTENCES], new[:SENTENCES], n=0)
     lines = [f"{line[0]} {console.one_line(line[1:], 1000)}" for line in list(changed)[2:] if line[0] != "@"]
-    return lines[:LINES] + [f"... and {len(lines) - LINES} more sentences"] * (len(lines) > LINES)
+    if len(lines) > LINES:
+        return [*lines[:LINES], f"... and {len(lines) - LINES} more sentences"]
+    return lines
 
 
 def changed(old: trees.Tree, new: trees.Tree) -> dict[str, str]:

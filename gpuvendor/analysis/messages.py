@@ -19,7 +19,7 @@ def _messages(code: str) -> Iterator[str]:
         is_refusing |= bool(_REFUSING.search(code, end, token.start()))
         end = token.end()
         if token[1] and is_refusing:
-            text = console.one_line("".join(each[1:-1] for each in re.findall(_LITERAL, token[1])), 400)
+            text = console.one_line("".join(literal[1:-1] for literal in re.findall(_LITERAL, token[1])), 400)
             if len(text) >= SHORTEST and " " in text:
                 yield text
         is_refusing &= not token[2]

@@ -35,13 +35,14 @@ def _is_unresolved(symbol: Any) -> bool:
 def unresolved(binaries: Sequence[Path]) -> dict[str, str]:
     """Each with a library that needs it. One that another of the binaries exports is left out."""
     found = {
-        each.name: path.name.encode(errors="replace").decode()
+        symbol.name: path.name.encode(errors="replace").decode()
         for path in binaries
         if SHARED_LIBRARY.search(path.name)
-        for each in filter(_is_unresolved, _dynamic(path))
+        for symbol in filter(_is_unresolved, _dynamic(path))
     }
-    for path in binaries if found else ():
-        for each in _dynamic(path):
-            if each["st_shndx"] != "SHN_UNDEF":
-                found.pop(each.name, None)
-    return found
+    if not found:
+        return found
+    exported = {
+        symbol.name for path in binaries for symbol in _dynamic(path) if symbol["st_shndx"] != "SHN_UNDEF"
+    }
+    return {name: library for name, library in found.items() if name not in exported}

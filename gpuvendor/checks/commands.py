@@ -1,33 +1,34 @@
-"""Running a project's own smoke and perf commands."""
+"""Running a project's own smoke and perf commands, and writing down what they declare."""
 
+import functools
 import os
 import re
 import shlex
 import shutil
 import tempfile
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gpuvendor.checks import endings, formats, output
+from gpuvendor.checks import ctest, endings, formats, switches, tallies
 from gpuvendor.checks.sampling import Wanted
 from gpuvendor.config import values
 from gpuvendor.config.settings import Check, Target
 from gpuvendor.environments.run import RunEnvironment, names_in
 from gpuvendor.errors import EnvironmentFault
-from gpuvendor.system import cache, console, process, tools, tracing
+from gpuvendor.system import cache, console, process, tracing
+from gpuvendor.verdict import prose
 from gpuvendor.verdict.plan import matches
-from gpuvendor.verdict.results import COMMAND, Result, Results, Run
+from gpuvendor.verdict.results import CRASH, HANG, Result, Results, Run, Tally
 
-_SANITIZER = re.compile(r"(?m)^SUMMARY: \w+Sanitizer: .*")
-_ALIAS = re.compile(r"/tmp/gv-\w{10}/\d+/*")  # what a bundle has for a folder of the machine that built it
 GIVE_UP_AFTER = 3  # rounds in which a side gave no time at all
+
+_ALIAS = re.compile(r"/tmp/gv-\w{10}/\d+/*")  # what a bundle has for a folder of the machine that built it
 _FULL_BELOW = 256 << 20
 _HINT_LIMIT = 100_000  # the kernel's limit on one variable is 128 KiB
-_PASSED_OUTPUT = 8192  # bytes of a passing test's output that CTest keeps; its summary comes last
+_SIGNALLED = range(129, 160)  # a shell adds 128 to the signal of its last program
 # By default these are under $HOME, where one pin would find the kernels that the other compiled or tuned.
 _JIT_CACHES = (
     "CUPY_CACHE_DIR",
@@ -45,182 +46,183 @@ _JIT_CACHES = (
 
 class _Ran(NamedTuple):
     finished: process.Finished
-    file: Path
-    trace: tracing.Trace
-    mark: Path
+    file: Path  # $GPUVENDOR_RESULT, in a folder of this run's own
+    mark: Path  # which the command makes when it gets to its last statement
 
 
 class Commands:
+    is_repeated = True
+
     def __init__(
         self, target: Target, sides: Sequence[RunEnvironment], only: Sequence[str], step: console.Step
     ) -> None:
         self.target, self.sides, self.only, self.step = target, sides, only, step
         self.traces = [tracing.folder(names_in(sides)) for _ in sides]
+        self.results = cache.temporary()
         self.rounds = 0
+        self._ctest_sources = functools.cache(lambda number: ctest.sources(sides[number]))
 
-    def _run(self, check: Check, number: int, suffix: str) -> _Ran:
-        side, result = self.sides[number], cache.temporary() / f"result{suffix}"
-        hint, mark = "\n".join(self.only), result.with_name("reached")
+    def _run(self, check: Check, number: int, suffix: str, recording: tracing.Recording) -> _Ran:
+        side, folder = self.sides[number], Path(tempfile.mkdtemp(dir=self.results))
+        result, mark, hint = folder / f"result{suffix}", folder / "reached", "\n".join(self.only)
         env = side.environment() | {name: f"{side.folder}/jit/{name.lower()}" for name in _JIT_CACHES}
         env |= {"GPUVENDOR_RESULT": str(result), "GPUVENDOR_CASES": hint if len(hint) < _HINT_LIMIT else ""}
         if not side.place.python:  # a large package would be compiled again in each run
             env["PYTHONDONTWRITEBYTECODE"] = "1"  # a pin's folder in the cache is shared
-        argv = endings.marked(check.run or shlex.join(map(str, _ctest(check, side, result, self.only))), mark)
-        traces, seconds, probes = (
-            self.traces[number],
-            values.seconds(check.timeout),
-            check is self.target.smoke,
+        if check is self.target.smoke:
+            env |= switches.variables(folder, side.place.inherited() | env, Path(side.cwd))
+        command = check.run or shlex.join(map(str, ctest.command(check, side, result, self.only)))
+        finished = side.place.execute(
+            endings.marked(command, mark),
+            tracing.folder() if recording == "nothing" else self.traces[number],
+            cwd=Path(side.cwd),
+            env=env,
+            timeout=values.seconds(check.timeout),
+            recording=recording,
+            results=folder,
+            gpu=True,
         )
-        run = side.place.execute(
-            argv, traces, cwd=Path(side.cwd), env=env, timeout=seconds, probes=probes, gpu=True
-        )
-        folders = (side.cwd, tempfile.gettempdir())
-        is_blamed = run.code and "No space left" in run.out
-        if is_blamed and any(shutil.disk_usage(at).free < _FULL_BELOW for at in folders):
+        is_blamed = finished.code and "No space left" in finished.out
+        if is_blamed and any(
+            shutil.disk_usage(at).free < _FULL_BELOW for at in (side.cwd, tempfile.gettempdir())
+        ):
             raise EnvironmentFault(
                 "the disk filled up during a check", "Free some space; see `gpuvendor cache`."
             )
-        return _Ran(run, result, tracing.latest(self.traces[number]), mark)
+        return _Ran(finished, result, mark)
 
-    def _observed(self, number: int, ran: _Ran, results: Results, stopped: str = "") -> Run:
-        """Without the paths that differ from one side to the other."""
-        side, run = self.sides[number], ran.finished
+    def _path_remover(self, number: int, ran: _Ran) -> Callable[[str], str]:
+        """A function that replaces the paths that differ from one side to the other."""
+        side = self.sides[number]
         places = {str(side.copy): "<project>", side.folder: "<trial>", str(ran.file.parent): "<result>"}
         places |= {pin.root: f"<{pin.name}>" for pin in side.pins if not pin.root.startswith(side.folder)}
         places |= dict.fromkeys(side.place.folders, "<environment>")
         places |= {os.path.realpath(path): name for path, name in places.items()}
         pattern = re.compile("|".join(map(re.escape, sorted(places, key=len, reverse=True))))
+        return lambda text: pattern.sub(lambda found: places[found[0]], _ALIAS.sub(f"{side.folder}/", text))
 
-        def plain(text: str) -> str:
-            return pattern.sub(lambda found: places[found[0]], _ALIAS.sub(f"{side.folder}/", text))
+    def _owner(self, number: int, case: str, result: Result) -> str:
+        """The pin that defines a case. pytest names no file, but a case's name starts with its path."""
+        side = self.sides[number]
+        is_ctest = self.target.smoke and self.target.smoke.ctest is not None
+        source = self._ctest_sources(number).get(case, result.source) if is_ctest else result.source
+        path = os.path.normpath(Path(side.cwd, source or case.replace(".", "/")))
+        for pin in side.pins:
+            folders = (pin.root, *(f"{side.folder}/{folder}" for folder in pin.downloads))
+            if path.startswith(tuple(f"{folder}/" for folder in folders)):
+                return pin.name
+        return ""
 
-        log = cache.keep_log(run.out) if any(each.outcome == "failed" for each in results.values()) else ""
-        cases = {
-            plain(case): replace(each, log=log, output=plain(each.output or each.detail))
-            if each.outcome == "failed"
-            else replace(each, output="")
-            for case, each in results.items()
-            if case == COMMAND or not self.only or any(matches(plain(case), glob) for glob in self.only)
-        }
-        if self.only:
-            return Run(cases, stopped=stopped)
-        folder, text = os.path.realpath(side.folder), plain(console.plain(run.out))
-        exits = {ending for _, ending in endings.failed_programs(ran.trace, folder)}
-        exits |= {f"the command ended with {run.ending}"} if run.code else set()
-        is_smoke = ran.file.suffix == ".xml"
-        unreported = tuple(map(plain, endings.unreported(ran.trace, folder, ran.file))) if is_smoke else ()
-        signs = _signs(text, results, unreported)
-        passed = output.passed(text) if results.keys() == {COMMAND} else 0
-        return Run(cases, None, 0, stopped, tuple(sorted(map(plain, exits))), signs, unreported, passed)
+    def _chosen(
+        self, results: Results, plain: Callable[[str], str], log: str, *, with_skips: bool
+    ) -> Results:
+        """The cases that were asked for, with what is kept of their output."""
+        chosen = {}
+        for case, result in results.items():
+            if self.only and not any(matches(plain(case), glob) for glob in self.only):
+                continue
+            if result.outcome == "failed":
+                result = replace(result, log=log, output=plain(result.output or result.detail))
+            elif result.output:
+                alarms = prose.alarms(console.plain(result.output), with_skips=with_skips)
+                result = replace(result, output=plain(alarms))
+            chosen[plain(case)] = result
+        return chosen
 
     def smoke(self, wanted: Sequence[Wanted]) -> list[Run]:
         return [Run({}) if cases == () else self._smoke(number) for number, cases in enumerate(wanted)]
 
     def _smoke(self, number: int) -> Run:
-        check = self.target.smoke
-        assert check
-        run, file, trace, mark = ran = self._run(check, number, ".xml")
+        assert self.target.smoke
+        ran = self._run(self.target.smoke, number, ".xml", "probes")
+        finished, plain = ran.finished, self._path_remover(number, ran)
+        reports = switches.reports(ran.file.parent)
+        headlines = tuple(map(plain, switches.headlines(reports)))
+        command = _ending(finished, headlines, plain)
+        declared: Results | None = None
         try:
-            results = formats.read_last_tries(file)
+            declared = formats.read_last_tries(ran.file)
         except formats.Unreadable as error:
-            if run.code:
-                stopped = "" if mark.exists() else endings.stopped_early(run, trace, mark)
-                return self._observed(number, ran, {COMMAND: _failure(run)}, stopped)
-            if file.exists():
-                return self._observed(number, ran, {COMMAND: Result("skipped", str(error))})
-            result = _without_cases(check, ran, os.path.realpath(self.sides[number].folder))
-            return self._observed(number, ran, {COMMAND: result})
-        if not run.code:
-            return self._observed(number, ran, results)
-        failed = [each for each in results.values() if each.outcome == "failed"]
-        reports = [
-            line for line in _SANITIZER.findall(run.out) if not any(line in each.output for each in failed)
-        ]
-        stopped = endings.stopped_early(run, trace, mark)
-        if reports:
-            results[COMMAND] = Result(
-                "failed", f"{run.ending}\n{reports[0]}", "", "\n".join(reports), "sanitizer"
-            )
-        elif not (0 < run.code < 128 and failed):
-            results[COMMAND] = _failure(run)
-            stopped = (
-                stopped or f"no case explains its ending ({run.ending}), so later cases may not have run"
-            )
-        return self._observed(number, ran, results, stopped)
+            if ran.file.exists() and not finished.code:
+                command = Result("skipped", str(error))
+        cases = declared or {}
+        inner = {
+            case: result
+            for case, result in switches.cases(ran.file.parent, ran.file).items()
+            if case not in cases
+        }
+        has_failed_case = any(result.outcome == "failed" for result in cases.values())
+        log = cache.keep_log(finished.out + reports) if finished.code or has_failed_case or headlines else ""
+
+        def kept(results: Results) -> Results:
+            owned = {
+                case: replace(result, owner=self._owner(number, case, result), source="")
+                for case, result in results.items()
+            }
+            return self._chosen(owned, plain, log, with_skips=not inner)
+
+        stop = None
+        if finished.code:
+            trace = tracing.load(tracing.files_in(self.traces[number])[-1:])
+            stop = endings.stop(finished, trace, ran.mark, has_cases=declared is not None)
+        return Run(
+            cases=kept(cases),
+            command=replace(command, log=log),
+            has_result_file=declared is not None,
+            has_failed_case=has_failed_case,
+            stop=stop,
+            inner=kept(inner),
+            tally=tallies.read(finished.out) if declared is None else Tally(),
+            reports=headlines,
+            alarms=plain(prose.alarms(finished.out, with_skips=not (cases or inner))),
+        )
 
     def sample(self, wanted: Wanted, count: int) -> Iterator[Sequence[Run]]:
+        """The tracer slows every `open`, so it sees one run of each side, which is not timed."""
+        assert self.target.perf
+        order = range(len(self.sides))
+        if not self.rounds:
+            for number in order:
+                self._run(self.target.perf, number, ".json", "files")
         barren = 0
         for _ in range(count):
             self.rounds += 1
             self.step.detail = f"round {self.rounds}"
-            order = range(len(self.sides))
             timed = {number: self._perf(number) for number in (order if self.rounds % 2 else reversed(order))}
             yield [timed[number] for number in order]
-            barren += not all(any(each.metrics for each in run.cases.values()) for run in timed.values())
+            barren += not all(any(result.metrics for result in run.cases.values()) for run in timed.values())
             if barren >= GIVE_UP_AFTER:
                 return
 
     def _perf(self, number: int) -> Run:
         assert self.target.perf
-        run, file, *_ = ran = self._run(self.target.perf, number, ".json")
-        ending = {COMMAND: _failure(run)} if run.code else {}
+        ran = self._run(self.target.perf, number, ".json", "nothing")
+        finished, plain = ran.finished, self._path_remover(number, ran)
+        command = _ending(finished, (), plain)
         try:
-            if not file.exists():
+            if not ran.file.exists():
                 raise formats.Unreadable("the command wrote no file at $GPUVENDOR_RESULT")
-            results = formats.read_measures(file)
+            results = formats.read_measures(ran.file)
         except formats.Unreadable as error:
-            skipped = {COMMAND: Result("skipped", str(error), cache.keep_log(run.out))}
-            return self._observed(number, ran, ending or skipped)
-        file.unlink()
-        stopped = f"it ended with {run.ending}, so later cases may not have run" if run.code else ""
-        return self._observed(number, ran, results | ending, stopped)
+            command = command if finished.code else Result("skipped", str(error))
+            return Run({}, command=replace(command, log=cache.keep_log(finished.out)))
+        ran.file.unlink()
+        has_failed = finished.code or any(result.outcome == "failed" for result in results.values())
+        log = cache.keep_log(finished.out) if has_failed else ""
+        cases = self._chosen(results, plain, log, with_skips=False)
+        return Run(cases, command=replace(command, log=log), has_result_file=True)
 
 
-def _without_cases(check: Check, ran: _Ran, folder: str) -> Result:
-    """Of a command that ended well and wrote no result file."""
-    text = console.plain(ran.finished.out)
-    if hidden := endings.hidden_failure(check.run or "", ran.trace, folder):
-        return Result("failed", hidden, output=f"{hidden}\n{text}")
-    if not output.passed(text) and output.summaries(text) >= max(
-        1, len(endings.outermost_tests(ran.trace, folder))
-    ):
-        return Result("skipped", f"its output counts no test that passed, and {output.skipped(text)} skipped")
-    return Result("passed")
-
-
-def _signs(text: str, results: Results, unreported: Sequence[str]) -> dict[str, int]:
-    """A case that passed may be a whole test program, with skips and a sanitizer's reports of its own."""
-    cases = [each for case, each in results.items() if case != COMMAND]
-    inner = console.plain("\n".join(each.output for each in cases if each.outcome == "passed"))
-    reported = "\n".join(each.output for each in cases if each.outcome == "failed")
-    skips = output.skipped(text) - sum(each.outcome == "skipped" for each in cases)
-    signs = Counter(unreported) + (output.faults(text) - output.faults(reported)) + output.faults(inner)
-    signs += Counter({"a test is skipped": max(0, skips) + output.skipped(inner)})
-    if unreported or not cases:
-        signs += output.complaints(text, has_failed=bool(unreported))
-    return dict(signs)
-
-
-def _failure(run: process.Finished) -> Result:
-    last = [console.one_line(line) for line in run.out[-2000:].splitlines() if line.strip()][-2:]
-    # A shell adds 128 to the signal of its last program.
-    is_crash = not run.was_stopped and (run.code < 0 or 128 < run.code < 160)
-    kind = (
-        "hang"
-        if run.timed_out
-        else "sanitizer"
-        if _SANITIZER.search(run.out)
-        else "crash"
-        if is_crash
-        else run.ending
-    )
-    return Result("failed", "\n".join([run.ending, *last]), "", f"{run.ending}\n{run.out}", kind)
-
-
-def _ctest(check: Check, side: RunEnvironment, result: Path, only: Sequence[str]) -> process.Argv:
-    argv: list[str | Path] = [tools.CTEST, "--test-dir", side.env["GPUVENDOR_BUILD_DIR"]]
-    if only and all(re.fullmatch(r"[\w./-]+", name) for name in only):
-        argv += ["-R", f"^({'|'.join(only)})$"]
-    extra = check.ctest if isinstance(check.ctest, tuple) else ()
-    argv += ["--test-output-size-passed", str(_PASSED_OUTPUT), "--test-output-truncation", "middle"]
-    return [*argv, "--output-junit", result, "--output-on-failure", "--no-tests=error", *extra]
+def _ending(finished: process.Finished, reports: Sequence[str], plain: Callable[[str], str]) -> Result:
+    """How a command ended. The kind of an ordinary failure is its exit code."""
+    if not finished.code:
+        return Result("passed")
+    kind = finished.ending
+    if finished.was_stopped:
+        kind = HANG
+    elif finished.code < 0 or finished.code in _SIGNALLED:
+        kind = CRASH
+    last = [console.one_line(line) for line in finished.out[-2000:].splitlines() if line.strip()][-2:]
+    detail = "\n".join([finished.ending, *reports[:1], *last])
+    output = "\n".join([finished.ending, plain(finished.out), *reports])
+    return Result("failed", detail, output=output, kind=kind)

@@ -1,13 +1,14 @@
 """Running a gate at each pin until `verdict` says that it has enough."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from gpuvendor.verdict import perf, signs, smoke
+from gpuvendor.verdict import commands, names, perf, smoke
+from gpuvendor.verdict.noise import Expected
 from gpuvendor.verdict.plan import Rules
 from gpuvendor.verdict.results import Run
 
@@ -30,7 +31,9 @@ class Selection(NamedTuple):
 class Runner(Protocol):
     """Runs one target's cases on each side. It may run more of them than are wanted."""
 
-    traces: list[Path]
+    traces: list[Path]  # a folder for each side
+    results: Path  # the folder of all its result files
+    is_repeated: bool  # a clean run is repeated, in search of a fault that shows only now and then
 
     def smoke(self, wanted: Sequence[Wanted]) -> Sequence[Run]:
         """Once on each side, but for one that wants no case."""
@@ -39,38 +42,48 @@ class Runner(Protocol):
         """Up to that many rounds of timings, each from one fresh process of each side."""
 
 
-def run_smoke(runner: Runner, count: int, rules: Rules) -> list[list[Run]]:
-    """A failure that shows in only some runs is looked for by repeating the new side, if that is quick."""
+Doubts = Callable[[Sequence[Sequence[Run]]], tuple[str, ...]]
+
+
+def run_smoke(runner: Runner, count: int, rules: Rules, expect: Expected, doubts: Doubts) -> list[list[Run]]:
+    """Run the cases until each failure is understood, and repeat the new side if that is quick.
+
+    `doubts` gives the cases in which the runs so far differ in a way that may be chance.
+    """
     sides: list[list[Run]] = [[] for _ in range(count)]
 
     def run(wanted: Sequence[Wanted]) -> float:
         started = time.monotonic()
         for runs, asked, done in zip(sides, wanted, runner.smoke(wanted), strict=True):
-            runs += [replace(done, wanted=asked)] if asked != () else []
+            if asked != ():
+                runs.append(replace(done, wanted=asked))
         return time.monotonic() - started
 
-    seconds, left = run([None] * count) / count, rules.repeat_seconds * (count - 1)
+    seconds = run([None] * count) / count
+    repeat_seconds = rules.repeat_seconds if runner.is_repeated and count > 1 else 0
     deadline = time.monotonic() + rules.seconds
     while max(map(len, sides)) < MOST_RUNS:
-        is_owed = min(map(len, sides)) < smoke.FEWEST
-        if any(wanted := smoke.wanted(sides)) and (is_owed or time.monotonic() < deadline):
+        runs, fewest = commands.comparable(sides, expect), min(map(len, sides))
+        has_time = fewest < smoke.FEWEST or time.monotonic() < deadline
+        if names.needs_second_run(runs):
+            run([None, ()])
+        elif has_time and any(wanted := smoke.wanted(runs, expect)):
             run(wanted)
-        elif _has_open_sign(sides) and (is_owed or time.monotonic() < deadline):
-            run([None] * count)
-        elif seconds < left and len(sides[-1]) < smoke.STEADY and not smoke.has_regressed(sides):
-            left -= (seconds := run([(), None]))
+        elif count == 1 or smoke.has_regressed(runs, expect):
+            break
+        elif seconds < repeat_seconds and len(sides[-1]) < smoke.STEADY:
+            seconds = run([(), None])
+            repeat_seconds -= seconds
+        elif has_time and fewest < smoke.STEADY and (cases := doubts(sides)):
+            run([cases if len(side) < smoke.STEADY else () for side in sides])
         else:
             break
     return sides
 
 
-def _has_open_sign(sides: Sequence[Sequence[Run]]) -> bool:
-    """Whether something that no case shows sets the new pin apart, and more runs may show it to be chance."""
-    is_due = len(sides) > 1 and min(map(len, sides)) < smoke.STEADY
-    return is_due and bool(signs.new_at(*sides)) and not smoke.has_regressed(sides)
-
-
-def run_perf(runner: Runner, count: int, rules: Rules, is_unsafe: bool = False) -> list[list[Run]]:
+def run_perf(
+    runner: Runner, count: int, rules: Rules, expect: Expected, *, is_unsafe: bool = False
+) -> list[list[Run]]:
     """The first batch and a confirmation always run, whatever the time budget.
 
     A slow tail is looked for by timing every case in more pairs, if that is quick.
@@ -78,23 +91,21 @@ def run_perf(runner: Runner, count: int, rules: Rules, is_unsafe: bool = False) 
     if count == 1:
         return [[run for [run] in runner.sample(None, ROUNDS_ALONE)]]
     started = time.monotonic()
-    deadline, samples, owed = started + rules.seconds, perf.Samples(rules, is_unsafe), True
+    deadline, samples, is_owed = started + rules.seconds, perf.Samples(rules, is_unsafe), True
+    repeat_seconds = rules.repeat_seconds if runner.is_repeated else 0
     sides: list[list[Run]] = [[], []]
-    while owed or (samples.wanted != () and time.monotonic() < deadline and len(sides[0]) < MOST_PAIRS):
+    while is_owed or (samples.wanted != () and time.monotonic() < deadline and len(sides[0]) < MOST_PAIRS):
         batch = len(sides[0])
         for pair in runner.sample(samples.wanted, perf.BATCH):
-            samples.add(pair[0].cases, pair[1].cases)
-            for runs, run in zip(sides, pair, strict=True):
+            [old], [new] = names.matched([[run] for run in pair], expect)
+            samples.add(old.cases, new.cases)
+            for runs, run in zip(sides, (old, new), strict=True):
                 runs.append(replace(run, wanted=samples.wanted, batch=batch))
-            if not owed and time.monotonic() >= deadline:
+            if not is_owed and time.monotonic() >= deadline:
                 break
-        owed, pairs = samples.look(), len(sides[0])
-        is_quick = (time.monotonic() - started) * perf.BATCH < rules.repeat_seconds * pairs / 3
-        if (
-            is_quick
-            and pairs == batch + perf.BATCH < perf.THOROUGH
-            and samples.series
-            and not samples.is_unsafe
-        ):
+        is_owed, pairs = samples.look(), len(sides[0])
+        seconds_to_go = (time.monotonic() - started) / pairs * (perf.THOROUGH - perf.BATCH)
+        can_go_on = pairs == batch + perf.BATCH < perf.THOROUGH and samples.series and not samples.is_unsafe
+        if can_go_on and seconds_to_go < repeat_seconds:
             samples.wanted = None
     return sides

@@ -50,9 +50,8 @@ def shrunk(
         return {start: replace(new[start], smaller=smaller, tried=tried)}
 
     tasks = list(zip(teams, sorted(by_cause.items(), key=lambda pair: -len(pair[1])), strict=False))
-    return {
-        name: each for found in process.in_parallel(search, tasks, len(teams)) for name, each in found.items()
-    }
+    shrunken = process.in_parallel(search, tasks, len(teams))
+    return {name: result for found in shrunken for name, result in found.items()}
 
 
 def _check(worker: Worker, case: Case) -> Result:

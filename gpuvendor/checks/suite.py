@@ -16,9 +16,9 @@ from gpuvendor.environments.run import RunEnvironment, names_in
 from gpuvendor.errors import BadInput
 from gpuvendor.kernels.suite import registry
 from gpuvendor.kernels.suite.case import Case
-from gpuvendor.system import console, process, tracing
+from gpuvendor.system import cache, console, process, tracing
 from gpuvendor.verdict.plan import matches
-from gpuvendor.verdict.results import Result, Results, Run
+from gpuvendor.verdict.results import Result, Results, Run, Stop
 from gpuvendor.verdict.statistics import middle_mean
 
 MOST_WORKERS = 8  # for each side
@@ -26,7 +26,6 @@ WORKER_MEMORY = 3 << 30  # of the GPU's: a context, cuDNN's kernels and a case t
 HUGE_BYTES = 1 << 29  # cases with more in their tensors run one at a time
 # After so many of either on one side, waiting for the rest would tell nothing new.
 MOST_DEATHS = {"hang": 6, "crash": 100}
-REST = "(the remaining cases)"
 BLOCKS = 3  # of ABBA, for each pair of processes
 RUNS = 5  # in each block
 PLANS = 5  # that each process times
@@ -34,6 +33,8 @@ PLAN_SECONDS = 0.05  # or as few as two, if they take this long
 
 
 class Suite:
+    is_repeated = False  # it launches each case more than once itself
+
     def __init__(
         self,
         target: Target,
@@ -47,13 +48,16 @@ class Suite:
         self.deaths: list[Counter[str]] = []  # of each side's workers in this run, by kind
         self.cases: dict[str, Case] = {}  # all that have been listed
         self.traces = [tracing.folder(names_in(sides)) for _ in sides]
+        self.results = cache.temporary()
         room = min(process.cores(), gpu_memory // WORKER_MEMORY) // len(sides)
         self.width = max(1, min(MOST_WORKERS, room))
 
     @contextmanager
-    def _teams(self, count: int) -> Iterator[list[list[Worker]]]:
+    def _teams(self, count: int, recording: tracing.Recording = "files") -> Iterator[list[list[Worker]]]:
         """Fresh workers; a team has one of each side."""
-        teams = [[Worker(*each) for each in zip(self.sides, self.traces, strict=True)] for _ in range(count)]
+        folders = [tracing.folder()] * len(self.sides) if recording == "nothing" else self.traces
+        places = list(zip(self.sides, folders, strict=True))
+        teams = [[Worker(side, traces, recording) for side, traces in places] for _ in range(count)]
         everyone = list(itertools.chain(*teams))
         try:
             yield teams
@@ -89,8 +93,9 @@ class Suite:
         results: list[Results] = [{} for _ in self.sides]
         self.deaths = [Counter() for _ in self.sides]
         with self._teams(1 + (self.width if is_open else max(1, min(self.width, most // 4)))) as teams:
-            for worker in itertools.chain(*teams) if is_open and not self.selection.only else ():
-                worker.start()  # so that they load while the cases are drawn
+            if is_open and not self.selection.only:
+                for worker in itertools.chain(*teams):
+                    worker.start()  # so that they load while the cases are drawn
             every = self._cases("smoke") if None in wanted else []
             asked = [every if cases is None else cases for cases in wanted]
             self._check(teams, asked, results)
@@ -102,10 +107,11 @@ class Suite:
                 self.step.detail = "looking for smaller cases"
                 results[1] |= shrinking.shrunk(teams[1:], self.cases, *results)
         results = [{case: side[case] for case in self.cases if case in side} for side in results]
+        runs = list(map(Run, results))
         if every and (why := self._given_up(-1)):
-            # On this side alone, or cases that were left out at both pins would look like agreement.
-            results[-1][REST] = Result("skipped", why)
-        return list(map(Run, results))
+            # Else the cases that were left out at both pins would look like agreement.
+            runs[-1] = Run(results[-1], stop=Stop("runner", why))
+        return runs
 
     def _check(
         self, teams: list[list[Worker]], asked: Sequence[Sequence[str]], results: list[Results]
@@ -144,9 +150,10 @@ class Suite:
         lanes = [partial(alone, [name for name in huge if name not in late])]
         lanes += [partial(share, *task) for task in sharing]
         process.in_parallel(lambda lane: lane(), lanes, len(lanes))
-        for _, worker in sharing if late else ():
-            worker.stop()
-        alone(late)
+        if late:
+            for _, worker in sharing:
+                worker.stop()
+            alone(late)
 
     def _given_up(self, side: int) -> str:
         reached = (kind for kind, most in MOST_DEATHS.items() if self.deaths[side][kind] >= most)
@@ -165,17 +172,30 @@ class Suite:
     def sample(self, wanted: Wanted, count: int) -> Iterator[Sequence[Run]]:
         """Processes start and plan together, which takes the host's cores; they are timed one at a time."""
         cases = self._cases("perf") if wanted is None else wanted
+        if not tracing.files_in(self.traces[0]):
+            self._trace_plans(cases)
         for start in range(0, count, self.width):
-            with self._teams(min(self.width, count - start)) as teams:
+            with self._teams(min(self.width, count - start), "nothing") as teams:
                 rounds: list[list[Results]] = [[{} for _ in team] for team in teams]
                 for case in cases:
                     self.step.detail = case
-                    for timings, measured in zip(
-                        rounds, _measure(teams, case, self.cases[case]), strict=True
-                    ):
-                        for side, each in zip(timings, measured, strict=True):
-                            side[case] = each
+                    measured = _measure(teams, case, self.cases[case])
+                    for timings, results in zip(rounds, measured, strict=True):
+                        for side, result in zip(timings, results, strict=True):
+                            side[case] = result
             yield from ([*map(Run, sides)] for sides in rounds)
+
+    def _trace_plans(self, cases: Sequence[str]) -> None:
+        """Plan one case of each family under the tracer, which the workers that are timed do without."""
+        examples = {self.cases[name].family: name for name in reversed(cases)}
+
+        def plan(worker: Worker) -> None:
+            for name in examples.values():
+                worker.ask("prepare", case=name)
+                worker.ask("release", case=name)
+
+        with self._teams(1) as [team]:
+            process.in_parallel(plan, team, len(team))
 
 
 def _named(name: str, families: Sequence[str]) -> Case | None:

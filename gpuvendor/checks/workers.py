@@ -15,7 +15,7 @@ from msgspec.structs import replace
 import gpuvendor
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.kernels.suite.case import Case
-from gpuvendor.system import cache, console, process
+from gpuvendor.system import cache, console, process, tracing
 from gpuvendor.verdict import groups
 from gpuvendor.verdict.results import Result
 
@@ -30,8 +30,8 @@ Reply = dict[str, Any]
 class Worker:
     """Started by the first request, and again by the first after a death."""
 
-    def __init__(self, side: RunEnvironment, traces: Path) -> None:
-        self.side, self.traces = side, traces
+    def __init__(self, side: RunEnvironment, traces: Path, recording: tracing.Recording = "files") -> None:
+        self.side, self.traces, self.recording = side, traces, recording
         self.child: subprocess.Popen[bytes] | None = None
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
 
@@ -40,7 +40,8 @@ class Worker:
         # The tool's own folder goes last, since a wheel of the kernels may be installed beside it.
         env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], _HOME])
         place = self.side.place
-        argv = place.watched([sys.executable, "-P", "-m", "gpuvendor.kernels.suite.worker"], self.traces)
+        worker = [sys.executable, "-P", "-m", "gpuvendor.kernels.suite.worker"]
+        argv = place.watched(worker, self.traces, recording=self.recording)
         # The folder is part of the key under which NVRTC caches cuDNN's kernels, so all workers share one.
         argv, variables = place.command(argv, Path("/"), env, gpu=True)
         return process.spawn(argv, cwd=Path("/"), env=variables, stdin=subprocess.PIPE, stderr=self.log)

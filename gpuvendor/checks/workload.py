@@ -89,7 +89,11 @@ def perf(calls: Mapping[str, int]) -> list[Case]:
 
 
 def render(calls: Mapping[Case, int], comments: Iterable[str]) -> str:
-    lines = [*(f"# {comment}" for comment in comments), f"format: {FORMAT}", "cases:" + " []" * (not calls)]
+    lines = [
+        *(f"# {comment}" for comment in comments),
+        f"format: {FORMAT}",
+        "cases:" if calls else "cases: []",
+    ]
     for case, count in Counter(calls).most_common(MOST_CASES):
         fields = {
             name: list(value) if isinstance(value, tuple) else value

@@ -29,7 +29,7 @@ def command(base: str | None) -> None:
             "cxx": cell.cxx or "",
             "cuda": cell.cuda or "",
             "require": cell.require or "",
-            "gpu": cell.backend != "host" and cell.require != "build",
+            "gpu": cell.has_gpu and cell.require != "build",
             "runner": cell.runner or "",
         }
         for name, cell in cells.items()

@@ -12,7 +12,7 @@ from elftools.elf.segments import InterpSegment
 from gpuvendor.errors import EnvironmentFault
 from gpuvendor.system import cache, console, process, tracing, trees
 
-_TRACER = Path(tracing.__file__).with_name("supervisor.py")
+_TRACER = tracing.SUPERVISOR
 _LIST = """
 import sys
 sys.path.append(sys.argv[1])
@@ -40,7 +40,8 @@ def _copied(program: Path) -> trees.Tree:
     prefix, modules, mapped = json.loads(listed.out)
     wanted = {os.path.relpath(name, prefix): Path(name) for name in modules}
     # Python finds its home by os.py and by this folder, which is on its path.
-    wanted[f"{Path(next(iter(wanted))).parent}/lib-dynload/{_TRACER.name}"] = _TRACER
+    extensions = f"{Path(next(iter(wanted))).parent}/lib-dynload"
+    wanted |= {f"{extensions}/{_TRACER.name}/{name}": _TRACER / name for name in trees.walk(_TRACER)}
     libraries = (path for path in map(Path, set(mapped)) if path.is_absolute() and path.is_file())
     wanted |= {f"libraries/{name}": path for path in libraries if (name := _library_name(path))}
     with program.open("rb") as file:
@@ -56,7 +57,7 @@ def _copied(program: Path) -> trees.Tree:
 def python() -> tuple[str, ...]:
     """The start of a command line that runs the copy."""
     program = Path(sys.executable).resolve()
-    subject = "portable python", program, program.stat().st_mtime_ns, trees.identify(_TRACER), _LIST
+    subject = "portable python", program, program.stat().st_mtime_ns, trees.scan(_TRACER), _LIST
     tree = trees.recall(*subject) or trees.remember(_copied(program), *subject)
     if "loader" not in tree.files:  # it is linked statically
         return (f"{tree.root}/bin/python",)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from gpuvendor.system import trees
 from gpuvendor.system.places import HERE, Place
+from gpuvendor.verdict.graph import Leftover
 
 COPY = "source"  # in a side's folder: the scratch copy of the repository
 _LIBRARY = re.compile(r"(lib[^/.]+)\.so(\.\d+)*")
@@ -22,20 +23,22 @@ class PinFiles(Struct, frozen=True):
     name: str
     root: str
     files: trees.Index
+    is_named: bool = True  # in the target's `uses`; else it only lies within the target's reach
+    downloads: tuple[str, ...] = ()  # in the side's folder: where the build put the copies that it fetched
 
     def libraries(self) -> list[PurePosixPath]:
-        paths = map(PurePosixPath, self.files)
+        """The shared libraries that go first on the target's library path."""
+        paths = [PurePosixPath(name) for name in self.files if self.is_named and ".so" in name]
         return [path for path in paths if _LIBRARY.fullmatch(path.name) and "stubs" not in path.parts]
 
 
 class Left(Struct, frozen=True):
-    """A file that a trial left outside its folder."""
+    """A file that a trial made of a pin, and left outside its folder."""
 
     path: str
     stamp: tuple[int, int]  # its size and time
     maker: str
-    is_derived: bool  # from a pin; else it is code of another origin
-    is_connected: bool  # the trial used the network, so it may be a download
+    facts: Leftover
 
 
 class RunEnvironment(Struct, frozen=True):
@@ -47,12 +50,8 @@ class RunEnvironment(Struct, frozen=True):
     runtime: tuple[str, ...] = ()  # folders of libraries that no pin supplies
     cudnn_for: str = ""  # the major CUDA release, if the suite was built against cuDNN
     original: str = ""  # the top of the working tree, if the folder has a copy of it
-    made: tuple[str, ...] = ()  # in the folder: the shared libraries, and what else the build linked of a pin
-    namesakes: dict[str, str] = {}  # the digests of the project's own files that are named like a pin's
     left: tuple[Left, ...] = ()  # by the build
-    patched: tuple[tuple[str, str], ...] = ()  # in the folder: each download that was edited, and its digest
-    key: str = ""  # of all that the build depends on
-    maker: str = ""  # a key of only its pins, toolchain and settings
+    maker: str = ""  # a key of its pins, toolchain and settings
     place: Place = HERE
     words: dict[str, tuple[str, ...]] = {}  # by setting of the cell: how a command shows it
 
@@ -62,7 +61,7 @@ class RunEnvironment(Struct, frozen=True):
 
     def environment(self) -> dict[str, str]:
         """The variables to set. Those of the user's that lead into the working tree lead to the copy."""
-        pinned = (str(each.root / path.parent) for each in self.pins for path in each.libraries())
+        pinned = (str(pin.root / path.parent) for pin in self.pins for path in pin.libraries())
         paths = self.paths | {"LD_LIBRARY_PATH": (*dict.fromkeys(pinned), *self.runtime)}
         for name in _SEARCHED:
             if copies := self._copies(os.environ.get(name, "").split(os.pathsep)):

@@ -1,1 +1,1 @@
-"""What a build or a check really read and loaded."""
+"""From traces to the evidence graph. What is made here are facts, and `verdict` says what they mean."""

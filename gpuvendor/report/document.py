@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from gpuvendor.errors import BadInput
+from gpuvendor.report import migration
 from gpuvendor.system import console, files
 from gpuvendor.verdict.model import Report
 
@@ -32,7 +33,7 @@ def load(path: Path) -> Report:
                 f"{path} is a report of format {stated}, and this gpuvendor reads format {FORMAT}",
                 "Upgrade gpuvendor to the version that wrote it.",
             )
-        return msgspec.json.decode(data, type=Report)
+        return migration.with_codes(msgspec.json.decode(data, type=Report))
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}", "Check its name and its permissions.") from None
     except RecursionError:

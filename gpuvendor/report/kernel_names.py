@@ -27,18 +27,24 @@ def _telling(words: dict[str, list[str]]) -> dict[str, list[int]]:
         for name in (name for name in names if at < len(words[name])):
             branches.setdefault(words[name][at], []).append(name)
         for branch in branches.values():
-            for name in branch if len(branch) < len(names) else ():
-                places[name].append(at)
-            pending += [(branch, at + 1)] * (len(branch) > 1)
+            if len(branch) < len(names):
+                for name in branch:
+                    places[name].append(at)
+            if len(branch) > 1:
+                pending.append((branch, at + 1))
     return places
 
 
 def _with_gaps(words: list[str], kept: Iterable[int]) -> str:
     parts, done = [], 0
     for at in sorted({at for at in kept if at < len(words)}):
-        parts += ["..."] * (at > done) + [words[at]]
+        if at > done:
+            parts.append("...")
+        parts.append(words[at])
         done = at + 1
-    return ", ".join(parts + ["..."] * (done < len(words)))
+    if done < len(words):
+        parts.append("...")
+    return ", ".join(parts)
 
 
 def _of_function(function: str, rests: dict[str, str]) -> dict[str, str]:
@@ -70,6 +76,6 @@ def shortened(names: Iterable[str]) -> dict[str, str]:
     for name, text in short.items():
         if counts[text] > 1:
             numbered = (f"{text} #{number}" for number in range(1, len(taken) + 2))
-            short[name] = next(each for each in numbered if each not in taken)
+            short[name] = next(candidate for candidate in numbered if candidate not in taken)
             taken.add(short[name])
     return short

@@ -39,7 +39,7 @@ def _fence(text: str, least: int) -> str:
 
 def _code(text: str, width: int) -> str:
     line = console.one_line(text, width)
-    fence, gap = _fence(line, 1), " " * ("`" in line)
+    fence, gap = _fence(line, 1), " " if "`" in line else ""
     return f"{fence}{gap}{line}{gap}{fence}" if line else ""
 
 

@@ -6,19 +6,19 @@ from msgspec.structs import replace
 
 from gpuvendor.config.settings import GATES, GateName
 from gpuvendor.errors import BadInput
+from gpuvendor.report import words
 from gpuvendor.verdict import decide
+from gpuvendor.verdict.codes import Code
 from gpuvendor.verdict.model import CellReport, Change, Finding, Report, State, Tried, Verdict
 
 _GRAVEST_FIRST: tuple[Verdict, ...] = ("unsafe", "inconclusive", "safe", "up-to-date")
-_MISSING = "no report was given for this cell"
-_WAIVED = "the cell was run without this gate; run it whole, or give `report` the same --require"
 
 
 def _subject(report: Report) -> tuple[object, ...]:
     """Without digests, which may differ from one platform to another."""
     pins = sorted(
-        (each.name, *(f"{pin.version} {pin.commit}" for pin in (each.old, each.new)))
-        for each in report.changes
+        (change.name, *(f"{pin.version} {pin.commit}" for pin in (change.old, change.new)))
+        for change in report.changes
     )
     return pins, report.verdict == "up-to-date"
 
@@ -60,7 +60,7 @@ def _waived(cells: Iterable[CellReport], require: GateName | None) -> list[Findi
     """One job's command line cannot lower what the whole verdict asks for."""
     excused = GATES[GATES.index(require) + 1 :] if require else ()
     return [
-        decide.unproved(cell.name, target, gate, _WAIVED)
+        decide.unproved(Code.GATE_WAIVED, cell.name, target, gate)
         for cell in cells
         for target, gates in cell.waived.items()
         for gate in gates
@@ -77,27 +77,31 @@ def of_cells(reports: Mapping[str, Report], require: GateName | None = None) -> 
         return first
     cells = {cell.name: cell for report in every for cell in report.cells}
     needed = tuple(dict.fromkeys(cell for report in every for cell in report.project.cells))
-    gaps = [decide.unproved(cell, "", "build", _MISSING) for cell in needed if cell not in cells]
+    gaps = [decide.unproved(Code.REPORT_MISSING, cell) for cell in needed if cell not in cells]
     gaps += _waived(cells.values(), require)
     open_gates = {(gap.cell, gap.target, gap.gate) for gap in gaps}
     # A report may itself be a merge, whose missing cells another report now supplies.
     given = [
-        each
+        finding
         for report in every
-        for each in report.findings
-        if each.detail != _MISSING and (each.cell, each.target, each.gate) not in open_gates
+        for finding in report.findings
+        if finding.code is not Code.REPORT_MISSING
+        and (finding.cell, finding.target, finding.gate) not in open_gates
     ]
     general = dict.fromkeys(finding for finding in given if not finding.cell)
     apart = sorted({name for report in every for name in _untracked_apart(first, report)})
-    unread = f"the trees differed in untracked files, which no build or test read: {', '.join(apart[:10])}"
+    unread = []
+    if apart:
+        names = ", ".join(apart[:10])
+        unread.append(f"the trees differed in untracked files, which no build or test read: {names}")
 
     def joined(change: Change) -> Change:
-        same = [each for report in every for each in report.changes if each.name == change.name]
-        read = sorted({file for each in same for file in each.files_read})
-        said = dict.fromkeys(text for each in same for text in each.new_messages)
+        same = [other for report in every for other in report.changes if other.name == change.name]
+        read = sorted({file for other in same for file in other.files_read})
+        said = dict.fromkeys(text for other in same for text in other.new_messages)
         change = replace(change, files_read=tuple(read), new_messages=tuple(said))
-        built = sorted({file for each in same for file in each.sources_built})
-        sources = max(each.sources or 0 for each in same) or None
+        built = sorted({file for other in same for file in other.sources_built})
+        sources = max(other.sources or 0 for other in same) or None
         return replace(change, sources=sources, sources_built=tuple(built))
 
     merged = replace(
@@ -109,14 +113,14 @@ def of_cells(reports: Mapping[str, Report], require: GateName | None = None) -> 
         not_covered={},
         next=first.next if len(every) == 1 else (),
         changes=tuple(map(joined, first.changes)),
-        notes=(*dict.fromkeys(note for report in every for note in report.notes), *[unread] * bool(apart)),
+        notes=(*dict.fromkeys(note for report in every for note in report.notes), *unread),
         project=replace(
             first.project,
             cells=needed,
-            read=tuple(sorted({name for each in every for name in each.project.read})),
+            read=tuple(sorted({name for report in every for name in report.project.read})),
         ),
     )
-    return decide.conclude(merged, alone=not first.changes)
+    return words.worded(decide.conclude(merged, alone=not first.changes))
 
 
 def of_dependencies(reports: Mapping[str, Report], pins: Mapping[str, State]) -> Report:
@@ -125,7 +129,7 @@ def of_dependencies(reports: Mapping[str, Report], pins: Mapping[str, State]) ->
     tried = [
         Tried(
             name,
-            next((each.new for each in report.changes if each.name == name), pins[name]),
+            next((change.new for change in report.changes if change.name == name), pins[name]),
             report.verdict,
             report.reason,
         )
@@ -141,6 +145,7 @@ def of_dependencies(reports: Mapping[str, Report], pins: Mapping[str, State]) ->
             cell,
             required=known.required | cell.required,
             waived=known.waived | cell.waived,
+            runs=known.runs | cell.runs,
             covers=known.covers + cell.covers,
             builds=known.builds + cell.builds,
             notes=tuple(dict.fromkeys(known.notes + cell.notes)),

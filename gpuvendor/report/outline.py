@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, get_args
 
 from gpuvendor.report import kernel_names, wording
 from gpuvendor.system import console
+from gpuvendor.verdict.codes import Code
 from gpuvendor.verdict.model import (
     Advice,
     BuildChange,
@@ -130,7 +131,7 @@ def findings(report: Report) -> list[Section]:
 
 
 def _is_licence_warning(finding: Finding) -> bool:
-    return (finding.gate, finding.status) == ("static", "warning") and finding.case.startswith("licence/")
+    return finding.code is Code.LICENCE and finding.status == "warning"
 
 
 def _licences(report: Report) -> list[Entry]:
@@ -141,7 +142,8 @@ def _licences(report: Report) -> list[Entry]:
     entries = []
     for detail, (first, *more) in alike.items():
         what, *lines = detail.split("\n")
-        entries.append(entry(first + f" and {len(more)} more" * bool(more) + f": {what}", *lines))
+        files = f"{first} and {len(more)} more" if more else first
+        entries.append(entry(f"{files}: {what}", *lines))
     return entries
 
 
@@ -175,15 +177,19 @@ def _with_status(report: Report, status: Status) -> list[Finding]:
 def _examples(listed: list[Finding]) -> list[Finding]:
     """The first case of a group stands for it."""
     examples: dict[object, Finding] = {}
-    for number, each in enumerate(listed):
-        examples.setdefault((each.cell, each.target, each.gate, each.group) if each.group else number, each)
+    for number, finding in enumerate(listed):
+        examples.setdefault(
+            (finding.cell, finding.target, finding.gate, finding.group) if finding.group else number, finding
+        )
     return list(examples.values())
 
 
 def _new_message(report: Report, finding: Finding) -> str:
     """Where a failure quotes a message that the new pin brought, that is its cause."""
-    for change in report.changes if finding.status in ("regressed", "undecided") else ():
-        for file, _, text in (each.partition(": ") for each in change.new_messages):
+    if finding.status not in ("regressed", "undecided"):
+        return ""
+    for change in report.changes:
+        for file, _, text in (message.partition(": ") for message in change.new_messages):
             if text and text in finding.detail:
                 return f"this message is new in {change.name} {change.new.label}, in {file}"
     return ""
@@ -250,7 +256,7 @@ def changes(report: Report) -> list[Section]:
     upstream = (_upstream(change) for change in report.changes)
     kernels.sort(key=lambda pair: kernel_rank(pair[1]))
     sections = [
-        Section("Upstream", "plain", [each for each in upstream if each.lines]),
+        Section("Upstream", "plain", [item for item in upstream if item.lines]),
         Section(MESSAGES, "plain", list(map(entry, ranked))),
         Section("Builds", "plain", [_build(at, build) for at, build in builds(report)]),
         Section("Changed kernels", "plain", [_kernel(at, kernel, names) for at, kernel in kernels]),
@@ -294,7 +300,7 @@ def _kernel(at: str, kernel: KernelChange, names: dict[str, str]) -> Entry:
 
 def is_hint(report: Report, section: Section) -> bool:
     """Upstream's new refusals belong on the first screen where no test could have met them."""
-    has_run = any(each.gate == "smoke" and each.status == "passed" for each in report.findings)
+    has_run = any(finding.gate == "smoke" and finding.status == "passed" for finding in report.findings)
     return section.title == MESSAGES and not has_run and verdict_tone(report) != "bad"
 
 
@@ -303,7 +309,8 @@ def by_urgency(report: Report) -> tuple[list[Section], list[Section]]:
     first: list[Section] = []
     rest: list[Section] = []
     titles = ["Not covered", "Tried", "Notes"]
-    titles += ["Upstream"] * any(change.notes or change.dropped_patches for change in report.changes)
+    if any(change.notes or change.dropped_patches for change in report.changes):
+        titles.append("Upstream")
     for section in (*findings(report), *changes(report)):
         is_urgent = section.tone in ("bad", "open") or section.title in titles
         (first if is_urgent or is_hint(report, section) else rest).append(section)
@@ -322,7 +329,8 @@ def pins(report: Report) -> Section:
         for change in report.changes
     ]
     if report.project.commit:
-        entries.append(entry("the project", report.project.commit + ", edited" * bool(report.project.edits)))
+        commit = report.project.commit
+        entries.append(entry("the project", f"{commit}, edited" if report.project.edits else commit))
     return Section("Pins", "plain", entries)
 
 

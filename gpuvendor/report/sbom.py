@@ -2,20 +2,16 @@
 
 import base64
 import json
-import re
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from packaging.utils import canonicalize_name
-
-from gpuvendor.config.manifest import Manifest
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.errors import BadInput
 from gpuvendor.report import licences
-from gpuvendor.sources import versions
+from gpuvendor.sources import package_urls
 from gpuvendor.system import console, files
 
 PATCH_LIMIT = 16 << 20
@@ -43,35 +39,33 @@ def render(project: Project, folders: Mapping[str, Path | None]) -> str:
 
 def _component(project: Project, dependency: Dependency, folder: Path | None) -> Json:
     manifest, pin = dependency.manifest, dependency.pin
+    has_files = manifest.source.traits.has_files
+    purl, reference = package_urls.identity(dependency)
     digests = pin.digest if isinstance(pin.digest, dict) else {"": pin.digest} if pin.digest else {}
     properties = {
         "vendor": manifest.vendor,
         "path": manifest.path,
         "commit": pin.commit,
         **{f"digest:{platform}".rstrip(":"): digest for platform, digest in digests.items()},
-        "licences": None
-        if folder or manifest.source.image
-        else "not read: the files were not on this machine",
+        "licences": "not read: the files were not on this machine" if has_files and not folder else None,
     }
     pedigree = {
         "commits": [{"uid": pin.commit}] if pin.commit else [],
         "patches": [_patch(project, dependency, patch) for patch in manifest.patches],
     }
-    has_address = manifest.source.git or manifest.source.url
-    kind = "vcs" if manifest.source.git else "distribution"
     return _present(
         {
-            "type": "container" if manifest.source.image else "library",
+            "type": "library" if has_files else "container",
             "bom-ref": f"pin:{dependency.name}",
             "name": dependency.name,
             "version": pin.version or pin.commit,
-            "purl": _purl(dependency),
+            "purl": purl,
             "hashes": [
                 {"alg": "SHA-256", "content": digest.removeprefix("sha256:")}
                 for digest in dict.fromkeys(digests.values())
             ],
             "licenses": [{"license": _licence(found)} for found in licences.find(folder)] if folder else [],
-            "externalReferences": [{"type": kind, "url": _address(manifest)}] if has_address else [],
+            "externalReferences": [{"type": reference[0], "url": reference[1]}] if reference else [],
             "pedigree": _present(pedigree),
             "properties": [
                 {"name": f"gpuvendor:{key}", "value": text} for key, text in _present(properties).items()
@@ -82,32 +76,6 @@ def _component(project: Project, dependency: Dependency, folder: Path | None) ->
 
 def _present(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if value}
-
-
-def _address(manifest: Manifest) -> str:
-    """The source as a URL with no credentials."""
-    address = versions.fill(manifest.source.address, quote(manifest.pin.label, safe="+/"))
-    address = re.sub(r"^([^/:]+):(?!//)/?", r"ssh://\1/", address)  # git's short form, USER@HOST:PATH
-    address = console.redact(address).replace("://***@", "://")
-    return re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", quote(address, safe="%/:?=&+@~,;*"))
-
-
-def _purl(dependency: Dependency) -> str:
-    source, pin = dependency.manifest.source, dependency.pin
-    version = quote(pin.version or pin.commit or "", safe="")
-    if source.pypi:
-        return f"pkg:pypi/{quote(canonicalize_name(source.pypi))}@{version}"
-    if source.conda:
-        return f"pkg:conda/{quote(source.conda.lower())}@{version}"
-    if source.image:
-        digest = f"@{quote(pin.local_digest)}" if pin.local_digest else ""
-        place = quote(source.image, safe=":")
-        return f"pkg:oci/{source.image.rpartition('/')[2]}{digest}?repository_url={place}&tag={version}"
-    address = _address(dependency.manifest)
-    if source.git and (hub := re.fullmatch(r"\w+://github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?/?", address)):
-        return f"pkg:github/{hub[1].lower()}@{pin.commit}"
-    key, place = ("vcs_url", f"git+{address}@{pin.commit}") if source.git else ("download_url", address)
-    return f"pkg:generic/{quote(dependency.name)}@{version}?{key}={quote(place, safe=':')}"
 
 
 def _attachment(content: bytes) -> Json:

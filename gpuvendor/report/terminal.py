@@ -41,7 +41,8 @@ def show(report: Report) -> None:
         for section in (*changes, outline.machines(report)):
             is_idle = section.title == outline.MESSAGES and not outline.is_hint(report, section)
             context += _section(section, 0 if is_idle else min(other, 4))
-        lines += [("", None)] * bool(context) + context
+        if context:
+            lines += [("", None), *context]
         if len(lines) + len(advice) <= HEIGHT:
             break
     for text, colour in lines:
@@ -73,7 +74,8 @@ def _section(section: Section, room: int) -> list[Line]:
     else:
         title = f"{section.title} ({total}, in --json)"
     severe = section.tone in ("bad", "open")
-    lines: list[Line] = [("", None)] * severe + [(title, _COLOURS[section.tone])]
+    lines: list[Line] = [("", None)] if severe else []
+    lines.append((title, _COLOURS[section.tone]))
     for number, entry in enumerate(shown):
         before = shown[number - 1] if number else Entry("")
         lines += [(text, None) for text in (_in_full(entry, before) if severe else _in_brief(entry))]

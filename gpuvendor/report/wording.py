@@ -2,9 +2,13 @@
 
 import math
 import re
+from collections import Counter
 
 from gpuvendor.system import console
 from gpuvendor.verdict.model import (
+    BLOCKING,
+    EVIDENCE,
+    OPEN,
     THROUGHPUTS,
     Change,
     Finding,
@@ -24,7 +28,7 @@ _WEB_ADDRESS = re.compile(r"https?://[\w.~:/?#!$&+,;=%-]{1,500}", re.ASCII)
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def _scaled(value: float, units: tuple[tuple[float, str], ...]) -> str:
@@ -70,11 +74,10 @@ def measured(measure: Measure) -> str:
 def engines(finding: Finding) -> str:
     """Such as `engine eng1_k24=2 -> eng8_k24=3`."""
     names = dict.fromkeys(engine or "none" for engine in finding.engines)
-    return (
-        f"engine {' -> '.join(names)}" + " at both pins" * (len(finding.engines) > len(names))
-        if names
-        else ""
-    )
+    if not names:
+        return ""
+    text = f"engine {' -> '.join(names)}"
+    return f"{text} at both pins" if len(finding.engines) > len(names) else text
 
 
 def local(text: str) -> str:
@@ -98,26 +101,48 @@ def move(change: Change) -> str:
 
 
 def reach(report: Report) -> str:
-    """Such as `Passed: 251 smoke cases, on NVIDIA H100. Read: 12 of the 40 files that cutlass changed.`"""
-    cases = {(each.gate, each.cell, each.target, each.case) for each in report.evidence}
-    numbers = ((gate, sum(case[0] == gate for case in cases)) for gate in ("smoke", "perf"))
-    passed = " and ".join(count(number, f"{gate} case") for gate, number in numbers if number)
-    gpus = ", ".join(dict.fromkeys(cell.gpu for cell in report.cells if cell.gpu)) or "no GPU"
+    """Such as `251 smoke cases passed on NVIDIA H100. Read: 12 of the 40 files that cub changed.`"""
     read = ", ".join(
-        f"{len(each.files_read)} of the {count(each.files_changed, 'file')} that {each.name} changed"
-        for each in report.changes
-        if each.files_changed and report.cells
+        f"{len(change.files_read)} of the {count(change.files_changed, 'file')} that {change.name} changed"
+        for change in report.changes
+        if change.files_changed and report.cells
     )
-    parts = passed and f"Passed: {passed}, on {gpus}.", read and f"Read: {read}.", _not_asked_for(report)
-    return " ".join(filter(None, parts))
+    return " ".join(filter(None, (_passed(report), read and f"Read: {read}.", _not_asked_for(report))))
+
+
+def _passed(report: Report) -> str:
+    """A perf case has passed only if all of its metrics have."""
+    cases = {
+        (found.gate, found.cell, found.target, found.case)
+        for found in report.evidence
+        if found.status in EVIDENCE
+    }
+    cases -= {
+        (found.gate, found.cell, found.target, found.case)
+        for found in report.findings
+        if found.status in (*BLOCKING, *OPEN)
+    }
+    numbers = Counter(gate for gate, *_ in cases)
+    if not (passed := [count(numbers[gate], f"{gate} case") for gate in ("smoke", "perf") if numbers[gate]]):
+        return ""
+    gpus = ", ".join(dict.fromkeys(cell.gpu for cell in report.cells if cell.gpu))
+    text = f"{' and '.join(passed)} passed" + (f" on {gpus}." if gpus else ". No GPU was used.")
+    runs = sorted({number for cell in report.cells for number in cell.runs.values()})
+    if not runs or not report.changes:
+        return text
+    times = "once" if runs == [1] else f"{' to '.join(map(str, sorted({runs[0], runs[-1]})))} times"
+    return f"{text} The smoke tests ran {times} at the new pin."
 
 
 def _not_asked_for(report: Report) -> str:
     """The reason for a good verdict has this already."""
-    left = [each for each in report.findings if each.status == "not-required"]
+    left = [finding for finding in report.findings if finding.status == "not-required"]
     if not left or report.verdict in ("safe", "passed"):
         return ""
-    gates, cells = dict.fromkeys(each.gate for each in left), dict.fromkeys(each.cell for each in left)
+    gates, cells = (
+        dict.fromkeys(finding.gate for finding in left),
+        dict.fromkeys(finding.cell for finding in left),
+    )
     return f"Not asked for: {' and '.join(gates)} in {', '.join(cells)}."
 
 

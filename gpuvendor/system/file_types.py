@@ -9,8 +9,29 @@ HEADERS = "h|hh|hpp|hxx|cuh|inc|inl|ipp|tcc"
 
 SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 
+_SOURCE_SUFFIXES = tuple(f".{suffix}" for suffix in SOURCES.split("|"))
+_HEADER_SUFFIXES = tuple(f".{suffix}" for suffix in HEADERS.split("|"))
+# What compilers write, besides programs and libraries. Not all of it is ELF.
+_OBJECT_SUFFIXES = (".o", ".bc", ".cubin", ".fatbin", ".hsaco", ".ll", ".mlir", ".ptx", ".spv")
+
 
 def is_compiled(path: Path) -> bool:
     """Whether it is an ELF file or a static library."""
     with path.open("rb") as file:
         return file.read(4) in (b"\x7fELF", b"!<ar")
+
+
+def is_source(name: str) -> bool:
+    return name.endswith(_SOURCE_SUFFIXES)
+
+
+def is_header(name: str) -> bool:
+    return name.endswith(_HEADER_SUFFIXES)
+
+
+def is_object(name: str) -> bool:
+    return name.endswith(_OBJECT_SUFFIXES)
+
+
+def is_library(name: str) -> bool:
+    return name.endswith(".a") or (".so" in name and bool(SHARED_LIBRARY.search(name)))

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from gpuvendor.errors import EnvironmentFault
 from gpuvendor.system import cache, console, pip_settings, process, secrets, tracing
+from gpuvendor.system.tracing import Recording
 
 # Engines differ in what they do to variables and the working folder, so these are set from inside.
 _ENTER = """
@@ -84,11 +85,13 @@ class Place(Struct, frozen=True):
         launcher = container.gpu_launcher if gpu else container.launcher
         return [*launcher, *container.python, "-IS", "-c", _ENTER, order], {}
 
-    def watched(self, argv: process.Argv, traces: Path, *, probes: bool = False) -> process.Argv:
+    def watched(
+        self, argv: process.Argv, traces: Path, *, recording: Recording = "files", results: Path | None = None
+    ) -> process.Argv:
         if not (container := self.container):
-            return tracing.watched(argv, traces, probes=probes)
+            return tracing.watched(argv, traces, recording=recording, results=results)
         tracing.set_root(traces, container.root, container.shared)
-        return tracing.watched(argv, traces, probes=probes, python=container.python)
+        return tracing.watched(argv, traces, recording=recording, results=results, python=container.python)
 
     def execute(
         self,
@@ -99,18 +102,23 @@ class Place(Struct, frozen=True):
         env: process.Env,
         timeout: float,
         step: console.Step | None = None,
-        probes: bool = False,
+        recording: Recording = "files",
+        results: Path | None = None,
         gpu: bool = False,
     ) -> process.Finished:
         """Run a build or a test, traced."""
-        before = tracing.count(traces)
-        argv, env = self.command(self.watched(argv, traces, probes=probes), cwd, env, gpu=gpu)
+        before = len(tracing.files_in(traces))
+        watched = self.watched(argv, traces, recording=recording, results=results)
+        argv, env = self.command(watched, cwd, {**env, **_own_compile_server(traces)}, gpu=gpu)
         run = process.execute(argv, cwd=cwd, env=env, timeout=timeout, step=step)
-        if self.container and run.code and not run.timed_out and tracing.count(traces) == before:
-            said = console.one_line(run.out.strip().rpartition("\n")[2] or run.ending)
+        if run.was_stopped or len(tracing.files_in(traces)) > before:
+            return run
+        said = console.one_line(run.out.strip().rpartition("\n")[2] or run.ending)
+        if self.container:
             remedy = f"That is no fault of the pin. Check that {self.container.launcher[0]} works here."
             raise EnvironmentFault(f"the container of {self.container.image} failed: {said}", remedy)
-        return run
+        remedy = "That is no fault of the pin. Check that the machine has memory and disk to spare."
+        raise EnvironmentFault(f"the tracer ended before its command did ({run.ending}): {said}", remedy)
 
     def capture(self, argv: process.Argv, env: process.Env | None = None) -> process.Finished:
         """Ask a program something, away from the project's files."""
@@ -142,6 +150,17 @@ class Place(Struct, frozen=True):
 
 
 HERE = Place()
+
+
+def _own_compile_server(traces: Path) -> dict[str, str]:
+    """Have sccache start a server under the tracer, which cannot see one that is already running.
+
+    The socket is an abstract one. Two servers may not share a cache folder, so this one gets its own.
+    """
+    return {
+        "SCCACHE_SERVER_UDS": f"\\x00sccache-{cache.unique_name()}",
+        "SCCACHE_DIR": str(traces / "sccache"),
+    }
 
 
 def _joined(*folders: str | None) -> str:

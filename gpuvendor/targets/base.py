@@ -7,16 +7,18 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
+from gpuvendor import toolchains
 from gpuvendor.analysis import diagnostics, machine_code, symbols
 from gpuvendor.checks.sampling import Runner, Selection
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.errors import EnvironmentFault, Unreadable
-from gpuvendor.provenance.steps import Input, Steps
+from gpuvendor.provenance import downloads
+from gpuvendor.provenance.history import History
 from gpuvendor.system import cache, console, process, trees
 from gpuvendor.system.places import Place
-from gpuvendor.toolchains import Gpu, Toolchain, cuda
-from gpuvendor.verdict.results import Artifacts, BuildResult, Result
+from gpuvendor.toolchains import Gpu, Toolchain
+from gpuvendor.verdict.results import Artifacts, Result
 from gpuvendor.worktree.materials import Material
 
 
@@ -44,6 +46,11 @@ class BuildRequest(NamedTuple):
     used: Mapping[str, Material]
     layout: Callable[[], Layout]
     packages: Mapping[str, str] = {}  # the versions of what its environments hold besides the pins
+    reached: Mapping[str, Material] = {}  # the pins that it can read, though its `uses` does not name them
+
+    @property
+    def pins(self) -> dict[str, Material]:
+        return {**self.used, **self.reached}
 
     @property
     def place(self) -> Place:
@@ -52,13 +59,16 @@ class BuildRequest(NamedTuple):
 
 class Build(NamedTuple):
     request: BuildRequest
-    result: BuildResult
-    environment: RunEnvironment | None = None  # None if it failed
+    result: Result
+    environment: RunEnvironment  # for the checks, if it succeeded
+    artifacts: Artifacts = Artifacts()
+    history: History = History()
     cached: bool = False
     wheel: Path | None = None
-    steps: Steps = Steps()
-    borrowed: Sequence[Input] = ()
-    prebuilt: Mapping[str, tuple[str, ...]] = {}
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.result.outcome == "passed"
 
 
 Builder = Callable[[int], Build]  # given how many compilers it may run at once
@@ -84,6 +94,12 @@ class Kind(Protocol):
 
     def can_use(self, cell: Cell, material: Material) -> bool:
         return True
+
+    def can_reach(self, material: Material) -> bool:
+        """Whether its build or its checks could read a dependency that its `uses` does not name."""
+        return self.has_copy and (
+            bool(material.dependency.manifest.path) or downloads.is_downloaded(material)
+        )
 
     def is_spent(self, name: str) -> bool:
         """Whether only a later build would read this output, so that a bundle can leave it out."""
@@ -117,7 +133,7 @@ def examine(
     size = sum(path.stat().st_size for path in [path for path in binaries if path.suffix != ".o"] or binaries)
     warnings = diagnostics.vendored_warnings(run.out, roots)
     known = Artifacts(run.seconds, size, warnings=warnings, unresolved=symbols.unresolved(binaries))
-    reader = cuda.cuobjdump(request.toolchain) if request.cell.backend == "cuda" and binaries else None
+    reader = toolchains.BACKENDS[request.cell.backend].disassembler(request.toolchain) if binaries else None
     try:
         return replace(known, kernels=machine_code.read_kernels(binaries, request.cell.backend, reader))
     except Unreadable as error:

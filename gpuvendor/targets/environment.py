@@ -109,7 +109,7 @@ def _ccache(request: BuildRequest, base: Path, tracks_headers: bool) -> dict[str
     Depend mode sees them, but needs -MD, and no mode sees a new header that shadows an old one. So hits are
     shared only among pins with the same files or, where `ccache.sh` finds -MD, with the same file names.
     """
-    trees = [material.tree for material in request.used.values()]
+    trees = [material.tree for material in request.pins.values()]
     identity = request.toolchain.identity
     settings = {
         "CCACHE_DEPEND": "1",

@@ -3,6 +3,7 @@
 import re
 from enum import Enum
 
+from gpuvendor import toolchains
 from gpuvendor.provenance import downloads
 from gpuvendor.system import file_types, trees
 from gpuvendor.targets.base import BuildRequest
@@ -24,16 +25,17 @@ class Keep(Enum):
 def tracks_headers(request: BuildRequest, is_ninja: bool) -> bool:
     """A Makefile may forget a header. Clang lists only those that HIP's host code includes."""
     build = request.target.build
-    return build is not None and (is_ninja or build.incremental) and request.cell.backend != "rocm"
+    is_trusted = toolchains.BACKENDS[request.cell.backend].reports_all_headers
+    return build is not None and (is_ninja or build.incremental) and is_trusted
 
 
 def is_portable(request: BuildRequest, is_ninja: bool) -> bool:
     """Whether outputs may outlast a pin."""
-    used = request.used.values()
-    if not tracks_headers(request, is_ninja) or any(map(downloads.is_downloaded, used)):
+    pins = request.pins.values()
+    if not tracks_headers(request, is_ninja) or any(map(downloads.is_downloaded, pins)):
         return False
     # A dependency with no path has another folder at each pin, and make overlooks a changed include path.
-    return is_ninja or all(each.dependency.manifest.path for each in used)
+    return is_ninja or all(material.dependency.manifest.path for material in pins)
 
 
 def keep(
@@ -45,7 +47,7 @@ def keep(
     wanted: trees.Index,
 ) -> Keep:
     build, is_same_pin = request.target.build, before.key.pins == key.pins
-    if not build or before.key.setup != key.setup or before.issues:
+    if not build or before.key.setup != key.setup or before.has_edited_pin:
         return Keep.NOTHING
     if not is_same_pin and not (is_portable(request, is_ninja) and before.is_tracked):
         return Keep.NOTHING

@@ -1,36 +1,53 @@
 """Building a project's own target in a scratch copy that lasts from run to run."""
 
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from msgspec.structs import replace
 
-from gpuvendor.analysis import diagnostics, hidden_failures, machine_code
+from gpuvendor.analysis import diagnostics
 from gpuvendor.config import values
 from gpuvendor.environments.run import COPY, PinFiles, RunEnvironment
-from gpuvendor.provenance import downloads, prebuilt, sharing, steps, use
-from gpuvendor.system import console, file_types, files, process, tracing, trees
+from gpuvendor.provenance import downloads, history, observing
+from gpuvendor.provenance.history import History
+from gpuvendor.provenance.labels import Labels
+from gpuvendor.provenance.symbols import Symbols
+from gpuvendor.system import console, files, process, tracing, trees
 from gpuvendor.targets import base, environment, reuse, slots, venvs
 from gpuvendor.targets.base import Build, BuildRequest, Layout
 from gpuvendor.targets.reuse import Keep
-from gpuvendor.verdict.results import BuildResult, ProvenanceIssue, Result
+from gpuvendor.verdict.results import Result
 
-if TYPE_CHECKING:
-    from gpuvendor.targets.own import Own
 
-_PROBE = re.compile(r"/CMakeFiles/(?![^/]+\.dir/)")
+class Recipe(Protocol):
+    """What a kind of target does in a scratch copy."""
+
+    is_ninja: bool = False  # Ninja tracks every header, and CMake can configure again and keep the objects
+    may_download: bool = True  # else it is given every pin, even one that the project's build would download
+
+    def commands(self, scratch: "Scratch") -> Iterator[process.Argv]:
+        """What builds it, in order."""
+
+    def environment(self, scratch: "Scratch", plain: RunEnvironment) -> RunEnvironment:
+        return plain
+
+    def examine(self, scratch: "Scratch", record: slots.Record) -> None:
+        """Add what only this kind can tell to the record of a build that has succeeded."""
+        return
+
+    def installed(self, scratch: "Scratch") -> list[Path]:
+        """The build's products, if they are not left in the scratch copy."""
+        return []
 
 
 def build_key(request: BuildRequest, layout: Layout) -> slots.BuildKey:
     # A record that lacks a field was made by code that did not look for that fault.
     setup = environment.setup_key(request, version("gpuvendor"), slots.Record.__struct_fields__)
-    pins = files.key(
-        {name: (each.dependency.pin.label, each.tree.name) for name, each in request.used.items()}
-    )
+    states = {name: (pin.dependency.pin.label, pin.tree.name) for name, pin in request.pins.items()}
+    pins = files.key(states, list(request.used))
     variables, staged = files.key(environment.inputs(every=True)), trees.name_of(layout.index)
     return slots.BuildKey(files.key(setup, pins, variables, staged), pins, setup, variables, staged)
 
@@ -39,15 +56,17 @@ def _in_slot(names: Iterable[str]) -> tuple[bytes, ...]:
     return tuple(os.fsencode(f"{COPY}/{name}") for name in names)
 
 
-def _is_linked(path: Path) -> bool:
-    return path.suffix == ".a" or (path.suffix != ".o" and machine_code.is_binary(path))
+def _is_probe(name: str) -> bool:
+    """Whether CMake made this output to find something out. A target's own are in CMakeFiles/NAME.dir."""
+    _, found, rest = name.partition("/CMakeFiles/")
+    return bool(found) and not rest.partition("/")[0].endswith(".dir")
 
 
 class Scratch:
     """Staged when it is made, so that every trial of a run sees the same state of the project."""
 
     def __init__(
-        self, kind: "Own", request: BuildRequest, layout: Layout, key: slots.BuildKey, slot: slots.Slot
+        self, kind: Recipe, request: BuildRequest, layout: Layout, key: slots.BuildKey, slot: slots.Slot
     ) -> None:
         self.request, self.layout, self.key, self.slot = request, layout, key, slot
         self.kind, self.index = kind, layout.index
@@ -90,140 +109,141 @@ class Scratch:
         os.utime(self.top)  # by the file system's clock, which may not be this machine's
         now = self.top.stat().st_mtime_ns + 1  # later even than what was copied in the same tick
         for watched in self.environment.pins:
-            for name in watched.files if Path(watched.root).is_relative_to(self.top) else ():
-                os.utime(Path(watched.root, name), ns=(now, now), follow_symlinks=False)
+            if Path(watched.root).is_relative_to(self.top):
+                for name in watched.files:
+                    os.utime(Path(watched.root, name), ns=(now, now), follow_symlinks=False)
+
+    def _pin_files(self) -> Iterator[PinFiles]:
+        fetched = self.slot.record.downloads if self.slot.record else {}
+        for name, material in self.request.pins.items():
+            path = material.dependency.manifest.path
+            yield PinFiles(
+                name=name,
+                root=str(self.root / path if path else material.tree.root),
+                files=material.tree.files,
+                is_named=name in self.request.used,
+                downloads=fetched.get(name, ()),
+            )
 
     @property
     def environment(self) -> RunEnvironment:
-        request, pins, toolkit = self.request, [], self.request.toolchain.root
+        request, toolkit, pins = self.request, self.request.toolchain.root, tuple(self._pin_files())
         env = request.toolchain.env | environment.describing(request)
         env["GIT_CEILING_DIRECTORIES"] = str(self.slot.work)
-        for name, material in request.used.items():
-            path = material.dependency.manifest.path
-            env[material.variable] = str(self.root / path if path else material.tree.root)
-            pins.append(PinFiles(name, env[material.variable], material.tree.files))
+        env |= {request.used[pin.name].variable: pin.root for pin in pins if pin.is_named}
         env |= environment.stated(request, env)
-        folders = [toolkit / "lib64", toolkit / "lib"] if toolkit else []
-        runtime = tuple(map(str, filter(request.place.real, folders)))
-        plain = RunEnvironment(str(self.root), env, {}, str(self.slot.work), tuple(pins), runtime)
-        plain = replace(plain, place=request.place, words=request.toolchain.words)
-        names, homes = (
-            {name.rpartition("/")[2] for pin in pins for name in pin.files},
-            tuple(f"{pin.root}/" for pin in pins),
+        libraries = [toolkit / "lib64", toolkit / "lib"] if toolkit else []
+        plain = RunEnvironment(
+            cwd=str(self.root),
+            env=env,
+            paths={},
+            folder=str(self.slot.work),
+            pins=pins,
+            runtime=tuple(map(str, filter(request.place.real, libraries))),
+            original=str(self.layout.original),
+            left=self.slot.record.left if self.slot.record else (),
+            maker=files.key(self.key.pins, self.key.setup),
+            place=request.place,
+            words=request.toolchain.words,
         )
-        own = (
-            name
-            for name in self.index
-            if name.rpartition("/")[2] in names and not f"{self.top}/{name}".startswith(homes)
-        )
-        plain = replace(plain, namesakes={f"{COPY}/{name}": self.index[name].sha256 for name in own})
-        plain = replace(plain, key=self.key.inputs, maker=files.key(self.key.pins, self.key.setup))
-        plain = venvs.entered(request.target, plain)
-        return self.kind.environment(self, replace(plain, original=str(self.layout.original)))
+        return self.kind.environment(self, venvs.entered(request.target, plain))
 
     def build(self, jobs: int) -> Build:
-        if not self.is_built and (failed := self._build(jobs)):
-            return failed
+        if self.is_built:
+            venvs.prepare(self.request.target, self.environment)  # the user may have installed more scripts
+        result = Result("passed") if self.is_built else self._build(jobs)
         record = self.slot.record
         assert record
         self.slot.save(record)  # which also marks it as used
-        side = replace(self.environment, made=record.made, left=record.left, patched=record.patched)
-        if self.is_built:
-            venvs.prepare(self.request.target, side)  # the user may have installed more scripts since
-        read = use.in_copy(record.steps.readers(), side)
-        result = BuildResult(Result("passed"), record.artifacts, record.issues, record.failed, read=read)
-        build = Build(self.request, result, side, self.is_built, steps=record.steps)
-        return build._replace(borrowed=record.borrowed, prebuilt=record.prebuilt)
+        return Build(
+            request=self.request,
+            result=result,
+            environment=self.environment,
+            artifacts=record.artifacts,
+            history=History.loads(record.history),
+            cached=self.is_built,
+        )
 
-    def _build(self, jobs: int, *, may_retry: bool = True) -> Build | None:
-        """None if it succeeds. It starts over if kept outputs or the network may have had a say."""
-        record, side, work = self.slot.record, self.environment, self.slot.work
+    def _build(self, jobs: int, *, may_retry: bool = True) -> Result:
+        """Build, and complete the record. It starts over if kept outputs or the network had a say."""
+        record, before = self.slot.record, self.before if self.keep is not Keep.NOTHING else None
         assert record
-        before = self.before if self.keep is not Keep.NOTHING else None
+        side = self.environment
         traces = tracing.folder(name for pin in side.pins for name in pin.files)
-        run, trace = self._run(side, jobs, traces), tracing.whole(traces)
-        record.steps = steps.observed(trace, work, side.pins, side.words, side.original)
+        run = self._run(side, jobs, traces)
+        trace = tracing.load(tracing.files_in(traces))
+        if not run.code:
+            self._list_outputs(record)
+        labels = Labels(self.environment)
+        seen = observing.build(trace, labels, self.request.target_name)
         record.roots = tuple(os.fsencode(pin.root) for pin in side.pins)
-        record.issues = tuple(ProvenanceIssue(*each) for each in use.edited(side.pins))
-        self._note_sharing(record, before, trace, side)
-        patched = downloads.patched(self.request.used, work, trace)
-        record.patched = tuple({*patched, *(before.patched if before else ())})
-        why = ""
-        if run.code and not run.timed_out and not record.issues:
-            if trace.is_connected:
-                why = "it failed, and had used the network"
-            elif before and not diagnostics.has_compile_error(run.out):
-                why = "it failed, and had kept earlier outputs"
-        elif before and not run.code:
-            dropped = set(before.roots) - set(record.roots)
-            if stale := next(steps.stale(before.steps, record.steps, list(dropped)), ""):
-                why = f"it kept an output that was made from an earlier {os.path.relpath(stale, self.top)}"
-        if why and may_retry:
+        record.has_edited_pin = observing.has_edited_pin(side)
+        record.left = (
+            *observing.left_by_build(seen, labels, self.request.target_name),
+            *(before.left if before else ()),
+        )
+        rebuild = None
+        if before:
+            dropped = (
+                os.path.realpath(os.fsdecode(root)) + "/" for root in set(before.roots) - set(record.roots)
+            )
+            rebuild = history.Rebuild(History.loads(before.history), seen, labels.folder, tuple(dropped))
+        if may_retry and (why := self._reason_to_start_over(record, run, seen, rebuild)):
             console.note(f"Building {self.request.title} again from nothing, as {why}")
             self.keep, self.before = Keep.NOTHING, None
             self._stage(set(self.index), self.index)
             return self._build(jobs, may_retry=False)
-        if before:
-            record.steps = steps.merged(before.steps, record.steps, is_finished=not run.code)
+        if rebuild:
+            seen = rebuild.merged(is_finished=not run.code)
         if run.code:
-            failed = base.failure(self.request, run)
+            result = base.failure(self.request, run)
             record.state = "building" if run.timed_out else "failed"
-            self.slot.save(record)
-            return Build(
-                self.request,
-                BuildResult(failed, issues=record.issues, read=use.in_copy(record.steps.readers(), side)),
-            )
-        self._examine(record, run)
-        failures = hidden_failures.found(trace, os.path.realpath(self.top), self.index)
-        record.failed = tuple(dict.fromkeys(filter(str.isprintable, failures)))
-        self._note_made(record, before, sharing.derived(trace, side))
-        return None
+            record.history = history.without_failures(seen).dumps()
+            return result
+        self._examine(record, run, seen, labels)
+        record.state, record.history = "built", seen.dumps()
+        return Result("passed")
 
-    def _note_sharing(
-        self, record: slots.Record, before: slots.Record | None, trace: tracing.Trace, side: RunEnvironment
-    ) -> None:
-        left = sharing.left_by(trace, side)
-        read = sharing.borrowed(trace, side, sharing.noted(self.request.target_name, side, left))
-        again = {each.path for each in read} | {os.fsencode(each.path) for each in left}
-        record.left = (*left, *(each for each in (before.left if before else ()) if each not in left))
-        record.borrowed = (*read, *(e for e in (before.borrowed if before else ()) if e.path not in again))
-
-    def _note_made(self, record: slots.Record, before: slots.Record | None, derived: set[str]) -> None:
-        work, earlier = self.slot.work, set(before.made if before else ())
-        named = ((os.path.relpath(path, work), path) for path in self._products(record))
-        record.made = tuple(
-            name
-            for name, path in named
-            if name.isprintable()
-            and (
-                file_types.SHARED_LIBRARY.search(name)
-                or name in earlier
-                or (os.path.realpath(path) in derived and _is_linked(path))
+    def _reason_to_start_over(
+        self, record: slots.Record, run: process.Finished, seen: History, rebuild: history.Rebuild | None
+    ) -> str:
+        if not run.code:
+            stale = next(rebuild.stale(), "") if rebuild else ""
+            return (
+                f"it kept an output that was made from an earlier {os.path.relpath(stale, self.top)}"
+                if stale
+                else ""
             )
+        if run.timed_out or record.has_edited_pin:
+            return ""
+        if seen.trace.is_connected:
+            return "it failed, and had used the network"
+        return (
+            "it failed, and had kept earlier outputs"
+            if rebuild and not diagnostics.has_compile_error(run.out)
+            else ""
         )
 
-    def _examine(self, record: slots.Record, run: process.Finished) -> None:
-        """Complete the record of a build that has succeeded."""
-        record.state, record.outputs, record.folders = "built", self.slot.outputs(), self.slot.folders()
-        outputs = [os.fsdecode(name) for name in record.outputs]
+    def _list_outputs(self, record: slots.Record) -> None:
+        record.outputs, record.folders = self.slot.outputs(), self.slot.folders()
         if self.kind.may_download:
-            edited = {
-                path for path, state in record.patched if use.content(f"{self.slot.work}/{path}") == state
-            }
-            record.issues += tuple(downloads.issues(self.request.used, self.slot.work, outputs, edited))
-        side = self.environment
-        seen, written = record.steps.readers(), [self.slot.work / name for name in outputs]
-        for pin, found in zip(side.pins, use.of(seen, side, (), is_build=True).values(), strict=True):
-            if altered := tuple(filter(str.isprintable, found.altered)):
-                record.issues += (ProvenanceIssue(pin.name, "the build rewrote files of", altered),)
-            if libraries := tuple(prebuilt.linked(seen, pin, set(found.read), written)):
-                record.prebuilt = record.prebuilt | {pin.name: libraries}
-        pinned = tuple(os.path.realpath(pin.root) + "/" for pin in side.pins)
-        handed = (file.path for reader in record.steps.readers(compilers=False) for file in reader.read)
-        record.is_handed_on = any(path.startswith(pinned) for path in handed)
-        roots = {pin.name: Path(pin.root) for pin in side.pins}
-        roots |= downloads.download_roots(self.request.used, self.slot.work, outputs)
-        record.artifacts = base.examine(self.request, run, self._products(record), roots)
+            names = filter(str.isprintable, map(os.fsdecode, record.outputs))
+            record.downloads = downloads.folders(self.request.pins, list(names))
+
+    def _examine(self, record: slots.Record, run: process.Finished, seen: History, labels: Labels) -> None:
+        """Add what can be told of a build that has succeeded to its record and its history."""
+        seen.compiled = history.compiled_outputs(seen)
+        symbols = Symbols(seen, labels)
+        seen.implements = symbols.implemented()
+        record.is_tracked = not (
+            record.has_edited_pin or seen.trace.blind or history.is_handed_on(seen, labels)
+        )
+        pins = labels.side.pins
+        roots = {
+            pin.name: self.slot.work / pin.downloads[0] if pin.downloads else Path(pin.root) for pin in pins
+        }
+        artifacts = base.examine(self.request, run, self._products(record), roots)
+        record.artifacts = replace(artifacts, defined=symbols.defined())
         self.kind.examine(self, record)
         if self.before and self.before.key.pins == self.key.pins:
             # What was not compiled again gave no warning again.
@@ -256,5 +276,5 @@ class Scratch:
     def _products(self, record: slots.Record) -> list[Path]:
         """What the build made, without CMake's probes and the packages that it only installed."""
         outputs = (name for name in map(os.fsdecode, record.outputs) if name.startswith(f"{COPY}/"))
-        made = (self.slot.work / name for name in outputs if not _PROBE.search(name))
+        made = (self.slot.work / name for name in outputs if not _is_probe(name))
         return self.kind.installed(self) or list(made)

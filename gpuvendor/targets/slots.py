@@ -10,9 +10,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from gpuvendor.environments.run import Left
-from gpuvendor.provenance.steps import Input, Steps
+from gpuvendor.provenance.history import History
 from gpuvendor.system import cache, files, trees
-from gpuvendor.verdict.results import Artifacts, ProvenanceIssue
+from gpuvendor.verdict.results import Artifacts
 
 KEPT = 4  # for each target and cell, before one that must be built anew is given to other pins
 
@@ -32,26 +32,12 @@ class Record(Struct, forbid_unknown_fields=True):  # one of another release is t
     outputs: dict[bytes, tuple[int, int]] = {}
     folders: tuple[bytes, ...] = ()  # all that there were after the build, since a test may need an empty one
     artifacts: Artifacts = Artifacts()
-    issues: tuple[ProvenanceIssue, ...] = ()
-    steps: Steps = Steps()
-    made: tuple[str, ...] = ()  # in the work folder, as `RunEnvironment.made`
-    failed: tuple[str, ...] = ()  # the steps that failed, though the build ended well
+    history: bytes = b""  # a `History`, which is read only when it is needed
     left: tuple[Left, ...] = ()
-    borrowed: tuple[Input, ...] = ()  # what it read outside that a trial may have left
-    prebuilt: dict[str, tuple[str, ...]] = {}  # by pin: the libraries that it linked in place of its sources
-    patched: tuple[tuple[str, str], ...] = ()
     roots: tuple[bytes, ...] = ()  # where the pins were
-    is_handed_on: bool = False  # something but a compiler read a pin, and what it made would outlast that pin
-
-    @property
-    def is_tracked(self) -> bool:
-        """Whether the build tool will redo all that came of the pins. Only a finished build shows that."""
-        return self.state == "built" and not self.issues and not self.is_handed_on and not self.steps.blind
-
-    @property
-    def has_borrowed_what_changed(self) -> bool:
-        own = {os.fsencode(each.path) for each in self.left}
-        return any(each.is_changed for each in self.borrowed if each.path not in own)
+    downloads: dict[str, tuple[str, ...]] = {}  # as `PinFiles.downloads`
+    has_edited_pin: bool = False
+    is_tracked: bool = False  # the build tool will redo all that came of the pins, as a finished build shows
 
 
 class Slot:
@@ -73,12 +59,9 @@ class Slot:
 
     def is_intact(self) -> bool:
         record = self.record
-        return (
-            record is not None
-            and not record.steps.is_outdated
-            and not record.has_borrowed_what_changed
-            and record.outputs.items() <= self.outputs().items()
-        )
+        if record is None or History.loads(record.history).is_outdated:
+            return False
+        return record.outputs.items() <= self.outputs().items()
 
     def folders(self) -> tuple[bytes, ...]:
         found: list[bytes] = []
@@ -88,7 +71,7 @@ class Slot:
         return tuple(found)
 
     def wipe_outputs(self) -> None:
-        staged = {Path(os.fsdecode(name)) for name in (self.record.staged if self.record else ())}
+        staged = {Path(os.fsdecode(name)) for name in self.record.staged} if self.record else set()
         self._remove_all_but(staged, {parent for name in staged for parent in name.parents})
 
     def wipe_leftovers(self) -> None:

@@ -18,12 +18,14 @@ from gpuvendor.config.settings import Cell, Target
 from gpuvendor.environments.run import PinFiles, RunEnvironment
 from gpuvendor.errors import BadInput
 from gpuvendor.kernels import needs
-from gpuvendor.provenance import steps, use
+from gpuvendor.provenance import history, observing
+from gpuvendor.provenance.history import History
+from gpuvendor.provenance.labels import Labels
 from gpuvendor.system import cache, console, files, process, tools, tracing, trees
 from gpuvendor.targets import base, environment, slots
 from gpuvendor.targets.base import Build, Builder, BuildRequest, Kind
 from gpuvendor.toolchains import Gpu
-from gpuvendor.verdict.results import Artifacts, BuildResult, ProvenanceIssue, Result
+from gpuvendor.verdict.results import Artifacts, Result
 from gpuvendor.worktree.materials import Material
 
 SOURCE = Path(gpuvendor.kernels.__file__).parent / "native"
@@ -65,7 +67,8 @@ def _defines(request: BuildRequest) -> tuple[dict[str, str], dict[str, Material]
                 "Keep one of them.",
             )
         paths |= supplied
-        consumed |= {name: material} if supplied or material.dependency.manifest.is_environment else {}
+        if supplied or material.dependency.manifest.is_environment:
+            consumed[name] = material
     toolchain = request.toolchain
     settings = {
         **dict.fromkeys(needs.VARIABLES, ""),
@@ -73,7 +76,7 @@ def _defines(request: BuildRequest) -> tuple[dict[str, str], dict[str, Material]
         "GV_BACKEND": toolchain.backend,
         "GV_FAMILIES": ";".join(request.target.suite),
         "GV_CXX_FLAGS": shlex.join(request.cell.flags),
-        **({"GV_ROCM_ROOT": str(toolchain.root)} if toolchain.backend == "rocm" else {}),
+        **toolchain.kernel_defines,
     }
     return settings | request.cell.options | paths, consumed
 
@@ -93,25 +96,27 @@ def build(request: BuildRequest, jobs: int) -> Build:
     inputs = files.key(setup, trees.scan(SOURCE), defines, _pins(consumed))
     with files.locked(cache.lock_file(f"suite-{inputs}"), "the same build"):
         record = cache.claim("builds", inputs)
-        known = cache.load(record, tuple[str, Artifacts, steps.Steps])
-        if known and not known[2].is_outdated and (tree := trees.find(known[0])):
-            return _built(request, tree, known[1], consumed)._replace(cached=True, steps=known[2])
+        if known := cache.load(record, tuple[str, Artifacts, bytes]):
+            name, artifacts, seen = known[0], known[1], History.loads(known[2])
+            if not seen.is_outdated and (tree := trees.find(name)):
+                return _built(request, tree, artifacts, seen, consumed)._replace(cached=True)
         made = cache.temporary()
         key = slots.BuildKey(inputs, files.key(defines), files.key(setup, SOURCE))
         run, seen = _compile(request, defines, consumed, key, made, jobs)
         if run.code:
-            return Build(request, BuildResult(base.failure(request, run)))
-        with zipfile.ZipFile(next(made.glob("*.whl"))) as wheel:
-            wheel.extractall(made / "site")
+            return Build(request, base.failure(request, run), _environment(request, made, consumed))
+        wheel = next(made.glob("*.whl"))
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(made / "site")
         tree = trees.adopt(made)
+        unpacked = [tree.root / name for name in tree.files]
+        seen = history.with_unpacking(seen, wheel, unpacked)
         roots = {name: material.tree.root for name, material in consumed.items()}
-        artifacts = base.examine(request, run, [tree.root / name for name in tree.files], roots)
-        built = _built(request, tree, artifacts, consumed)._replace(steps=seen)
-        assert built.environment
-        if issues := tuple(ProvenanceIssue(*each) for each in use.edited(built.environment.pins)):
-            return built._replace(result=BuildResult(Result("passed"), artifacts, issues))
-        if not artifacts.unread:  # else a later run may have the means to read them
-            cache.store(record, (tree.name, artifacts, seen))
+        artifacts = base.examine(request, run, unpacked, roots)
+        built = _built(request, tree, artifacts, seen, consumed)
+        # A later run may have the means to read the kernels.
+        if not artifacts.unread and not observing.has_edited_pin(built.environment):
+            cache.store(record, (tree.name, artifacts, seen.dumps()))
         return built
 
 
@@ -122,12 +127,12 @@ def _compile(
     key: slots.BuildKey,
     out: Path,
     jobs: int,
-) -> tuple[process.Finished, steps.Steps]:
+) -> tuple[process.Finished, History]:
     with ExitStack() as stack, console.step(f"Building {request.title}") as step:
         [slot] = slots.take(stack, f"suite-{key.setup}", [key], portable=True)
         if not slot.record or slot.record.state != "built" or not slot.is_intact():
             files.remove(slot.work)
-        before = slot.record.steps if slot.record and slot.work.exists() else steps.Steps()
+        before = History.loads(slot.record.history if slot.record and slot.work.exists() else b"")
         slot.save(slots.Record(key, "building"))
         (slot.work / "pins.json").write_text(_pins(consumed))
         # By content, since a new install of the tool may bring other sources with older times.
@@ -138,40 +143,44 @@ def _compile(
         env = environment.for_build(request, slot.work, jobs, tracks_headers=True)
         env |= {"CMAKE_GENERATOR": "Ninja", "CMAKE_EXECUTABLE": tools.CMAKE}
         argv = [sys.executable, "-P", "-c", _BUILD_WHEEL, str(out), json.dumps(settings)]
-        pins = _files(consumed)
-        traces = tracing.folder(name for pin in pins for name in pin.files)
+        labels = Labels(_environment(request, slot.work, consumed))
+        traces = tracing.folder(labels.by_last_name)
         run = request.place.execute(
             argv, traces, cwd=slot.work / "source", env=env, timeout=TIMEOUT, step=step
         )
-        seen = steps.merged(
-            before, steps.observed(tracing.whole(traces), slot.work, pins, request.toolchain.words)
-        )
-        slot.save(slots.Record(key, "built", outputs=slot.outputs(), steps=seen))
+        now = observing.build(tracing.load(tracing.files_in(traces)), labels, request.target_name)
+        seen = history.Rebuild(before, now, labels.folder).merged(is_finished=True)
+        slot.save(slots.Record(key, "built", outputs=slot.outputs(), history=seen.dumps()))
         return run if run.code else run._replace(seconds=base.work_seconds(slot.work / "build")), seen
 
 
-def _files(consumed: Mapping[str, Material]) -> tuple[PinFiles, ...]:
-    return tuple(PinFiles(name, str(each.tree.root), each.tree.files) for name, each in consumed.items())
-
-
-def _built(
-    request: BuildRequest, tree: trees.Tree, artifacts: Artifacts, consumed: Mapping[str, Material]
-) -> Build:
+def _environment(request: BuildRequest, folder: Path, consumed: Mapping[str, Material]) -> RunEnvironment:
     names = [PurePosixPath(name).name for material in consumed.values() for name in material.tree.files]
     has_cudnn = any(name.startswith("libcudnn.so") for name in names)
     jit_only = has_cudnn and not any(name.startswith("libcudnn_engines_precompiled") for name in names)
-    side = RunEnvironment(
-        cwd=str(tree.root),
+    return RunEnvironment(
+        cwd=str(folder),
         env={"CUDNN_LIB_CONFIG": "GRAPH_JIT_ONLY"} if jit_only else {},
-        paths={"PYTHONPATH": (str(tree.root / "site"),)},
-        folder=str(tree.root),
-        pins=_files(consumed),
+        paths={"PYTHONPATH": (str(folder / "site"),)},
+        folder=str(folder),
+        pins=tuple(PinFiles(name, str(pin.tree.root), pin.tree.files) for name, pin in consumed.items()),
         # What conda's compilers build needs conda's C++ library.
-        runtime=tuple(f"{folder}/lib" for folder in request.place.folders),
+        runtime=tuple(f"{prefix}/lib" for prefix in request.place.folders),
         place=request.place,
-        cudnn_for=request.toolchain.versions["cuda"].partition(".")[0] if has_cudnn else "",
+        cudnn_for=request.toolchain.major_release if has_cudnn else "",
+        words=request.toolchain.words,
     )
-    return Build(request, BuildResult(Result("passed"), artifacts), side, wheel=next(tree.root.glob("*.whl")))
+
+
+def _built(
+    request: BuildRequest,
+    tree: trees.Tree,
+    artifacts: Artifacts,
+    seen: History,
+    consumed: Mapping[str, Material],
+) -> Build:
+    side = _environment(request, tree.root, consumed)
+    return Build(request, Result("passed"), side, artifacts, seen, wheel=next(tree.root.glob("*.whl")))
 
 
 class Suite(Kind):

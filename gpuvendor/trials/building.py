@@ -5,20 +5,21 @@ from contextlib import ExitStack
 from functools import partial
 
 import proclimits
-from msgspec.structs import replace
 
 from gpuvendor import targets
-from gpuvendor.config.settings import Settings
-from gpuvendor.provenance import sharing, strays, use
-from gpuvendor.system import console, process, trees
+from gpuvendor.config.settings import Cell, Settings, Target
+from gpuvendor.environments.run import RunEnvironment
+from gpuvendor.provenance import graphs, observing
+from gpuvendor.provenance.labels import printable
+from gpuvendor.system import cache, console, process, trees
 from gpuvendor.targets.base import Build, Builder, BuildRequest
 from gpuvendor.trials import installing
 from gpuvendor.trials.layout import Layout
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Trial
-from gpuvendor.verdict.results import BuildResult, ProvenanceIssue, Result, TargetResult, UsedPin
+from gpuvendor.verdict.results import CONFLICT, BuildResult, Result, TargetResult, UsedPin
+from gpuvendor.worktree.materials import Material
 
-CONFLICT = "the packages cannot be installed together"
 GIB_PER_JOB = 2  # a compiler at work on cuDNN frontend or CUTLASS takes 1 to 2
 JOBS_FOR_BOTH_SIDES = 8  # with fewer, the new side gains more by reusing the old side's objects
 
@@ -41,10 +42,16 @@ def stage(
     stacks = list(installing.stacks(trials, cell_name, cell, target))
     requests = [
         BuildRequest(
-            f"{target_name} in {cell_name}" + (f" with {trial.label}" if trial.moved else ""),
-            *(cell_name, own.cell, own.toolchain, target_name, target, own.used),
-            partial(Layout, trial, cell, target),
-            own.packages,
+            title=f"{target_name} in {cell_name}" + (f" with {trial.label}" if trial.moved else ""),
+            cell_name=cell_name,
+            cell=own.cell,
+            toolchain=own.toolchain,
+            target_name=target_name,
+            target=target,
+            used=own.used,
+            layout=partial(Layout, trial, cell, target),
+            packages=own.packages,
+            reached=_within_reach(trial, cell, target),
         )
         for trial, own in zip(trials, stacks, strict=True)
     ]
@@ -57,9 +64,20 @@ def stage(
     ]
 
 
+def _within_reach(trial: Trial, cell: Cell, target: Target) -> dict[str, Material]:
+    """The pins that a target could read without naming them: those in its copy, and those that move."""
+    kind = targets.of(target)
+    if not kind.has_copy:
+        return {}
+    placed = [dependency.name for dependency in trial.checkout.project.select([]) if dependency.manifest.path]
+    others = {name: trial.material(name, cell) for name in (*placed, *trial.moved) if name not in target.uses}
+    return {name: material for name, material in others.items() if kind.can_reach(material)}
+
+
 def _uninstalled(request: BuildRequest, conflict: str, jobs: int) -> Build:
-    detail = f"{CONFLICT}: {conflict}"
-    return Build(request, BuildResult(Result("failed", detail, output=detail, kind="conflict")))
+    nowhere = str(cache.temporary())
+    result = Result("failed", conflict, output=conflict, kind=CONFLICT)
+    return Build(request, result, RunEnvironment(cwd=nowhere, env={}, paths={}, folder=nowhere))
 
 
 def build(staged: Sequence[Sequence[Builder]], limit: int) -> list[list[Build]]:
@@ -77,49 +95,35 @@ def build(staged: Sequence[Sequence[Builder]], limit: int) -> list[list[Build]]:
     return process.in_parallel(both, staged, lanes)
 
 
-def results(sides: Sequence[Build], edited: tuple[str, ...]) -> list[TargetResult]:
-    old, new = sides[0].request.used, sides[-1].request.used
-    moved = {
-        name: (old[name].tree.files, new[name].tree.files)
-        for name in new
-        if old[name].dependency is not new[name].dependency
-    }
-    changed = {name: tuple(trees.differences(*pair)) for name, pair in moved.items()}
+def results(sides: Sequence[Build], edited: tuple[str, ...], *, is_old_unproved: bool) -> list[TargetResult]:
+    """What the builds of one target showed. `edited` are the project's files that differ between them."""
+    old, new = sides[0].request.pins, sides[-1].request.pins
+    moved = [name for name in new if name in old and old[name].dependency is not new[name].dependency]
+    changed = {name: trees.differences(old[name].tree.files, new[name].tree.files) for name in moved}
 
-    def pins(built: Build) -> dict[str, UsedPin]:
-        return {
-            name: UsedPin(each.dependency.pin.label, each.swapped, name in moved, changed.get(name, ()))
-            for name, each in built.request.used.items()
-        }
-
-    def build(built: Build, other: Build) -> BuildResult:
-        if not (side := built.environment):
-            return built.result
-        seen = built.steps.readers()
-        uses = use.of(seen, side, other.environment.pins if other.environment else (), is_build=True)
-        for name, libraries in built.prebuilt.items():
-            uses[name] = uses[name]._replace(others=(*uses[name].others, *libraries))
-        taken = [*strays.from_working_tree(seen, side), *strays.linked(seen, side)]
-        if built.borrowed:
-            left = (file for each in sides if each.environment for file in each.environment.left)
-            taken += sharing.in_build(
-                built.borrowed, side, sharing.noted(built.request.target_name, side, left)
-            )
-        issues = (*built.result.issues, *(ProvenanceIssue("", each) for each in taken))
-        return replace(
-            built.result,
-            issues=issues,
-            uses=uses,
-            blind=built.steps.blind,
-            settings=tuple(built.steps.settings),
+    def used_pin(name: str, material: Material, request: BuildRequest) -> UsedPin:
+        differing = changed.get(name, [])
+        return UsedPin(
+            label=material.dependency.pin.label,
+            commit=material.dependency.pin.commit or "",
+            swapped=material.swapped,
+            moved=name in changed,
+            is_named=name in request.used,
+            changed={printable(file): graphs.form_of(file) for file in differing},
+            absent=tuple(printable(file) for file in differing if file not in material.tree.files),
         )
 
-    pairs = zip(sides, reversed(sides), strict=True)
+    target = sides[0].request.target_name
+    drawn = observing.build_graphs(
+        target, [built.history for built in sides], [built.environment for built in sides]
+    )
     return [
-        TargetResult(build(built, other), pins(built), edited=edited, stack=_stack(built.request))
-        for built, other in pairs
+        TargetResult(
+            build=BuildResult(built.result, built.artifacts, graph),
+            pins={name: used_pin(name, pin, built.request) for name, pin in built.request.pins.items()},
+            edited=tuple(map(printable, edited)),
+            is_unproved=is_old_unproved and built is sides[0],
+            stack={**built.request.packages, **built.request.toolchain.versions},
+        )
+        for built, graph in zip(sides, drawn, strict=True)
     ]
-
-
-def _stack(request: BuildRequest) -> dict[str, str]:
-    return {**request.packages, **request.toolchain.versions}

@@ -17,23 +17,25 @@ def state(pin: Pin) -> State:
 def describe(project: Project, old: Material, new: Material) -> Change:
     before, after = old.dependency.pin, new.dependency.pin
     upstream = sources.upstream(project, new.dependency)
-    comparable = old.dependency.manifest.source.kind == new.dependency.manifest.source.kind
-    changelog = upstream.changelog(before, after) if comparable and not before.is_same(after) else Changelog()
-    notes = [f"this is a downgrade, from {before.label} to {after.label}"] * choice.is_downgrade(
-        upstream, before, after
+    is_comparable = old.dependency.manifest.source.kind == new.dependency.manifest.source.kind
+    changelog = (
+        upstream.changelog(before, after) if is_comparable and not before.is_same(after) else Changelog()
     )
+    notes = []
+    if choice.is_downgrade(upstream, before, after):
+        notes.append(f"this is a downgrade, from {before.label} to {after.label}")
     if reason := choice.Choice(upstream).skipped(after):
         notes.append(f"{after.label} is listed under {reason}")
     changed = trees.differences(old.tree.files, new.tree.files)
     return Change(
-        new.dependency.name,
-        state(before),
-        state(after),
-        changelog.link,
-        changelog.log,
-        changelog.commits,
-        tuple(filter(selection.is_licence, changed)),
-        tuple(patch for patch in new.taken if patch not in old.taken),
-        (*notes, *changelog.notes),
-        None if new.dependency.manifest.source.image else len(changed),
+        name=new.dependency.name,
+        old=state(before),
+        new=state(after),
+        link=changelog.link,
+        log=changelog.log,
+        commits=changelog.commits,
+        licences=tuple(filter(selection.is_licence, changed)),
+        dropped_patches=tuple(patch for patch in new.taken if patch not in old.taken),
+        notes=(*notes, *changelog.notes),
+        files_changed=len(changed) if new.dependency.manifest.source.traits.has_files else None,
     )

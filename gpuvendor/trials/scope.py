@@ -4,11 +4,9 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from gpuvendor import targets as kinds
-from gpuvendor import toolchains
 from gpuvendor.config import decode
 from gpuvendor.config.settings import GATES, Cell, GateName, Settings, Target
 from gpuvendor.errors import BadInput
-from gpuvendor.toolchains.base import Fetchable, Missing
 from gpuvendor.trials.trial import Trial
 
 
@@ -55,12 +53,12 @@ def covered(settings: Settings, name: str, trial: Trial) -> dict[str, tuple[str,
     """The targets of a cell that the trial's moves bear on; with no moves, all of them."""
     cell, found = settings.cells[name], {}
     for target_name, target in settings.targets_in(name).items():
+        kind = kinds.of(target)
         moved = tuple(
             dependency
             for dependency, material in trial.moved.items()
-            if dependency in target.uses
-            and not trial.pins.is_overridden(dependency, cell)
-            and kinds.of(target).can_use(cell, material)
+            if not trial.pins.is_overridden(dependency, cell)
+            and (kind.can_use(cell, material) if dependency in target.uses else kind.can_reach(material))
         )
         if moved or name in trial.settings or not (trial.moved or trial.settings):
             found[target_name] = moved
@@ -74,31 +72,13 @@ def choose(settings: Settings, scope: Scope, trial: Trial) -> Chosen:
     cells, left_out = {}, {}
     for name, targets in every.items():
         asked = {target: moved for target, moved in targets.items() if target in (scope.targets or targets)}
-        why = (
-            ("" if name in scope.cells else "not asked for")
-            if scope.cells
-            else _absence(settings, name, asked, trial)
-            if asked
-            else "not asked for"
-        )
+        why = ""
+        if name not in scope.cells and (scope.cells or not asked):
+            why = "not asked for"
+        elif not scope.cells and settings.cells[name].optional and name not in trial.settings:
+            why = "optional; name it with --cell"  # unless its own settings are on trial
         if not why:
             cells[name] = asked
         elif targets:
             left_out[name] = why
     return Chosen(cells, tuple(name for name, targets in every.items() if targets), left_out)
-
-
-def _absence(settings: Settings, name: str, targets: Collection[str], trial: Trial) -> str:
-    cell, project = settings.cells[name], trial.checkout.project
-    if name in trial.settings:  # no other cell can speak for it
-        return ""
-    if cell.optional:
-        return "optional; name it with --cell"
-    used = (project.dependency(each).manifest for target in targets for each in settings.targets[target].uses)
-    if any(each.is_environment and not each.source.pypi for each in used):  # it may bring the toolchain
-        return ""
-    try:
-        toolchains.find(cell, fetch=False)
-    except Missing as missing:
-        return "" if isinstance(missing, Fetchable) else missing.cause
-    return ""

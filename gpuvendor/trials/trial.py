@@ -100,7 +100,7 @@ class Question(NamedTuple):
     command: tuple[str, ...]
     notes: tuple[str, ...] = ()
     obstacles: tuple[Obstacle, ...] = ()
-    other_old: Trial | None = None  # another state of the project at the old pins, in case `old` leaves doubt
+    is_old_unproved: bool = False  # the old trial has edits that were made for the new pins, for all we know
 
     @property
     def trials(self) -> list[Trial]:

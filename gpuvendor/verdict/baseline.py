@@ -1,40 +1,50 @@
-"""Which old side to believe when the working tree has changes: the last commit, or the tree itself.
+"""Rule 10: the old side is a state that worked.
 
-Code that was adapted to the new pin fails at the old, where its faults would pass for known. The last commit
-may lack the tests, or may not build. So one is tried first, and the other where the first leaves doubt.
+With uncommitted changes that state is the last commit, since code that was adapted to the new pin fails at
+the old, where its faults would pass for known. But the last commit may lack the tests, or may not build.
 """
 
-from gpuvendor.verdict.model import Report
+from gpuvendor.verdict.codes import Code
+from gpuvendor.verdict.model import OPEN, Report
+
+_WORKED_AT_OLD_PIN = (
+    Code.PASSED,
+    Code.FLAKY,
+    Code.FLAKY_AT_OLD,
+    Code.FLAKY_NOW_FAILS,
+    Code.NEWLY_FLAKY,
+    Code.MORE_FLAKY,
+    Code.FLAKY_DIFFERENTLY,
+    Code.WITHIN_GATE,
+    Code.NOISY,
+    Code.SLOW_PROCESSES,
+    Code.SLOW_MEAN,
+    Code.VANISHED,
+    Code.NEWLY_SKIPPED,
+)
+_FAILED_AT_OLD_PIN = (
+    Code.FIXED,
+    Code.KNOWN,
+    Code.FAILS_DIFFERENTLY,
+    Code.NEITHER_BUILDS,
+    Code.NO_OLD_TIME,
+    Code.OLD_SIDE_UNPROVED,
+    Code.FAILS_WITHOUT_BASELINE,
+    Code.ADDED,
+)
 
 
-def is_in_doubt(report: Report, *, is_commit: bool) -> bool:
-    """Whether the other old side could say more."""
-    if not report.project.read:
+def old_side_failed(report: Report) -> bool:
+    """Whether some gate did not work at all on the old side, and no other gate leaves anything open."""
+    if report.verdict == "unsafe" or not report.project.read:
         return False
-    if report.verdict == "unsafe":  # unless the changes do not compile, whichever the pin
-        return is_commit and all(each.gate == "build" for each in report.regressions)
-    seen = {(each.status, each.gate == "perf") for each in report.findings}
-    telling = {("added", True)} if is_commit else {("known", False), ("known", True), ("added", True)}
-    return report.verdict == "inconclusive" or bool(seen & telling)
-
-
-def _compared(report: Report) -> set[tuple[str, str, str]]:
-    return {(each.cell, each.target, each.gate) for each in report.findings if each.status == "passed"}
-
-
-def chosen(first: Report, second: Report) -> Report:
-    """The second clears nothing that the first has left undecided, unless the first old side did not work."""
-    if second.verdict == "unsafe":
-        return second
-    if first.verdict == "unsafe":
-        broken = {(each.cell, each.target, each.gate) for each in second.findings if each.status == "known"}
-        is_own_fault = all((each.cell, each.target, each.gate) in broken for each in first.regressions)
-        return second if is_own_fault else first
-    idle = _compared(second) - _compared(first)
-    undecided = (each for each in first.findings if each.status == "undecided")
-    is_explained = all(
-        (each.cell, each.target, each.gate) in idle
-        and not each.detail.startswith(("vanished", "newly skipped"))
-        for each in undecided
-    )
-    return second if idle and is_explained else first
+    worked, failed, unsettled = set(), set(), set()
+    for finding in report.findings:
+        gate = finding.cell, finding.target, finding.gate
+        if finding.code in _WORKED_AT_OLD_PIN:
+            worked.add(gate)
+        if finding.code in _FAILED_AT_OLD_PIN:
+            failed.add(gate)
+        if finding.status in OPEN:
+            unsettled.add(gate)
+    return bool(failed - worked) and not unsettled & worked

@@ -1,50 +1,74 @@
 """The status of one case, from its result at the old pin and at the new."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+from gpuvendor.verdict.codes import Code
 from gpuvendor.verdict.model import Measure, Status
 from gpuvendor.verdict.results import Result
 
 ANY = "passed failed unsupported skipped flaky missing"
-# The first row that matches holds. {old} and {new} are what each side said.
-TABLE: tuple[tuple[str, str, Status, str], ...] = (
-    (ANY, "missing", "undecided", "vanished: it ran at the old pin and is missing at the new"),
-    ("missing", "passed", "added", ""),
-    ("missing", ANY, "undecided", "absent at the old pin, and {outcome} at the new: {new}"),
-    ("passed", "passed", "passed", ""),
-    ("passed", "failed", "regressed", "{new}"),
-    ("passed flaky", "unsupported", "regressed", "no longer supported: {new}"),
-    ("passed flaky failed", "skipped", "undecided", "newly skipped: {new}"),
-    ("flaky", "passed", "flaky", "passes only sometimes at the old pin"),
-    ("flaky failed", "flaky", "flaky", "{new}"),
-    ("flaky", "failed", "undecided", "flaky at the old pin, and always fails at the new: {new}"),
-    (ANY, "flaky", "undecided", "flaky at the new pin only, which may be a race: {new}"),
-    (ANY, "passed", "fixed", "was: {old}"),
-    ("failed", "failed", "known", "{new}"),  # if it is the same failure, which `failures` tells
-    ("failed", "unsupported", "undecided", "failed at the old pin, and is refused at the new: {new}"),
-    ("unsupported", "failed", "undecided", "refused at the old pin, and fails at the new: {new}"),
-    ("skipped", "failed", "undecided", "did not run at the old pin, and fails at the new: {new}"),
-    ("skipped unsupported", "skipped unsupported", "skipped", "{outcome}: {new}"),
+# The old outcome, the new one, and what they mean. The first row that matches holds.
+TABLE: tuple[tuple[str, str, Status, Code], ...] = (
+    (ANY, "missing", "undecided", Code.VANISHED),
+    ("missing", "passed", "added", Code.ADDED),
+    ("missing", "skipped", "skipped", Code.SKIPPED),
+    ("skipped unsupported", "skipped unsupported", "skipped", Code.SKIPPED),
+    ("missing", ANY, "undecided", Code.FAILS_WITHOUT_BASELINE),
+    ("passed", "passed", "passed", Code.PASSED),
+    ("passed", "failed", "regressed", Code.FAILS),
+    ("passed flaky", "unsupported", "regressed", Code.UNSUPPORTED),
+    ("passed flaky failed", "skipped", "undecided", Code.NEWLY_SKIPPED),
+    ("flaky", "passed", "flaky", Code.FLAKY_AT_OLD),
+    ("flaky failed", "flaky", "flaky", Code.FLAKY),
+    ("flaky", "failed", "undecided", Code.FLAKY_NOW_FAILS),
+    (ANY, "flaky", "undecided", Code.NEWLY_FLAKY),
+    (ANY, "passed", "fixed", Code.FIXED),
+    ("failed", "failed", "known", Code.KNOWN),  # if it is the same failure, which `known` tells
+    ("failed", "unsupported", "undecided", Code.FAILED_NOW_UNSUPPORTED),
+    ("skipped unsupported", "failed", "undecided", Code.FAILS_WITHOUT_BASELINE),
 )
 
 
 class Judged(NamedTuple):
+    """A finding, before it is given its cell, target and gate."""
+
     case: str
     status: Status
-    detail: str = ""
+    code: Code
+    facts: Mapping[str, Any] = {}
     log: str = ""
     measure: Measure | None = None
 
+    def instead(self, status: Status, code: Code, **facts: Any) -> "Judged":
+        """The same case with another status, and some more facts."""
+        return self._replace(status=status, code=code, facts={**self.facts, **facts})
+
 
 def judge(case: str, old: Result | None, new: Result | None) -> Judged:
-    before, after = (each.outcome if each else "missing" for each in (old, new))
-    status, text = next(row[2:] for row in TABLE if before in row[0].split() and after in row[1].split())
-    detail = text.format(old=(old and old.detail) or before, new=new and new.detail, outcome=after)
-    return Judged(case, status, detail, new.log if new else "")
+    before = old.outcome if old else "missing"
+    after = new.outcome if new else "missing"
+    status, code = next(row[2:] for row in TABLE if before in row[0].split() and after in row[1].split())
+    if old and old.owner and code in (Code.VANISHED, Code.NEWLY_SKIPPED):
+        return Judged(case, "skipped", Code.UPSTREAM_CASE_GONE, {"pin": old.owner})
+    if code in (Code.PASSED, Code.ADDED):
+        return Judged(case, status, code)
+    facts = {
+        "before": before,
+        "after": after,
+        "old": old.detail if old else "",
+        "new": new.detail if new else "",
+    }
+    return Judged(case, status, code, facts, new.log if new else "")
 
 
 def judge_alone(case: str, result: Result) -> Judged:
     """For a run of one pin, which has no other side."""
-    if result.outcome == "skipped" or result.outcome == "unsupported":
-        return Judged(case, "skipped", f"{result.outcome}: {result.detail}", result.log)
-    return Judged(case, result.outcome, result.detail, result.log)
+    facts = {"after": result.outcome, "new": result.detail}
+    if result.outcome == "passed":
+        return Judged(case, "passed", Code.PASSED)
+    if result.outcome == "failed":
+        return Judged(case, "failed", Code.FAILS, facts, result.log)
+    if result.outcome == "flaky":
+        return Judged(case, "flaky", Code.FLAKY, facts, result.log)
+    return Judged(case, "skipped", Code.SKIPPED, facts, result.log)

@@ -1,91 +1,80 @@
 """The findings of one smoke or perf gate: those of its cases, and what no case shows."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from gpuvendor.verdict import failures, perf, signs, smoke
+from gpuvendor.verdict import commands, known, noise, perf, signs, smoke
 from gpuvendor.verdict.cases import Judged
-from gpuvendor.verdict.model import BLOCKING, EVIDENCE, OPEN
+from gpuvendor.verdict.codes import Code
+from gpuvendor.verdict.model import BLOCKING, OPEN, Status
 from gpuvendor.verdict.plan import Rules
-from gpuvendor.verdict.results import COMMAND, CheckResult, Result, Run, TargetResult
-
-MOSTLY = 0.8  # with this share of its cases failing, the old side is no state that worked
-_MOVED = ("error while loading shared libraries", "Unable to find executable")
+from gpuvendor.verdict.reach import Reach
+from gpuvendor.verdict.results import COMMAND, CheckResult, Run, TargetResult
 
 
-def judge(gate: str, sides: Sequence[TargetResult], rules: Rules, is_unsafe: bool) -> list[Judged]:
-    checks = [side.checks[gate] for side in sides]
-    runs = [check.runs for check in checks]
-    edited = {name.rpartition("/")[2] for pin in sides[-1].pins.values() for name in pin.changed}
+def judge(gate: str, reaches: Sequence[Reach], rules: Rules, *, is_unsafe: bool = False) -> list[Judged]:
+    """`is_unsafe` says that an earlier gate has regressed, so that timings were not sampled to the end."""
+    sides = [reach.side for reach in reaches]
+    expect = noise.expected(sides)
+    runs = commands.comparable([side.checks[gate].runs for side in sides], expect)
+    of_cases = smoke.judge(runs, expect) if gate == "smoke" else perf.judge(runs, rules, is_unsafe=is_unsafe)
     found = []
-    for judged in smoke.judge(runs) if gate == "smoke" else perf.judge(runs, rules, is_unsafe):
-        is_crash = judged[:2] == (COMMAND, "regressed")  # it stands for every case that it cut off
+    for judged in of_cases:
         if judged.status == "known":
-            judged = _known(judged, checks, edited | set(sides[-1].edited), sides[-1].built_in)
-        found.append(judged if is_crash else _excused(judged, rules))
-    if len(sides) > 1 and not any(each.status in BLOCKING for each in found):
-        found += [_excused(each, rules) for each in _unseen(found, *checks)]
-    warnings = dict.fromkeys(text for check in checks for text in check.warnings)
-    found += [Judged("", "warning", text) for text in warnings]
-    issues = dict.fromkeys(issue for check in checks for issue in check.issues)
-    return [*(Judged("", "not-run", f"the pin was not what ran: {issue}") for issue in issues), *found]
+            judged = known.confirmed(judged, runs, sides, gate)
+        is_crash = (judged.case, judged.status) == (COMMAND, "regressed")  # it stands for all that it cut off
+        found.append(judged if is_crash else excused(judged, rules))
+    if len(sides) == 1 or not all(runs):
+        return found
+    if any(judged.status in BLOCKING for judged in found):
+        return [_with_report(judged, runs[0], runs[1], expect) for judged in found]
+    unseen = list(_unseen(found, runs, sides[-1].checks[gate], rules))
+    if gate == "smoke" and runs[-1][0].command:
+        listed = {judged.case for judged in found if judged.status in (*OPEN, "ignored")} - {COMMAND}
+        for sign in signs.judge(reaches, runs[0], runs[1], expect):
+            is_echo = listed and (sign.case, sign.code) == (COMMAND, Code.FAILURE_PRINTED)
+            if sign.case not in listed and not is_echo:
+                unseen.append(sign)
+    return found + [excused(judged, rules) for judged in unseen]
 
 
 def blocks(gate: str, sides: Sequence[TargetResult], rules: Rules) -> bool:
-    return any(judged.status in BLOCKING for judged in judge(gate, sides, rules, False))
+    return any(judged.status in BLOCKING for judged in judge(gate, list(map(Reach, sides)), rules))
 
 
-def is_steady(gate: str, runs: Sequence[Sequence[Run]], rules: Rules) -> bool:
-    found = smoke.judge(runs) if gate == "smoke" else perf.judge(runs, rules)
-    return all(each.status in (*EVIDENCE, "known", "skipped", "added") for each in found)
+def doubtful(sides: Sequence[TargetResult], rules: Rules) -> tuple[str, ...]:
+    """The smoke cases whose difference between the pins may turn out to be chance, given more runs."""
+    found = judge("smoke", list(map(Reach, sides)), rules)
+    if any(judged.status in BLOCKING for judged in found):
+        return ()
+    codes = (Code.FAILS_DIFFERENTLY, *signs.CODES)
+    return tuple(judged.case for judged in found if judged.status == "undecided" and judged.code in codes)
 
 
-def _excused(judged: Judged, rules: Rules) -> Judged:
-    if judged.case and judged.status in (*BLOCKING, *OPEN) and (excuse := rules.excuse(judged.case)):
-        return judged._replace(status="ignored", detail=f"{excuse} ({judged.detail})")
+def excused(judged: Judged, rules: Rules) -> Judged:
+    if judged.case and judged.status in (*BLOCKING, *OPEN) and (reason := rules.excuse(judged.case)):
+        return judged.instead("ignored", judged.code, ignored=reason)
     return judged
 
 
-def _failures(case: str, check: CheckResult) -> list[Result]:
-    return [result for run in check.runs if (result := run.cases.get(case)) and result.outcome == "failed"]
+def _with_report(judged: Judged, old: Sequence[Run], new: Sequence[Run], expect: noise.Expected) -> Judged:
+    """A sanitizer writes where we tell it, so a case that it stopped does not have its words."""
+    if judged.status != "regressed" or not new[0].reports:
+        return judged
+    sign = next(signs.sanitizer(old, new, expect), None)
+    return judged.instead(judged.status, judged.code, **sign.facts) if sign else judged
 
 
-def _known(
-    judged: Judged, checks: Sequence[CheckResult], edited: Collection[str], folders: Sequence[str]
-) -> Judged:
-    old, new = (_failures(judged.case, check) for check in checks)
-    if difference := failures.difference(old, new, edited):
-        is_graver = all(each.kind in failures.GRAVE for each in new) and old[0].kind not in failures.GRAVE
-        detail = f"it fails at both pins, but not in the same way: {difference}\n{judged.detail}"
-        return judged._replace(status="regressed" if is_graver else "undecided", detail=detail)
-    # A case that broke on the way to this machine fails at both pins, and would hide a regression.
-    said = "".join(each.detail + each.output for each in new)
-    if folders and (sign := next((sign for sign in (*folders, *_MOVED) if sign in said), None)):
-        detail = f"it fails on both sides, and may need a file of the machine that built it ({sign})"
-        return judged._replace(status="undecided", detail=f"{detail}\n{judged.detail}")
-    return judged
-
-
-def _unseen(found: Sequence[Judged], old: CheckResult, new: CheckResult) -> Iterator[Judged]:
-    """What may have gone wrong that no case shows."""
-    counts = Counter(each.status for each in found)
-    passed, known = sum(counts[status] for status in EVIDENCE), counts["known"]
-    for text in new.lacking:
-        yield Judged("", "undecided" if known or counts["skipped"] else "warning", text)
-    if passed and known >= MOSTLY * (passed + known) and not new.lacking:
-        detail = f"{known} of {known + passed} cases fail at both pins, so little was compared"
-        yield Judged("", "undecided", f"{detail}; make them pass at the old pin, or skip them")
-    skipped = {each.case for each in found if each.status == "skipped"}
-    if crowded := {
-        case for run in new.runs for case in skipped & run.cases.keys() if run.cases[case].kind == "memory"
-    }:
-        detail = f"the GPU had no memory for {len(crowded)} of the cases, such as {min(crowded)}"
-        yield Judged("", "undecided", f"{detail}; run it on a GPU that nothing else is using")
-    whole = [run for run in new.runs if run.wanted is None or COMMAND in run.cases or run.exits]
-    if whole and all(run.stopped for run in whole) and (passed or whole[0].cases.keys() == {COMMAND}):
-        remedy = "let it go on after a failure, or fix that failure"
-        yield Judged(COMMAND, "undecided", f"the tests stopped early: {whole[0].stopped}; {remedy}")
-    if sign := signs.new_at(old.runs, new.runs):
-        yield Judged(COMMAND, "undecided", f"{sign}, and no case shows why")
-    elif passed and (endings := {ending for run in new.runs for ending in run.unreported}):
-        yield Judged("", "warning", f"{min(endings)}, as no case shows; only its output was compared")
+def _unseen(
+    found: Sequence[Judged], runs: Sequence[Sequence[Run]], check: CheckResult, rules: Rules
+) -> Iterator[Judged]:
+    """What cases that fail or are skipped at both pins may hide."""
+    old, new = runs
+    has_idle_cases = any(judged.status in ("known", "skipped") for judged in found)
+    status: Status = "undecided" if has_idle_cases else "warning"
+    if check.ignored_files:
+        yield Judged("", status, Code.IGNORED_FILE, {"files": check.ignored_files})
+    if check.lfs_pointers:
+        yield Judged("", status, Code.LFS_POINTER, {"files": check.lfs_pointers})
+    yield from known.stopped_early(new)
+    yield from known.out_of_memory(found, new)
+    yield from known.too_few_passed(found, old[0], new[0], rules)

@@ -26,13 +26,16 @@ def cause(result: Result) -> str:
 def explain(findings: Sequence[Finding], checks: Sequence[CheckResult]) -> Iterator[Finding]:
     """`findings` are those of one gate of one target, and `checks` what each side observed there."""
     sides = [
-        {case: each for run in reversed(check.runs) for case, each in run.cases.items()} for check in checks
+        {case: result for run in reversed(check.runs) for case, result in run.cases.items()}
+        for check in checks
     ]
     keys: dict[str, tuple[str, str]] = {}
     members: dict[tuple[str, str], list[str]] = {}
     for finding in findings:
         results = [side[finding.case] for side in reversed(sides) if finding.case in side]
-        failure = next((each for each in results if each.outcome != "passed" and each.parameters), None)
+        failure = next(
+            (result for result in results if result.outcome != "passed" and result.parameters), None
+        )
         if failure and finding.status != "skipped":
             keys[finding.case] = finding.status, cause(failure)
             members.setdefault(keys[finding.case], []).append(finding.case)
@@ -45,26 +48,26 @@ def explain(findings: Sequence[Finding], checks: Sequence[CheckResult]) -> Itera
 
 def _group(said: str, cases: Sequence[str], sides: Sequence[Results]) -> Group | None:
     results = [sides[-1].get(case) or sides[0][case] for case in cases]
-    smallest = next((each.smaller for each in results if each.smaller), "")
+    smallest = next((result.smaller for result in results if result.smaller), "")
     if len(cases) == 1:
         return Group(said, 1, "", smallest) if smallest else None
     family = results[0].parameters.partition("/")[0] + "/"
     # A case that was never launched is no counter-example to a wrong value.
-    asked = any(each.is_query for each in results)
+    asked = any(result.is_query for result in results)
     passing = (
-        each
-        for case, each in sides[-1].items()
-        if each.parameters.startswith(family)
-        and (asked or not each.is_query)
+        result
+        for case, result in sides[-1].items()
+        if result.parameters.startswith(family)
+        and (asked or not result.is_query)
         and all(case in side and side[case].outcome == "passed" for side in sides)
     )
     # Those tried differ from a failing case in one thing each, which tells a cause from a coincidence.
-    tried = {parameters: passed for each in results for parameters, passed in each.tried.items()}
+    tried = {parameters: passed for result in results for parameters, passed in result.tried.items()}
     if not tried and len(cases) < FEWEST_DESCRIBED:
         return Group(said, len(cases), "", smallest)
     shared = shared_traits(
-        [*(each.parameters for each in results), *(each for each in tried if not tried[each])],
-        [*(each.parameters for each in passing), *filter(tried.get, tried)],
+        [*(result.parameters for result in results), *(case for case, passed in tried.items() if not passed)],
+        [*(result.parameters for result in passing), *(case for case, passed in tried.items() if passed)],
     )
     return Group(said, len(cases), ", ".join(shared), smallest)
 
@@ -72,15 +75,15 @@ def _group(said: str, cases: Sequence[str], sides: Sequence[Results]) -> Group |
 def shared_traits(failing: Sequence[str], passing: Iterable[str]) -> list[str]:
     """A few things that hold for every failing case, and together for as few passing ones as can be."""
     members, others = list(map(_parse, failing)), list(map(_parse, passing))
-    names = dict.fromkeys(name for each in (*members, *others) for name in each if name)
-    operations = sorted({each[""] for each in members})
+    names = dict.fromkeys(name for case in (*members, *others) for name in case if name)
+    operations = sorted({case[""] for case in members})
     # For each shared trait, the passing cases that have it too.
-    allowed = {" or ".join(operations): {n for n, each in enumerate(others) if each[""] in operations}}
+    allowed = {" or ".join(operations): {n for n, case in enumerate(others) if case[""] in operations}}
     for name in names:
         by_value: dict[str | None, list[int]] = {}
-        for number, each in enumerate(others):
-            by_value.setdefault(each.get(name), []).append(number)
-        values = {each.get(name) for each in members}
+        for number, case in enumerate(others):
+            by_value.setdefault(case.get(name), []).append(number)
+        values = {case.get(name) for case in members}
         traits = {value: _traits(name, value, "" in {*values, *by_value}) for value in {*values, *by_value}}
         for trait in traits[members[0].get(name)]:
             if all(trait in traits[value] for value in values):
@@ -99,7 +102,7 @@ def shared_traits(failing: Sequence[str], passing: Iterable[str]) -> list[str]:
 def _parse(parameters: str) -> Parameters:
     """From `family/operation-word/name=value,name=value`."""
     _, words, numbers = parameters.split("/")
-    parts = (each.partition("=") for each in (*f"={words}".split("-"), *numbers.split(",")))
+    parts = (part.partition("=") for part in (*f"={words}".split("-"), *numbers.split(",")))
     return {name: value for name, _, value in parts if name != "support"}
 
 
@@ -111,5 +114,5 @@ def _traits(name: str, value: str | None, is_word: bool) -> list[str]:
         return [name]
     if not value.isdigit():
         return [f"with {name}", f"{name} {value}"]
-    multiples = [f"{name} {'not ' * bool(int(value) % tile)}a multiple of {tile}" for tile in _TILES]
+    multiples = [f"{name} {'not a' if int(value) % tile else 'a'} multiple of {tile}" for tile in _TILES]
     return [f"with {name}", f"{name} {'1' if value == '1' else 'above 1'}", *multiples]

@@ -1,132 +1,210 @@
 """From the results of trials to a report. Two trials are judged against each other; one is judged alone."""
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from gpuvendor.verdict import builds, decide, gates, groups
+from gpuvendor.verdict import builds, copies, decide, edits, gates, groups, losses, reach, static
 from gpuvendor.verdict.cases import Judged
-from gpuvendor.verdict.model import BLOCKING, CellReport, Finding, Report, Status
+from gpuvendor.verdict.codes import Code
+from gpuvendor.verdict.graph import Origin
+from gpuvendor.verdict.model import BLOCKING, CellReport, Change, Finding, Report, Status
 from gpuvendor.verdict.plan import Plan
+from gpuvendor.verdict.reach import Reach
 from gpuvendor.verdict.results import COMMAND, TrialResult
-
-_FROM_BUNDLE = "it ran from a bundle: check that the known failures also fail where it was built"
 
 
 def judge(plan: Plan, results: Mapping[str, Sequence[TrialResult]]) -> Report:
-    """`results` has each cell's trials, the old one first."""
+    """`results` has each cell's trials, the old one first. The findings have codes, and no words yet."""
     cells = [_Cell(plan, cell, results[cell.name]) for cell in plan.report.cells]
-    licence: Status = "regressed" if "licence" in plan.rules.block else "warning"
-    findings = [decide.unproved("", "", each.gate, each.detail, each.case) for each in plan.obstacles]
-    findings += [
-        Finding("", "", "static", f"licence/{name}/{file}", licence, difference)
-        for name, files in plan.licences.items()
-        for file, difference in files.items()
-    ]
-    findings += [_with_commands(plan, each) for cell in cells for each in cell.findings]
-    report = replace(plan.report, findings=tuple(findings), cells=tuple(cell.report for cell in cells))
-    return decide.conclude(_with_reach(report, plan, results.values()), alone=plan.alone)
+    findings = [*map(decide.obstructed, plan.obstacles), *_licences(plan)]
+    findings += [_with_commands(plan, finding) for cell in cells for finding in cell.findings]
+    reaches = [side for cell in cells for sides in cell.reaches.values() for side in sides]
+    report = replace(
+        plan.report,
+        findings=tuple(findings),
+        cells=tuple(cell.report for cell in cells),
+        changes=tuple(_with_files_read(change, plan, reaches) for change in plan.report.changes),
+        project=replace(plan.report.project, read=_uncommitted_read(plan, reaches)),
+    )
+    return decide.conclude(report, alone=plan.alone)
 
 
-def _with_reach(report: Report, plan: Plan, results: Iterable[Sequence[TrialResult]]) -> Report:
-    """With how many of upstream's changed files were read, and which of the project's uncommitted ones."""
-    sides = [side for trials in results for trial in trials for side in trial.targets.values()]
-    changes = []
-    for change in report.changes:
-        users = [(side, pin) for side in sides if (pin := side.pins.get(change.name)) and pin.moved]
-        read = {
-            name for side, pin in users for name in set(builds.use(side, change.name).read) & set(pin.changed)
-        }
-        said = plan.messages.get(change.name, {})
-        messages = (
-            f"{file.rpartition('/')[2]}: {text}" for file in said if file in read for text in said[file]
-        )
-        # A package that only names others stands for their files.
-        changed = max([change.files_changed or 0, *(len(pin.changed) for _, pin in users)])
-        change = replace(change, files_changed=changed or change.files_changed)
-        change = replace(change, files_read=tuple(sorted(read)), new_messages=tuple(messages))
-        if sources := {
-            name for side, _ in users for name in side.build.artifacts.includers.get(change.name, ())
-        }:
-            built = sources.intersection(name for side, _ in users for name in side.build.read)
-            change = replace(change, sources=len(sources), sources_built=tuple(sorted(built)))
-        changes.append(change)
-    read = {name for side in sides for part in side.traced for name in part.read}
-    read |= {
-        name[:at] for name in read if plan.uncommitted for at, letter in enumerate(name) if letter == "/"
-    }
-    origin = replace(report.project, read=tuple(name for name in plan.uncommitted if name in read))
-    return replace(report, changes=tuple(changes), project=origin)
+def _licences(plan: Plan) -> Iterator[Finding]:
+    status: Status = "regressed" if "licence" in plan.rules.block else "warning"
+    for name, files in plan.licences.items():
+        for file, difference in files.items():
+            case = f"licence/{name}/{file}"
+            yield Finding("", "", "static", case, status, code=Code.LICENCE, facts={"difference": difference})
+
+
+def _with_files_read(change: Change, plan: Plan, reaches: Sequence[Reach]) -> Change:
+    """A change, with those of upstream's changed files that reached a build or a test."""
+    users = [side for side in reaches if change.name in side.side.pins and side.side.pins[change.name].moved]
+    read: set[str] = set()
+    changed = change.files_changed
+    for side in users:
+        differing = side.side.pins[change.name].changed
+        read |= side.used(change.name) & differing.keys()
+        if differing:  # a package that only names others stands for their files
+            changed = max(changed or 0, len(differing))
+    said = plan.messages.get(change.name, {})
+    messages = (f"{file.rpartition('/')[2]}: {text}" for file in said if file in read for text in said[file])
+    change = replace(
+        change, files_changed=changed, files_read=tuple(sorted(read)), new_messages=tuple(messages)
+    )
+    sources = {name for side in users for name in side.side.build.artifacts.includers.get(change.name, ())}
+    if sources:
+        built = sources.intersection(file.path for side in users for file in side.inputs["build"])
+        change = replace(change, sources=len(sources), sources_built=tuple(sorted(built)))
+    return change
+
+
+def _uncommitted_read(plan: Plan, reaches: Sequence[Reach]) -> tuple[str, ...]:
+    """The project's uncommitted files and links that a trial read, whether or not anything came of it."""
+    if not plan.uncommitted:
+        return ()
+    read: set[str] = set()
+    for graph in (graph for side in reaches for graph in side.side.graphs.values()):
+        read.update(graph.links)
+        for process in graph.processes:
+            if process.name != "git":  # it opens whatever has changed
+                files = (graph.files[file] for file in process.reads)
+                read.update(file.path for file in files if file.origin is Origin.COPY)
+    folders = {name[:at] for name in read for at, letter in enumerate(name) if letter == "/"}  # submodules
+    return tuple(name for name in plan.uncommitted if name in read or name in folders)
 
 
 class _Cell:
     def __init__(self, plan: Plan, cell: CellReport, trials: Sequence[TrialResult]) -> None:
-        self.plan, self.trials, new = plan, trials, trials[-1]
+        self.plan, self.trials = plan, trials
+        new = trials[-1]
         self.report = replace(cell, toolchain=new.toolchain, gpu=new.gpu, driver=new.driver, notes=new.notes)
         self.findings: list[Finding] = []
+        self.reaches = {target: [Reach(trial.targets[target]) for trial in trials] for target in new.targets}
+        every = [side for sides in self.reaches.values() for side in sides]
+        on_trial = {name for side in every for name, pin in side.side.pins.items() if pin.is_on_trial}
+        self.parts = {name: copies.parts_in_use(every, name) for name in on_trial}
         for target, required in cell.required.items():
-            moved = plan.moved[cell.name][target]
-            for gate in (gate for gate in plan.gates[target] if gate not in required):
-                self._add(target, gate, [Judged("", "not-required", "not asked for")])
+            for gate in plan.gates[target]:
+                if gate not in required:
+                    self._add(target, gate, [Judged("", "not-required", Code.NOT_ASKED_FOR)])
             if target in new.targets:
-                self._target(target, required, moved)
+                self._judge_target(target, required)
             elif required:
-                self.findings += [decide.unproved(cell.name, target, gate, new.obstacle) for gate in required]
-                self._cover(moved)  # so that the toolchain is the one gap
-        self._add_unused_settings()
-        if any(each.status == "known" and new.targets[each.target].built_in for each in self.findings):
-            self.report = replace(self.report, notes=(*self.report.notes, _FROM_BUNDLE))
+                for gate in required:
+                    self._add(target, gate, [self._cannot_run()])
+                self._cover(plan.moved[cell.name][target])  # so that the toolchain is the one gap
+        self._judge_settings()
 
-    def _add(self, target: str, gate: str, judged: Iterable[Judged]) -> None:
-        self.findings += [
-            Finding(self.report.name, target, gate, case, status, detail, log=log, measure=measure)
-            for case, status, detail, log, measure in judged
-        ]
+    def _add(self, target: str, gate: str, found: Iterable[Judged]) -> None:
+        for judged in found:
+            finding = Finding(
+                cell=self.report.name,
+                target=target,
+                gate=gate,
+                case=judged.case,
+                status=judged.status,
+                code=judged.code,
+                facts=dict(judged.facts),
+                log=judged.log,
+                measure=judged.measure,
+            )
+            self.findings.append(finding)
 
-    def _add_unused_settings(self) -> None:
-        """A change of compiler or flags is judged only by a build that heeds it."""
-        if (
-            any(each.status in (*BLOCKING, "not-run") for each in self.findings)
-            or not self.trials[-1].targets
-        ):
-            return
-        for name in self.plan.settings.get(self.report.name, ()):
-            parts = (part for target in self.trials[-1].targets.values() for part in target.traced)
-            if not any(name in part.settings for part in parts):
-                what = f"the cell's `{name}`" if name in ("cxx", "cuda") else f"the flag {name}"
-                why = f"nothing was compiled with {what}; have the build take $CXX, $CUDACXX and $CXXFLAGS"
-                self._add("", "build", [Judged(name, "undecided", why)])
+    def _cannot_run(self) -> Judged:
+        return Judged("", "not-run", Code.CANNOT_RUN, {"why": self.trials[-1].obstacle})
 
     def _cover(self, names: Iterable[str]) -> None:
         self.report = replace(self.report, covers=tuple(dict.fromkeys([*self.report.covers, *names])))
 
-    def _target(self, target: str, required: Sequence[str], moved: Sequence[str]) -> None:
-        sides, rules = [trial.targets[target] for trial in self.trials], self.plan.rules
-        built = builds.Builds(sides, required)
-        self._add(target, "build", built.judged())
-        self._cover(name for name in moved if name not in built.bypassed)
-        held = {name: pin for name, pin in built.pins.items() if not pin.moved}
+    def _judge_settings(self) -> None:
+        """A change of compiler or flags is judged only by a build that heeds it."""
+        settings = self.plan.settings.get(self.report.name, ())
+        if (
+            not settings
+            or not self.reaches
+            or any(item.status in (*BLOCKING, "not-run") for item in self.findings)
+        ):
+            return
+        used = set[str]().union(*(sides[-1].settings() for sides in self.reaches.values()))
+        unused = (name for name in settings if name not in used)
+        self._add("", "build", (Judged(name, "undecided", Code.SETTING_NOT_USED) for name in unused))
+
+    def _judge_target(self, target: str, required: Sequence[str]) -> None:
+        reaches = self.reaches[target]
+        sides = [side.side for side in reaches]
+        checks = [gate for gate in required if gate != "build"]
+        self._describe(target)
+        if "build" in required or builds.has_conflict(sides):
+            self._add(target, "build", builds.judge(sides))
+        is_built = builds.have_succeeded(sides)
+        # What the checks would read is not known until they have run.
+        is_whole = is_built and all(gate in sides[-1].checks for gate in checks)
+        is_clear = is_whole and self._judge_stand_ins(target)
+        unused = reach.unused(reaches) if is_clear else []
+        self._cover(name for name in self.plan.moved[self.report.name][target] if name not in unused)
+        if is_clear:
+            has_new_settings = self.report.name in self.plan.settings
+            self._add(target, "build", reach.judge_target(reaches, has_new_settings=has_new_settings))
+        if is_built and len(sides) > 1 and "build" in required:
+            self._compare_builds(target)
+        for gate in checks:
+            if gate not in sides[-1].checks:
+                self._add(target, gate, [self._cannot_run() if is_built else builds.not_built(sides)])
+                continue
+            self._judge_check(target, gate)
+            if is_clear:
+                self._add(target, gate, reach.judge_check(reaches[-1], gate))
+
+    def _describe(self, target: str) -> None:
+        """Note what the target was built with, besides the pins that moved."""
+        sides = [side.side for side in self.reaches[target]]
+        held = {name: pin for name, pin in sides[-1].pins.items() if pin.is_named and not pin.moved}
         labels = {name: "a local folder" if pin.swapped else pin.label for name, pin in held.items()}
         self.report = replace(self.report, pins=self.report.pins | labels)
         if forced := builds.forced(sides):
-            note = f"{target}: besides the pins, the two sides had to differ in {', '.join(forced)}"
-            self.report = replace(self.report, notes=(*self.report.notes, note))
-        if change := built.change(target):
-            self.report = replace(self.report, builds=(*self.report.builds, change))
-            self._add(target, "static", builds.spills(change, rules, self.report.backend))
-        for gate in (gate for gate in required if gate != "build"):
-            if gate in sides[-1].checks:
-                checked = (each for each in self.findings if each.gate in ("smoke", "perf"))
-                is_unsafe = any(each.status in BLOCKING for each in checked)
-                start, checks = len(self.findings), [side.checks[gate] for side in sides]
-                self._add(target, gate, gates.judge(gate, sides, rules, is_unsafe))
-                self.findings[start:] = groups.explain(self.findings[start:], checks)
-                asked = {case for run in checks[-1].runs for case, each in run.cases.items() if each.is_query}
-                self.report = replace(self.report, queries=self.report.queries + len(asked))
-            else:
-                why = self.trials[-1].obstacle if built.is_sound else built.obstacle
-                self._add(target, gate, [Judged("", "not-run", why)])
+            self.report = replace(self.report, forced=self.report.forced | {target: forced})
+        if sides[-1].built_in:
+            self.report = replace(self.report, from_bundle=True)
+
+    def _judge_stand_ins(self, target: str) -> bool:
+        """Add what may have taken a pin's place. Returns whether the graphs can be taken at their word."""
+        reaches = self.reaches[target]
+        blind = [graph.blind for side in reaches for graph in side.side.graphs.values() if graph.blind]
+        if blind and (len(reaches) > 1 or any(pin.is_on_trial for pin in reaches[-1].side.pins.values())):
+            self._add(target, "build", [Judged("", "undecided", Code.TRACER_BLIND, {"why": blind[0]})])
+            return False
+        doubts = [*copies.judge(reaches, self.parts), *(("build", judged) for judged in edits.judge(reaches))]
+        for gate, judged in doubts:
+            self._add(target, gate, [judged])
+        return not doubts
+
+    def _compare_builds(self, target: str) -> None:
+        old, new = self.reaches[target]
+        rules = self.plan.rules
+        self._add(target, "build", (gates.excused(judged, rules) for judged in losses.judge(old, new)))
+        change = builds.change(target, old.side, new.side)
+        self.report = replace(self.report, builds=(*self.report.builds, change))
+        self._add(
+            target, "static", static.spills(change, rules, has_gpu=self.report.name in self.plan.gpu_cells)
+        )
+
+    def _judge_check(self, target: str, gate: str) -> None:
+        reaches = self.reaches[target]
+        checks = [side.side.checks[gate] for side in reaches]
+        checked = (finding for finding in self.findings if finding.gate in ("smoke", "perf"))
+        is_unsafe = any(finding.status in BLOCKING for finding in checked)
+        start = len(self.findings)
+        self._add(target, gate, gates.judge(gate, reaches, self.plan.rules, is_unsafe=is_unsafe))
+        self.findings[start:] = groups.explain(self.findings[start:], checks)
+        runs = checks[-1].runs
+        queries = {case for run in runs for case, result in run.cases.items() if result.is_query}
+        self.report = replace(self.report, queries=self.report.queries + len(queries))
+        if gate == "smoke":
+            whole = sum(run.is_whole for run in runs)
+            self.report = replace(self.report, runs=self.report.runs | {target: whole})
 
 
 def _with_commands(plan: Plan, finding: Finding) -> Finding:
@@ -138,14 +216,10 @@ def _with_commands(plan: Plan, finding: Finding) -> Finding:
 def _reproduce(plan: Plan, finding: Finding) -> str:
     if finding.status not in (*BLOCKING, "undecided", "known", "flaky"):
         return ""
-    argv = [
-        "gpuvendor",
-        *plan.command,
-        "--cell",
-        finding.cell,
-        *["--target", finding.target] * bool(finding.target),
-    ]
-    if finding.gate in ("smoke", "perf") and finding.case != COMMAND:
+    argv = ["gpuvendor", *plan.command, "--cell", finding.cell]
+    if finding.target:
+        argv += ["--target", finding.target]
+    if finding.gate in ("smoke", "perf") and finding.case not in ("", COMMAND):
         argv.append(f"--case={finding.case}")
     if not plan.alone:
         argv += ["--require", "build" if finding.gate == "static" else finding.gate]

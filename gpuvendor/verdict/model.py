@@ -1,8 +1,10 @@
 """The report. Its JSON form is public: fields may be added, with defaults, but never changed."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
+
+from gpuvendor.verdict.codes import Code
 
 Verdict = Literal["safe", "up-to-date", "unsafe", "inconclusive", "passed", "failed"]
 EXIT_CODES: dict[Verdict, int] = {
@@ -19,7 +21,7 @@ Status = Literal[
     "failed",  # fails, in a run of one pin alone
     "undecided",  # vanished, newly skipped, or hidden by noise
     "not-run",  # a required gate that could not run
-    "warning",  # a new spill or a changed licence that the project does not block
+    "warning",  # a new spill, a changed licence, or a target that is no evidence
     "not-required",  # a gate that was not asked for
     "flaky",
     "known",  # fails on both sides
@@ -33,6 +35,7 @@ Status = Literal[
 BLOCKING: tuple[Status, ...] = ("regressed", "failed")
 OPEN: tuple[Status, ...] = ("undecided", "not-run")
 EVIDENCE: tuple[Status, ...] = ("passed", "fixed", "improved")
+SHOWN: tuple[Status, ...] = (*EVIDENCE, "flaky")  # a flaky case has passed at the new pin too
 
 Metric = Literal["time", "host", "plan", "workspace", "items", "bytes", "rate"]
 THROUGHPUTS: tuple[Metric, ...] = ("items", "bytes", "rate")  # as seconds for one, so that more is worse
@@ -74,12 +77,14 @@ class Finding(Struct, frozen=True):
     gate: str  # build, smoke, perf or static
     case: str
     status: Status
-    detail: str = ""
+    detail: str = ""  # in words, which `report/` makes of the code and the facts
     reproduce: str = ""
     log: str = ""  # a file on the machine that ran the cell
     measure: Measure | None = None
     group: Group | None = None
     engines: tuple[str, ...] = ()  # that ran the case, at each pin
+    code: Code = Code.NONE
+    facts: dict[str, Any] = {}  # the names, numbers and quotations that the code is about
 
 
 class State(Struct, frozen=True):
@@ -155,6 +160,9 @@ class CellReport(Struct, frozen=True):
     notes: tuple[str, ...] = ()
     waived: dict[str, tuple[str, ...]] = {}  # the gates of each target that only the command line left out
     queries: int = 0  # cases that were only asked about; those that did not change are not among the findings
+    runs: dict[str, int] = {}  # by target: how many times all of its smoke tests ran at the new pin
+    forced: dict[str, dict[str, tuple[str, str]]] = {}  # by target: what else had to differ, and how
+    from_bundle: bool = False  # a project's own tests ran on another machine than the one that built them
 
 
 class Origin(Struct, frozen=True):
@@ -200,12 +208,15 @@ class Report(Struct, frozen=True, kw_only=True):
 
     @property
     def evidence(self) -> list[Finding]:
-        """What passed, but not in a target that turned out not to use a pin that moved."""
-        names = {change.name for change in self.changes}
-        warned = (each for each in self.findings if (each.gate, each.status) == ("build", "warning"))
-        idle = {(each.cell, each.target) for each in warned if each.case in names}
-        passed = [each for each in self.findings if each.status in EVIDENCE]
-        return [each for each in passed if (each.cell, each.target) not in idle] or passed
+        """What passed, but not in a target or a gate that turned out to use no pin that moved."""
+        idle: set[tuple[str, str, str]] = set()
+        for finding in self.findings:
+            if finding.code is Code.TARGET_NOT_REACHED:
+                idle |= {(finding.cell, finding.target, gate) for gate in ("build", "smoke", "perf")}
+            elif finding.code is Code.GATE_NOT_REACHED:
+                idle.add((finding.cell, finding.target, finding.gate))
+        shown = [finding for finding in self.findings if finding.status in SHOWN]
+        return [finding for finding in shown if (finding.cell, finding.target, finding.gate) not in idle]
 
     @property
     def headline(self) -> str:

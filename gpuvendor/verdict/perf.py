@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from gpuvendor.verdict import cases, statistics
 from gpuvendor.verdict.cases import Judged
+from gpuvendor.verdict.codes import Code
 from gpuvendor.verdict.model import EVIDENCE, THROUGHPUTS, Measure, Metric, Status
 from gpuvendor.verdict.plan import Rules
 from gpuvendor.verdict.results import COMMAND, Result, Results, Run
@@ -68,7 +69,7 @@ class _Series:
         ratios = [max(new, 1e-30) / max(old, 1e-30) for old, new in zip(self.old, self.new, strict=True)]
         usual = plain.median(ratios)
         far = max(SLOW, math.sqrt(max(ratios) / usual))  # so that a hiccup does not offset a fivefold time
-        return sum(each * far < usual for each in ratios), sum(each > usual * far for each in ratios)
+        return sum(ratio * far < usual for ratio in ratios), sum(ratio > usual * far for ratio in ratios)
 
     def _has_tail(self) -> bool:
         """Whether what a trimmed mean leaves out takes the mean past the gate, and may be no accident."""
@@ -84,28 +85,28 @@ class _Series:
     def looks_slow(self) -> bool:
         return self.is_tail or self.interval(1).ratio > self.limit
 
-    def judged(self, case: str, count: int, stopped: str) -> Judged:
+    def judged(self, case: str, count: int, is_cut_short: bool) -> Judged:
         ratio, low, high = self.interval(count)
-        old, new = plain.median(self.old), plain.median(self.new)
-        high = min(high, 1e6)
-        measure = Measure(self.metric, old, new, ratio, low, high, self.limit, len(self.old), self.counter)
-        noise = f"noise hides the answer: the {measure.name} ratio is between {low:.3f} and {high:.3f}"
-        change = 1 / ratio if self.metric in THROUGHPUTS else ratio
-        details: dict[Status, str] = {
-            "undecided": f"{noise} after {len(self.old)} pairs; {stopped}",
-            "regressed": f"{measure.name} is {change - 1:+.1%}, confirmed in fresh processes",
-        }
+        measure = Measure(
+            metric=self.metric,
+            old=plain.median(self.old),
+            new=plain.median(self.new),
+            ratio=ratio,
+            low=low,
+            high=min(high, 1e6),
+            limit=self.limit,
+            pairs=len(self.old),
+            counter=self.counter,
+        )
         if self.is_tail:
-            ratio = sum(self.new) / sum(self.old)
             old, new = plain.fmean(self.old), plain.fmean(self.new)
-            measure = replace(measure, old=old, new=new, ratio=ratio, low=None, high=None)
-            tail = f"{self.slow[1]} of {len(self.new)} processes were far slower at the new pin"
-            tail += f", and {self.slow[0]} at the old"
-            details = {
-                "undecided": f"{tail}; {stopped}",
-                "regressed": f"{tail}, so the mean is {ratio - 1:+.1%}",
-            }
-        return Judged(case, self.status, details.get(self.status, ""), measure=measure)
+            measure = replace(measure, old=old, new=new, ratio=new / old, low=None, high=None)
+            facts = {"old": self.slow[0], "new": self.slow[1], "is_cut_short": is_cut_short}
+            return Judged(case, self.status, Code.SLOW_PROCESSES, facts, measure=measure)
+        if self.status == "undecided":
+            return Judged(case, self.status, Code.NOISY, {"is_cut_short": is_cut_short}, measure=measure)
+        code = Code.PAST_GATE if self.status == "regressed" else Code.WITHIN_GATE
+        return Judged(case, self.status, code, measure=measure)
 
 
 class Samples:
@@ -139,8 +140,8 @@ class Samples:
         """
         for key in self.grown:
             self.series[key].look(len(self.series))
-        live = {key: each for key, each in self.series.items() if key in self.grown}
-        live = {key: each for key, each in live.items() if not self.rules.excuse(key[0])}
+        grown = {key: series for key, series in self.series.items() if key in self.grown}
+        live = {key: series for key, series in grown.items() if not self.rules.excuse(key[0])}
         self.is_unsafe |= any(series.status == "regressed" for series in live.values())
         unsettled = {
             key: series
@@ -151,7 +152,7 @@ class Samples:
         return any(series.suspected_at == len(series.old) for series in unsettled.values())
 
 
-def judge(sides: Sequence[Sequence[Run]], rules: Rules, is_unsafe: bool = False) -> Iterator[Judged]:
+def judge(sides: Sequence[Sequence[Run]], rules: Rules, *, is_unsafe: bool = False) -> Iterator[Judged]:
     names = dict.fromkeys(case for runs in sides for run in runs for case in run.cases)
     if len(sides) == 1:
         yield from (judged for case in names for judged in _alone(case, sides[0]))
@@ -163,23 +164,26 @@ def judge(sides: Sequence[Sequence[Run]], rules: Rules, is_unsafe: bool = False)
             samples.wanted = old.wanted
             samples.add(old.cases, new.cases)
         samples.look()
-    stopped = "use a quieter machine, or raise gate.time_budget"
-    stopped = "the verdict was known already" if samples.is_unsafe else stopped
+    count = len(samples.series)
     for (case, metric), series in samples.series.items():
-        judged = series.judged(case, len(samples.series), stopped)
-        if metric == "time" and judged.status in EVIDENCE and (ratio := _of_means(case, *sides)) > SLOW:
-            detail = f"the median holds, but some iterations are so slow that the mean is {ratio - 1:+.0%}"
-            judged = judged._replace(status="undecided", detail=detail)
+        judged = series.judged(case, count, samples.is_unsafe)
+        if metric == "time" and judged.status in EVIDENCE:
+            means = _interval_of_means(case, sides[0], sides[1], count)
+            if means and means.low > series.limit:
+                judged = judged.instead("undecided", Code.SLOW_MEAN, ratio=means.ratio)
         yield judged
 
 
-def _of_means(case: str, *sides: Sequence[Run]) -> float:
-    """A runner's median hides a slow tail within one process. Means are noisy, so this is the least ratio."""
-    old, new = (
-        [run.cases[case].mean for run in runs if case in run.cases and run.cases[case].metrics]
-        for runs in sides
-    )
-    return min(new) / max(old) if min(old) > 0 else 0
+def _interval_of_means(
+    case: str, old: Sequence[Run], new: Sequence[Run], count: int
+) -> statistics.Interval | None:
+    """A runner's median hides slow iterations. Means are noisy, so they count only if shown to be longer."""
+    log_ratios = []
+    for old_run, new_run in zip(old, new, strict=True):
+        before, after = old_run.cases.get(case), new_run.cases.get(case)
+        if before and after and before.mean > 0 and after.mean > 0:
+            log_ratios.append(math.log(after.mean / before.mean))
+    return statistics.interval(log_ratios, count) if log_ratios else None
 
 
 def _outcome(case: str, runs: Sequence[Run]) -> Result | None:
@@ -187,8 +191,8 @@ def _outcome(case: str, runs: Sequence[Run]) -> Result | None:
     absent = Result("passed") if case == COMMAND else None
     asked = (run for run in runs if run.wanted is None or case in (*run.wanted, COMMAND))
     seen = [run.cases.get(case, absent) for run in asked]
-    faults = [each for each in seen if each and each.outcome != "passed"]
-    if not any(each and each.outcome == "passed" for each in seen):
+    faults = [result for result in seen if result and result.outcome != "passed"]
+    if not any(result and result.outcome == "passed" for result in seen):
         return faults[0] if faults else None
     if faults:
         return replace(faults[0], outcome="flaky")
@@ -203,7 +207,7 @@ def _faults(outcomes: dict[str, list[Result | None]]) -> Iterator[Judged]:
             continue
         judged = cases.judge(case, old, new)
         if judged.status == "fixed":
-            yield Judged(case, "added", "it gave no time at the old pin, so there is nothing to compare")
+            yield Judged(case, "added", Code.NO_OLD_TIME)
         elif judged.status != "passed":
             yield judged
 
@@ -212,7 +216,9 @@ def _alone(case: str, runs: Sequence[Run]) -> Iterator[Judged]:
     if (result := _outcome(case, runs)) and result.outcome != "passed":
         yield cases.judge_alone(case, result)
     timed = [run.cases[case].metrics for run in runs if case in run.cases and run.cases[case].metrics]
-    for metric in timed[0] if timed else ():
-        middle = plain.median(each[metric] for each in timed if metric in each)
+    if not timed:
+        return
+    for metric in timed[0]:
+        middle = plain.median(metrics[metric] for metrics in timed if metric in metrics)
         kind, counter = _named(metric)
-        yield Judged(case, "passed", measure=Measure(kind, None, middle, counter=counter))
+        yield Judged(case, "passed", Code.PASSED, measure=Measure(kind, None, middle, counter=counter))

@@ -16,6 +16,7 @@ class Rules(Struct, frozen=True):
     limits: dict[Metric, float]  # the largest ratio of new to old
     seconds: float  # for which one gate may go on sampling
     repeat_seconds: float = 0  # for which it may repeat what has shown no fault
+    max_skipped: float = 0.5  # the share of a gate's cases that may be skipped or known at both pins
     ignore: dict[str, str] = {}
     block: tuple[str, ...] = ()
 
@@ -45,3 +46,4 @@ class Plan(Struct, frozen=True):
     messages: dict[str, dict[str, tuple[str, ...]]] = {}  # upstream's new errors, by dependency and file
     licences: dict[str, dict[str, str]] = {}  # how their terms changed, by dependency and file
     settings: dict[str, tuple[str, ...]] = {}  # by cell, the compilers and flags that only the new trial has
+    gpu_cells: tuple[str, ...] = ()

@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from gpuvendor.verdict.graph import Form, Graph
+
 Outcome = Literal["passed", "failed", "unsupported", "skipped", "flaky"]
 
 
@@ -13,8 +15,10 @@ class Result(Struct, frozen=True):
     outcome: Outcome
     detail: str = ""
     log: str = ""
-    output: str = ""  # all that it printed, if it failed
-    kind: str = ""  # of a failure: crash, hang, sanitizer, refusal, wrong value, or as its runner says
+    output: str = ""  # all that it printed if it failed; else the lines that tell of a failure or a skip
+    kind: str = ""  # of a failure: one of those below, refusal, wrong value, or as its runner says
+    source: str = ""  # the file that defines the case, if its runner says
+    owner: str = ""  # the pin that holds that file, if one does
     metrics: dict[str, float] = {}  # of a perf case that passed; each a `Metric`, or `rate COUNTER`
     mean: float = 0.0  # of the times whose median is judged, if its runner gives it
     # The rest is the built-in suite's.
@@ -25,8 +29,27 @@ class Result(Struct, frozen=True):
     tried: dict[str, bool] = {}  # the parameters of the cases tried in search of it, and whether each passed
 
 
+CRASH, HANG, SANITIZER = "crash", "hang", "sanitizer"
+NOT_STARTED = "not started"  # its program is missing
+CONFLICT = "conflict"  # of a build whose packages cannot be installed together
+NO_MEMORY = "memory"  # of a case that the GPU had no room for
+
 Results = dict[str, Result]
 COMMAND = "(command)"  # the case that stands for how a command ended, where its own cases do not tell
+
+
+class Stop(NamedTuple):
+    """What may have kept a command from running all of its tests."""
+
+    cause: Literal["line", "runner", "script", "ending"]
+    by: str = ""  # the runner's words or option, the script's name, or how the command ended
+
+
+class Tally(NamedTuple):
+    """The summary of a runner that cannot be asked for a result file."""
+
+    passed: int = 0
+    skipped: int = 0
 
 
 class Run(Struct, frozen=True):
@@ -35,11 +58,20 @@ class Run(Struct, frozen=True):
     cases: Results
     wanted: tuple[str, ...] | None = None  # the cases that were asked for; None for all
     batch: int = 0  # the perf gate looks at its data only between batches
-    stopped: str = ""  # why it may have left cases unrun, if it may
-    exits: tuple[str, ...] = ()  # how each of its programs ended that ended badly
-    signs: dict[str, int] = {}  # how often it showed each sign of trouble that none of its cases accounts for
-    unreported: tuple[str, ...] = ()  # those of the signs that are bad endings
-    passed: int = 0  # the tests that its output counts as passed, where it has no cases of its own
+    # The rest is about a project's own command.
+    command: Result | None = None  # how it ended
+    has_result_file: bool = False
+    has_failed_case: bool = False  # in that file, whether or not --case chose it
+    stop: Stop | None = None
+    inner: Results = {}  # the cases that its runners wrote down besides those of the result file
+    tally: Tally = Tally()
+    reports: tuple[str, ...] = ()  # the headline of each report of a sanitizer or of Valgrind
+    alarms: str = ""  # the lines of its output that tell of a failure or a skip
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it ran every case. A project's command does, whichever were asked for."""
+        return self.wanted is None or self.command is not None
 
 
 class Kernel(Struct, frozen=True):
@@ -62,57 +94,36 @@ class Artifacts(Struct, frozen=True):
     warnings: tuple[str, ...] = ()  # the compiler's, from vendored headers
     unread: str = ""  # why the kernels could not be read, if they could not
     unresolved: dict[str, str] = {}  # each symbol that nothing linked defines, and a library that needs it
+    # The functions that it defines and the project's files name, and whether no pin's file names them too.
+    defined: dict[str, bool] = {}
     includers: dict[str, tuple[str, ...]] = {}  # of a `compile` target: every source that includes each pin
 
 
-class ProvenanceIssue(NamedTuple):
-    """A sign that a dependency was not used as it was staged."""
-
-    name: str  # empty if it is about what the checks would run, whichever the dependency
-    cause: str
-    files: tuple[str, ...] = ()  # if given, it counts only when the pins differ in one of these
-
-
-class PinUse(NamedTuple):
-    read: tuple[str, ...] = ()  # the pin's files that were read or loaded, themselves or as copies
-    others: tuple[str, ...] = ()  # other versions of them that were, such as a toolkit's
-    altered: tuple[str, ...] = ()  # those that did not have the pin's content when they were read
-
-
-class Traced(Struct, frozen=True, kw_only=True):
-    """What a build or a check was seen to read."""
-
-    uses: dict[str, PinUse] = {}  # by dependency
-    read: tuple[str, ...] = ()  # of the scratch copy's files, from the top of the repository
-    blind: str = ""  # why it could not be seen, if it could not
-    settings: tuple[
-        str, ...
-    ] = ()  # of the cell's `cxx`, `cuda` and each flag, those that a compiler was run with
-
-
-class BuildResult(Traced, frozen=True):
+class BuildResult(Struct, frozen=True):
     result: Result
     artifacts: Artifacts = Artifacts()
-    issues: tuple[ProvenanceIssue, ...] = ()
-    failed: tuple[str, ...] = ()  # the steps that failed, if the build ended well all the same
+    graph: Graph = Graph()
 
 
-class CheckResult(Traced, frozen=True):
+class CheckResult(Struct, frozen=True):
     runs: tuple[Run, ...] = ()
-    issues: tuple[str, ...] = ()  # what ran in place of the trial's own files
-    lacking: tuple[str, ...] = ()  # files of the working tree that it wanted, and the trial did not have
-    warnings: tuple[str, ...] = ()  # what lessens its worth as evidence, and may be no fault
+    graph: Graph = Graph()
+    ignored_files: tuple[str, ...] = ()  # that it looked for; only the working tree has them
+    lfs_pointers: tuple[str, ...] = ()  # that it read in place of the files
 
 
 class UsedPin(Struct, frozen=True):
     label: str
+    commit: str = ""
     swapped: bool = False  # by --with, for a developer's own files
     moved: bool = False
-    changed: tuple[str, ...] = ()  # the files that differ in the other trial
+    is_named: bool = True  # in the target's `uses`; else the target can only reach it
+    changed: dict[str, Form] = {}  # the files that differ in the other trial, and what each is
+    absent: tuple[str, ...] = ()  # those of them that this side does not have
 
     @property
-    def shown(self) -> str:
-        return "as --with gives it" if self.swapped else self.label
+    def is_on_trial(self) -> bool:
+        return self.moved or self.swapped
 
 
 class TargetResult(Struct, frozen=True):
@@ -120,12 +131,14 @@ class TargetResult(Struct, frozen=True):
     pins: dict[str, UsedPin] = {}
     checks: dict[str, CheckResult] = {}  # by gate
     built_in: tuple[str, ...] = ()  # the folders of another machine, if it was built there
-    edited: tuple[str, ...] = ()  # the last names of the project's files that differ in the other trial
+    edited: tuple[str, ...] = ()  # the project's files that differ in the other trial
+    is_unproved: bool = False  # these files were never committed together with these pins and commands
     stack: dict[str, str] = {}  # the version of each compiler, and of each package that no pin names
 
     @property
-    def traced(self) -> list[Traced]:
-        return [self.build, *self.checks.values()]
+    def graphs(self) -> dict[str, Graph]:
+        """By gate."""
+        return {"build": self.build.graph} | {gate: check.graph for gate, check in self.checks.items()}
 
 
 class TrialResult(Struct, frozen=True):

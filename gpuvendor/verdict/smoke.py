@@ -10,8 +10,10 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from gpuvendor.verdict import cases, failures, statistics
+from gpuvendor.verdict import cases, known, statistics
 from gpuvendor.verdict.cases import Judged
+from gpuvendor.verdict.codes import Code
+from gpuvendor.verdict.noise import Expected
 from gpuvendor.verdict.results import COMMAND, Result, Run
 
 FEWEST = 3  # runs of a case that has failed
@@ -29,10 +31,9 @@ class _History:
     def __init__(self, case: str, runs: Sequence[Run]) -> None:
         absent = _ENDED_WELL if case == COMMAND else None
         self.results = [result for run in runs if (result := run.cases.get(case, absent))]
-        self.failures = [each for each in self.results if each.outcome in ("failed", "flaky")]
-        self.is_mixed = bool(self.failures) and any(
-            each.outcome in ("passed", "flaky") for each in self.results
-        )
+        self.failures = [result for result in self.results if result.outcome in ("failed", "flaky")]
+        has_passed = any(result.outcome in ("passed", "flaky") for result in self.results)
+        self.is_mixed = bool(self.failures) and has_passed
 
     def __len__(self) -> int:
         return len(self.results)
@@ -51,7 +52,7 @@ class _History:
     @property
     def cannot_repeat(self) -> bool:
         """As when its first run leaves a folder that the next wants to make."""
-        return len(self) > FEWEST and all(each.outcome == "failed" for each in self.results[1:])
+        return len(self) > FEWEST and all(result.outcome == "failed" for result in self.results[1:])
 
     @property
     def settled(self) -> Result | None:
@@ -61,7 +62,8 @@ class _History:
 
 
 class _Case:
-    def __init__(self, case: str, sides: Sequence[Sequence[Run]]) -> None:
+    def __init__(self, case: str, sides: Sequence[Sequence[Run]], expect: Expected) -> None:
+        self.expect = expect
         self.old, self.new = _History(case, sides[0]), _History(case, sides[-1])
         self.is_spent = (
             self.old.cannot_repeat and self.new.cannot_repeat and self.old.is_mixed and self.is_shared
@@ -73,7 +75,7 @@ class _Case:
     def is_shared(self) -> bool:
         """Whether the old pin has shown the failure too."""
         old, new = self.old.failures, self.new.failures
-        return bool(old) and not failures.difference(old, new, exact=False)
+        return bool(old) and not known.difference(old, new, self.expect, is_flaky=True)
 
     @property
     def chance(self) -> float:
@@ -107,23 +109,26 @@ class _Case:
         judged = cases.judge(case, self.old.settled, self.new.settled)
         if not self.new.is_mixed or not self.old:
             return judged
-        old, new = (f"{len(each.failures)} of {len(each)} runs" for each in (self.old, self.new))
-        detail = f"{judged.detail}\nit failed in {new} at the new pin, and in {old} at the old"
-        if judged.status == "flaky" and not (self.is_shared and self.is_no_worse):
-            how = "more often" if self.is_shared else "in another way"
-            return judged._replace(
-                status="undecided", detail=f"flaky at both pins, but {how} at the new: {detail}"
-            )
-        return judged._replace(detail=detail)
+        counts = {
+            "old_failures": len(self.old.failures),
+            "old_runs": len(self.old),
+            "new_failures": len(self.new.failures),
+            "new_runs": len(self.new),
+        }
+        if judged.status == "flaky" and not self.is_shared:
+            return judged.instead("undecided", Code.FLAKY_DIFFERENTLY, **counts)
+        if judged.status == "flaky" and not self.is_no_worse:
+            return judged.instead("undecided", Code.MORE_FLAKY, **counts)
+        return judged.instead(judged.status, judged.code, **counts)
 
 
-def wanted(sides: Sequence[Sequence[Run]]) -> list[tuple[str, ...]]:
+def wanted(sides: Sequence[Sequence[Run]], expect: Expected) -> list[tuple[str, ...]]:
     """The cases that each side should run again."""
-    results = (each for runs in sides for run in runs for each in run.cases.items())
+    results = (item for runs in sides for run in runs for item in run.cases.items())
     failing = dict.fromkeys(case for case, result in results if result.outcome in ("failed", "flaky"))
     if len(sides) == 1:
         return [tuple(failing) if len(sides[0]) < FEWEST else ()]
-    wants = {case: _Case(case, sides).wants() for case in failing}
+    wants = {case: _Case(case, sides, expect).wants() for case in failing}
 
     def is_futile(case: str, runs: Sequence[Run]) -> bool:
         asked = [run for run in runs if case in (run.wanted or ())][-FEWEST:]
@@ -135,31 +140,34 @@ def wanted(sides: Sequence[Sequence[Run]]) -> list[tuple[str, ...]]:
     ]
 
 
-def has_regressed(sides: Sequence[Sequence[Run]]) -> bool:
-    return any(each.status == "regressed" for each in judge(sides))
+def has_regressed(sides: Sequence[Sequence[Run]], expect: Expected) -> bool:
+    return any(judged.status == "regressed" for judged in judge(sides, expect))
 
 
-def judge(sides: Sequence[Sequence[Run]]) -> Iterator[Judged]:
+def judge(sides: Sequence[Sequence[Run]], expect: Expected) -> Iterator[Judged]:
     """Beside cases that launch, one that only asks for support can block a bump but is no evidence for it."""
     first = sides[-1][0].cases
-    launches = not all(each.is_query for each in first.values())
-    for judged in _judge(sides):
-        if not (launches and judged.case in first and first[judged.case].is_query):
+    has_launches = not all(result.is_query for result in first.values())
+    for judged in _judge(sides, expect):
+        if not (has_launches and judged.case in first and first[judged.case].is_query):
             yield judged
+        elif judged.status == "fixed":
+            yield judged._replace(status="added")
         elif judged.status not in ("passed", "skipped"):
-            yield judged._replace(status="added") if judged.status == "fixed" else judged
+            yield judged
 
 
-def _judge(sides: Sequence[Sequence[Run]]) -> Iterator[Judged]:
+def _judge(sides: Sequence[Sequence[Run]], expect: Expected) -> Iterator[Judged]:
     names = dict.fromkeys(case for runs in sides for run in runs for case in run.cases)
     if len(sides) == 1:
-        settled = ((case, _History(case, sides[0]).settled) for case in names)
-        yield from (cases.judge_alone(case, result) for case, result in settled if result)
+        for case in names:
+            if result := _History(case, sides[0]).settled:
+                yield cases.judge_alone(case, result)
         return
-    judged = {case: _Case(case, sides).judged(case) for case in names}
-    old, new = (runs[0].cases for runs in sides)
+    judged = {case: _Case(case, sides, expect).judged(case) for case in names}
+    old, new = sides[0][0].cases, sides[1][0].cases
     if COMMAND in judged and judged[COMMAND].status in ("passed", "fixed") and COMMAND not in new:
-        if not any(each.outcome == "passed" for each in new.values()):  # it ended well, but ran no case
+        if not any(result.outcome == "passed" for result in new.values()):  # it ended well, but ran no case
             judged[COMMAND] = cases.judge(COMMAND, old.get(COMMAND), None)
         elif COMMAND not in old:
             del judged[COMMAND]
@@ -170,6 +178,6 @@ def _judge(sides: Sequence[Sequence[Run]]) -> Iterator[Judged]:
     is_cut_off = COMMAND in judged and judged[COMMAND].status == "regressed"
     for case in new.keys() - old.keys() - {COMMAND}:
         # A runner that cannot load a module reports the module in place of its cases.
-        if _History(case, sides[1]).rate == 1 and any(each.startswith(f"{case}.") for each in worked):
+        if _History(case, sides[1]).rate == 1 and any(name.startswith(f"{case}.") for name in worked):
             judged[case], is_cut_off = cases.judge(case, _ENDED_WELL, new[case]), True
-    yield from (each for case, each in judged.items() if not (is_cut_off and case in vanished))
+    yield from (found for case, found in judged.items() if not (is_cut_off and case in vanished))

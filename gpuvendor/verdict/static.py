@@ -1,6 +1,11 @@
 """How two builds of a target differ."""
 
-from gpuvendor.verdict.model import BuildChange, KernelChange, Usage
+from collections.abc import Iterator
+
+from gpuvendor.verdict.cases import Judged
+from gpuvendor.verdict.codes import Code
+from gpuvendor.verdict.model import BuildChange, KernelChange, Status, Usage
+from gpuvendor.verdict.plan import Rules
 from gpuvendor.verdict.results import Artifacts, Kernel
 
 
@@ -19,15 +24,16 @@ def compare(target: str, old: Artifacts, new: Artifacts) -> BuildChange:
     )
 
 
-def new_spills(change: BuildChange) -> list[tuple[str, str]]:
-    """A case and a detail for each kernel that spills more than it did. A new kernel had no spill."""
-    spills = []
+def spills(change: BuildChange, rules: Rules, *, has_gpu: bool) -> Iterator[Judged]:
+    """Each kernel that spills more than it did. A new kernel had no spill."""
+    status: Status = "regressed" if "spill" in rules.block else "warning"
     for kernel in change.kernels:
-        if kernel.new and kernel.new.spill > (kernel.old.spill if kernel.old else 0):
-            was = f"was {kernel.old.spill}" if kernel.old else "a new kernel"
-            detail = f"spills {kernel.new.spill} bytes a thread to local memory ({was})"
-            spills.append((f"spill/{kernel.arch}/{kernel.name}", detail))
-    return spills
+        before = kernel.old.spill if kernel.old else None
+        if kernel.new and kernel.new.spill > (before or 0):
+            facts = {"old": before, "new": kernel.new.spill}
+            yield Judged(f"spill/{kernel.arch}/{kernel.name}", status, Code.SPILL, facts)
+    if "spill" in rules.block and has_gpu and not change.kernels:
+        yield Judged("", "not-run", Code.SPILLS_NOT_COUNTED, {"why": change.unread})
 
 
 def _kernels(old: Artifacts, new: Artifacts) -> tuple[KernelChange, ...]:

@@ -10,6 +10,7 @@ from gpuvendor.trials import running
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Question
 from gpuvendor.verdict.model import Report
+from gpuvendor.workflows import judging
 
 
 def pack(project: Project, question: Question | Report, scope: Scope, path: Path, *, thin: bool) -> Contents:
@@ -22,4 +23,4 @@ def pack(project: Project, question: Question | Report, scope: Scope, path: Path
 def run(path: Path) -> Report:
     bundle = Bundle(path)
     plan = bundle.contents.plan
-    return running.finish(plan, bundle.jobs, bundle) if plan else bundle.contents.report
+    return judging.finish(plan, bundle.jobs, bundle) if plan else bundle.contents.report

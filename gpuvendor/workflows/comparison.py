@@ -1,7 +1,7 @@
 """Judging a move of some dependencies, in the working tree. Every command that compares goes through here."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from msgspec.structs import replace
 
@@ -9,42 +9,51 @@ from gpuvendor import sources
 from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import MANIFESTS, SETTINGS_FILES, Project
 from gpuvendor.errors import BadInput
+from gpuvendor.report import details
 from gpuvendor.system import git
 from gpuvendor.trials import changes, checkout, running, trial
 from gpuvendor.trials.checkout import Checkout, Committed
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Pins, Question, Trial
-from gpuvendor.verdict import baseline, decide
+from gpuvendor.verdict import baseline
 from gpuvendor.verdict.model import Change, Report
 from gpuvendor.verdict.plan import Obstacle
-from gpuvendor.worktree import materials, patches, survey
+from gpuvendor.workflows import judging
+from gpuvendor.worktree import materials, patches
 from gpuvendor.worktree.materials import Material
 
 
 def answer(project: Project, question: Question | Report, scope: Scope) -> Report:
+    """Judge a question. If its old side is the last commit and that fails, the working tree serves."""
     if isinstance(question, Report):
         return question
-    if not (question.old and question.other_old):
+    if not isinstance(question.old, _LastCommit):
         return _judged(project, question, scope)
-    other = question._replace(old=question.other_old)
-    try:
+    # As when the last commit lacks a file that states the pin. Any other error comes again below.
+    with suppress(BadInput):
         report = _judged(project, question, scope)
-    except BadInput:  # as when the last commit lacks a file that states the pin; any other comes again
-        return _judged(project, other, scope)
-    if not baseline.is_in_doubt(report, is_commit=isinstance(question.old.checkout, Committed)):
-        return report
-    return baseline.chosen(report, _judged(project, other, scope))
+        if not baseline.old_side_failed(report):
+            return _with_note_on_edits(report)
+    edited = Trial(question.old.pins, question.new.checkout, question.old.moved)
+    return _judged(project, question._replace(old=edited, is_old_unproved=True), scope)
+
+
+class _LastCommit(Trial):
+    """The old side of a move that has uncommitted changes beside it."""
 
 
 def _judged(project: Project, question: Question, scope: Scope) -> Report:
     with ExitStack() as stack:
         prepared = running.prepare(stack, project, question, scope)
-        report = running.finish(prepared.plan, prepared.jobs)
-    if question.other_old and report.project.read and isinstance(question.trials[0].checkout, Committed):
-        edits = survey.few(list(report.project.read))
-        note = f"the old side is the last commit, and the new side has your changes to {edits}"
-        return replace(report, notes=(note, *report.notes))
-    return report
+        return judging.finish(prepared.plan, prepared.jobs)
+
+
+def _with_note_on_edits(report: Report) -> Report:
+    if not report.project.read:
+        return report
+    edits = details.few(report.project.read)
+    note = f"the old side is the last commit, and the new side has your changes to {edits}"
+    return replace(report, notes=(note, *report.notes))
 
 
 def unanswerable(project: Project, moves: Mapping[str, tuple[Pin, Pin]], case: str, why: str) -> Report:
@@ -52,7 +61,7 @@ def unanswerable(project: Project, moves: Mapping[str, tuple[Pin, Pin]], case: s
         Change(name, changes.state(old), changes.state(new)) for name, (old, new) in moves.items()
     )
     report = Report(verdict="inconclusive", changes=described, project=checkout.origin(project))
-    return decide.blocked(report, [Obstacle(case, why)])
+    return judging.blocked(report, [Obstacle(case, why)])
 
 
 class Comparison:
@@ -70,24 +79,15 @@ class Comparison:
             pin = sources.upstream(self.project, dependency).resolve(pin.label)
         return materials.prepare(self.project, dependency.changed(pin=pin))
 
-    def _old_states(self) -> list[Checkout]:
-        """The states of the project that may have worked at its current pins, the likelier first."""
+    def _last_commit(self) -> Committed | None:
+        """The project as it was last committed, if more than gpuvendor's own files have changed since."""
         project, tree = self.project, self.checkout
-        own = (
-            *SETTINGS_FILES,
-            f"{MANIFESTS}/",
-            *(patch for each in project.select([]) for patch in each.manifest.patches),
-        )
-        settings = (".gitmodules", *(project.from_top(name) for name in own))
-        edited, added = (
-            [name for name in names if not name.startswith(settings)]
-            for names in (tree.edited, tree.untracked)
-        )
-        if not (edited or added) or not tree.commit:
-            return [tree]
+        patch_files = (patch for dependency in project.select([]) for patch in dependency.manifest.patches)
+        own = (".gitmodules", *map(project.from_top, (*SETTINGS_FILES, f"{MANIFESTS}/", *patch_files)))
+        if not tree.commit or all(name.startswith(own) for name in (*tree.edited, *tree.untracked)):
+            return None
         gitlinks = git.gitlinks("ls-tree", "-rz", tree.commit, cwd=project.top)
-        commit = Committed(project, tree.commit, project.dependencies, list(gitlinks))
-        return [commit, tree] if edited else [tree, commit]
+        return Committed(project, tree.commit, project.dependencies, list(gitlinks))
 
     def question(self, moves: Mapping[str, tuple[Pin, Pin]]) -> Question | Report:
         """A report at once, if a patch conflicts."""
@@ -97,13 +97,7 @@ class Comparison:
             )
         except patches.Conflict as conflict:
             return unanswerable(self.project, moves, "patches", f"{conflict.cause}. {conflict.remedy}")
-        typed = {
-            name: [
-                sources.upstream(self.project, each.dependency).ref(each.dependency.pin)
-                for each in (old[name], new[name])
-            ]
-            for name in moves
-        }
+        typed = {name: [self._ref(old[name]), self._ref(new[name])] for name in moves}
         (name, ends), *more = typed.items()
         command = ["compare", name, *ends]
         if more:
@@ -111,11 +105,13 @@ class Comparison:
             command = ["bump", *moves, *refs, "--dry-run"]
         command += [f"--with={swap}" for swap in self.swaps]
         is_current = all(pins[0].is_same(self.project.dependency(name).pin) for name, pins in moves.items())
-        states = self._old_states() if is_current else [self.checkout]
-        first, *others = (Trial(self.pins, state, old) for state in states)
-        return Question(
-            first, Trial(self.pins, self.checkout, new), tuple(command), other_old=next(iter(others), None)
-        )
+        commit = self._last_commit() if is_current else None
+        before = _LastCommit(self.pins, commit, old) if commit else Trial(self.pins, self.checkout, old)
+        return Question(before, Trial(self.pins, self.checkout, new), tuple(command))
+
+    def _ref(self, material: Material) -> str:
+        """A pin, as a user would type it."""
+        return sources.upstream(self.project, material.dependency).ref(material.dependency.pin)
 
 
 def of_refs(project: Project, name: str, old: str, new: str, swaps: Sequence[str] = ()) -> Question | Report:

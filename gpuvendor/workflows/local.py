@@ -14,6 +14,7 @@ from gpuvendor.trials.checkout import Checkout
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Pins, Question, Trial
 from gpuvendor.verdict.model import Report
+from gpuvendor.workflows import judging
 
 
 def run(project: Project, command: str, scope: Scope, swaps: Sequence[str], *, wheel: bool = False) -> Report:
@@ -25,7 +26,7 @@ def run(project: Project, command: str, scope: Scope, swaps: Sequence[str], *, w
     question = Question(None, trial, (command, *(f"--with={swap}" for swap in swaps)))
     with ExitStack() as stack:
         plan, jobs, builds = running.prepare(stack, project, question, scope)
-        report = running.finish(plan, jobs)
+        report = judging.finish(plan, jobs)
     notes: list[str] = []
     for [build] in builds:
         if not wheel or not build.wheel:

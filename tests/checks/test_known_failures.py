@@ -61,19 +61,18 @@ def test_a_known_failure_that_keeps_later_tests_from_running(project, upstream, 
 
 
 @pytest.mark.parametrize(
-    ("smoke", "code"),
-    [("./app | tee log", 1), ("./app; echo done", 1), ("./app || true", 3), ("! ./app || true", 3)],
+    "smoke", ["./app | tee log", "./app; echo 'done!'", "./app || true", "! ./app || true"]
 )
-def test_a_command_that_hides_its_tests_exit_code(project, upstream, smoke, code):
+def test_a_command_that_hides_its_tests_exit_code(project, upstream, smoke):
     project.with_library(upstream, target={"smoke": {"run": smoke}})
-    assert "app ended with exit code 1" in project.run("bump", "lib", code=code).out
+    assert "app ended with exit code 1" in project.run("bump", "lib", code=3).out
     project.run("bump", "lib", "--to", "v1.1")
 
 
 def test_tests_that_read_a_file_that_git_ignores(project, upstream):
     project.write({".gitignore": "data\n", "data/golden.txt": "", "test_all.py": READS + ANSWER})
     project.with_library(upstream, target={"smoke": {"run": PYTEST}})
-    assert "git ignores data/golden.txt" in project.run("bump", "lib", "--to", "v1.1", code=3).out
+    assert "does not have data/golden.txt" in project.run("bump", "lib", "--to", "v1.1", code=3).out
     project.write({"gpuvendor.yaml": project.read("gpuvendor.yaml") + "include_ignored: [data]\n"})
     assert len(project.run("bump", "lib", "--to", "v1.1", "--json").cases("passed", "smoke")) == 3
 

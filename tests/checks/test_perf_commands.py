@@ -22,7 +22,7 @@ def test_each_case_is_held_to_the_gate(timed, upstream, tmp_path, cost, code, st
     assert (findings["lib"]["status"], findings["other"]["status"]) == (status, "passed")
     assert findings["lib"]["measure"]["ratio"] == pytest.approx(cost)
     order = list(map(float, (tmp_path / "order").read_text().split()))
-    assert order == [1, cost, cost, 1] * (6 if status == "regressed" else 3)
+    assert order == [1, cost] + [1, cost, cost, 1] * (6 if status == "regressed" else 3)
 
 
 def test_a_command_that_breaks_at_the_new_pin(timed, upstream):
@@ -65,7 +65,15 @@ def of_pytest(*times):
 
 
 @pytest.mark.parametrize("result", [google, of_pytest])
-@pytest.mark.parametrize(("slowest", "code"), [(1.5, 0), (20, 3)])
+@pytest.mark.parametrize(("slowest", "code"), [(1.1, 0), (2, 3)])
 def test_slow_iterations_that_the_median_hides(timed, upstream, result, slowest, code):
     run = judge_rows(timed, upstream, result(1, 1, 1, 1, 1), result(1, 1, 1, 1, slowest), code)
-    assert ("the mean is +380%" in run.json["reason"]) == bool(code)
+    assert ("the mean is +20%" in run.json["reason"]) == bool(code)
+
+
+def test_only_a_first_run_that_is_not_timed_is_traced(timed, tmp_path):
+    perf = {"run": f"grep Seccomp_filters /proc/self/status >> {tmp_path}/filters; sh bench.sh"}
+    timed.settings({"app": {"uses": ["lib"], "perf": perf}})
+    timed.run("bump", "lib", "--to", "v1.1")
+    counts = [int(line.split()[1]) for line in (tmp_path / "filters").read_text().splitlines()]
+    assert [count - min(counts) for count in counts] == [1, 1] + [0] * 12

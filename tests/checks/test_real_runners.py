@@ -84,19 +84,55 @@ def repeating(project, upstream, **target):
     project.with_library(upstream).settings({"app": APP | target}, gate={"repeat_budget": "5m"})
 
 
-def test_runs_are_repeated_until_these_builds_have_come_through_clean(project, upstream, tmp_path):
+def test_clean_runs_are_repeated_whatever_came_before(project, upstream, tmp_path):
     project.write({"bench.sh": BENCH})
-    log = f"echo $0 >> {tmp_path}/runs"
-    repeating(
-        project,
-        upstream,
-        smoke={"run": f"sh -c '{log}' smoke"},
-        perf={"run": f"sh -c '{log}' perf; sh bench.sh"},
-    )
-    for expected in ({"smoke": 1 + 8, "perf": 2 * 24}, {"smoke": 2, "perf": 2 * 6}):
+    smoke, perf = f"echo smoke >> {tmp_path}/runs; ./app", f"echo perf >> {tmp_path}/runs; sh bench.sh"
+    repeating(project, upstream, smoke={"run": smoke}, perf={"run": perf})
+    for _ in ("built", "reused"):
         (tmp_path / "runs").write_text("")
-        project.run("compare", "lib", "v1.0", "v1.1")
-        assert Counter((tmp_path / "runs").read_text().split()) == expected
+        assert "ran 8 times at the new pin" in project.run("compare", "lib", "v1.0", "v1.1").out
+        assert Counter((tmp_path / "runs").read_text().split()) == {"smoke": 1 + 8, "perf": 2 * (1 + 24)}
+
+
+@needs_gtest
+def test_googletest_cases_that_vanish_inside_one_ctest_case(project, upstream):
+    lists = """cmake_minimum_required(VERSION 3.20)
+        project(app CXX)
+        enable_testing()
+        include_directories(third_party/lib)
+        add_executable(t t.cc)
+        target_link_libraries(t gtest_main gtest)
+        add_test(NAME t COMMAND t)
+    """
+    cases = "TEST(Cpu, Adds) {}\n#if ANSWER == 42\nTEST(Fp8, Adds) {}\n#endif\n"
+    compare = judged(project, upstream, {"CMakeLists.txt": lists, "t.cc": GTEST + cases}, **CMAKE)
+    assert compare("v1.2", 3).cases("undecided") == ["Fp8.Adds"]
+
+
+def test_upstream_renames_a_test_of_its_own(project, upstream):
+    for tag, name in (("v2.0", "basic"), ("v2.1", "renamed")):
+        upstream.release(
+            tag, {"lib.h": "#define ANSWER 42\n", "CMakeLists.txt": f"add_test(lib.{name} true)\n"}
+        )
+    lists = """cmake_minimum_required(VERSION 3.20)
+        project(app C)
+        enable_testing()
+        add_subdirectory(third_party/lib)
+        include_directories(third_party/lib)
+        add_executable(app main.c)
+        add_test(NAME app COMMAND app)
+    """
+    project.write({"CMakeLists.txt": lists})
+    project.with_library(upstream, tag="v2.0", target=CMAKE)
+    assert project.run("bump", "lib", "--json").cases("skipped") == ["lib.basic"]
+
+
+def test_a_case_named_after_an_address(project, upstream):
+    named = "import pytest\n@pytest.mark.parametrize('it', [object()], ids=repr)\n"
+    files = {"test_all.py": named + ANSWER.replace("()", "(it)", 1) + "def test_other(): pass\n"}
+    compare = judged(project, upstream, files, smoke={"run": f"{PYTEST} && ./app"})
+    compare("v1.1", 0)
+    assert compare("v1.2", 1).cases("regressed") == ["test_all.test_answer[<object object at #>]"]
 
 
 def test_a_command_that_cannot_run_twice_in_one_place(project, upstream):

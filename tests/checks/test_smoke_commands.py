@@ -101,7 +101,7 @@ def test_ignoring_everything_shows_nothing(compare):
 
 
 def test_a_check_that_edits_the_candidate(compare):
-    assert compare("true", "echo : > third_party/lib/test.sh", 3)[""] == "not-run"
+    assert compare("true", "echo : > third_party/lib/test.sh", 3)[""] == "undecided"
 
 
 def test_a_run_that_no_longer_crashes(compare):

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from gpuvendor.checks import sampling, shrinking, workers
-from gpuvendor.checks.suite import MOST_DEATHS, REST, Suite
+from gpuvendor.checks.suite import MOST_DEATHS, Suite
 from gpuvendor.config.settings import Gate, Target
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.errors import BadInput
@@ -18,14 +18,23 @@ from gpuvendor.executors import here
 from gpuvendor.kernels.suite import registry
 from gpuvendor.system import console
 from gpuvendor.trials.running import rules
-from gpuvendor.verdict import groups, perf, smoke
+from gpuvendor.verdict import groups, known, perf, smoke
 from gpuvendor.verdict.model import Finding
+from gpuvendor.verdict.noise import Expected
 from gpuvendor.verdict.results import CheckResult
 
-RULES = rules(Gate(repeat_budget="0s"))
+RULES = rules(Gate())
 STAND_IN = (Path(__file__).parents[1] / "kernels/kernel_stand_in.py").read_text()
 CASES = [name for name in registry.SMOKE if name.startswith("indexing/gather-fp32-i64-")][:2]
 TIMED = "indexing/gather-fp32-i64-uniform/r1000n512d64"
+
+
+def smoke_runs(runner):
+    return sampling.run_smoke(runner, 2, RULES, Expected(), doubts=lambda runs: ())
+
+
+def smoke_findings(runner):
+    return list(smoke.judge(smoke_runs(runner), Expected()))
 
 
 @pytest.fixture
@@ -69,9 +78,9 @@ def gather(*tensors):
         {fault}
     _gather(*tensors)
 """
-    judged = list(smoke.judge(sampling.run_smoke(suite(CASES, "", planted), 2, RULES)))
+    judged = smoke_findings(suite(CASES, "", planted))
     assert [each.status for each in judged] == ["regressed", "passed"]
-    assert detail in judged[0].detail
+    assert detail in judged[0].facts["new"]
 
 
 WIDE_ROWS_ARE_WRONG = """
@@ -87,8 +96,8 @@ GATHERS = ["indexing/gather-fp32-[dprz]*"]  # the drawn ones that the stand-in c
 
 def test_a_fault_that_no_fixed_case_names_is_found_grouped_and_shrunk(suite, monkeypatch):
     monkeypatch.setattr(shrinking, "SECONDS", 600)
-    runs = sampling.run_smoke(suite(GATHERS, "", WIDE_ROWS_ARE_WRONG, seed=1), 2, RULES)
-    findings = [Finding("", "", "smoke", *each[:3]) for each in smoke.judge(runs)]
+    runs = smoke_runs(suite(GATHERS, "", WIDE_ROWS_ARE_WRONG, seed=1))
+    findings = [Finding("", "", "smoke", *each[:3]) for each in smoke.judge(runs, Expected())]
     explained = list(groups.explain(findings, [CheckResult(tuple(side)) for side in runs]))
     regressed = [each for each in explained if each.status == "regressed"]
     [group] = {each.group for each in regressed}
@@ -135,18 +144,13 @@ def test_cases_left_out_after_many_crashes_at_both_pins_are_not_agreement(suite,
     monkeypatch.setitem(MOST_DEATHS, "crash", 1)
     monkeypatch.setattr(smoke, "FEWEST", 1)
     crash = "def gather(*tensors): os.abort()"
-    judged = {
-        each.case: each.status
-        for each in smoke.judge(sampling.run_smoke(suite(CASES, crash, crash), 2, RULES))
-    }
-    assert judged[REST] == "undecided"
+    [judged] = known.stopped_early(smoke_runs(suite(CASES, crash, crash))[1])
+    assert (judged.status, judged.facts["by"]) == ("undecided", "not run, after a crash in 1 cases")
 
 
 def test_kernels_that_no_longer_load(suite):
-    [judged] = smoke.judge(
-        sampling.run_smoke(suite(CASES[:1], "", "raise ImportError('undefined symbol')"), 2, RULES)
-    )
-    assert (judged.status, judged.detail) == ("regressed", "undefined symbol")
+    [judged] = smoke_findings(suite(CASES[:1], "", "raise ImportError('undefined symbol')"))
+    assert (judged.status, judged.facts["new"]) == ("regressed", "undefined symbol")
 
 
 def test_every_metric_is_measured_on_both_sides(suite):
@@ -161,8 +165,8 @@ def test_every_metric_is_measured_on_both_sides(suite):
 
 
 def test_a_perf_case_that_is_no_longer_supported(suite, monkeypatch):
-    monkeypatch.setattr(perf, "BATCH", 2, RULES)
-    runs = sampling.run_perf(suite([TIMED], "", "FAULT = 'unsupported'"), 2, RULES)
+    monkeypatch.setattr(perf, "BATCH", 2)
+    runs = sampling.run_perf(suite([TIMED], "", "FAULT = 'unsupported'"), 2, RULES, Expected())
     judged = perf.judge(runs, RULES)
     assert [(each.case, each.status) for each in judged] == [(TIMED, "regressed")]
 

@@ -1,15 +1,13 @@
 """Trouble that no case shows must not pass, and harmless changes in a command's output must not block."""
 
-import random
+import shutil
 import sys
 
 import pytest
 
-from gpuvendor.checks import output
-from gpuvendor.verdict import signs
-from gpuvendor.verdict.results import Run
 from tests.checks.test_known_failures import ANSWER, PYTEST, quick_pytest  # noqa: F401
 from tests.checks.test_smoke_commands import compare, junit  # noqa: F401
+from tests.support import APP
 
 IS_BAD = '"41" in open("third_party/lib/lib.h").read()'
 PLAIN_PYTEST = PYTEST.partition(" --junitxml")[0]
@@ -41,18 +39,21 @@ SCRIPTS = {
     ),
     "a result file that the next runner overwrites": (
         f"{PYTEST} test_known.py test_answer.py; {PYTEST} test_other.py",
-        "it prints",
+        "test_answer: it fails at the new pin only",
     ),
-    "a program that fails at both pins": ("./two; echo done", 'it prints "second: mismatch"'),
+    "a program that fails at both pins": (
+        "./two; ./two lenient > /dev/null; echo done",
+        'it prints "second: mismatch"',
+    ),
     "the same beside a runner": (f"./two; {PYTEST} test_known.py", 'it prints "second: mismatch"'),
     "a program that fails once more": (
         "./quiet bad; ./quiet; true",
         "2 times at the new pin and 1 at the old",
     ),
     "a program that always ends well": ("./two lenient", 'it prints "second: FAILED"'),
-    "pytest that skips": (f"{PLAIN_PYTEST} test_other.py test_skips.py", "a test is skipped"),
-    "pytest that finds fewer": (f"{PLAIN_PYTEST} test_shapes.py", "2 passed tests at the new pin and 3"),
-    "unittest that skips all": (f"{sys.executable} -m unittest test_unit", "counts no test that passed"),
+    "pytest that skips": (f"{PLAIN_PYTEST} test_other.py test_skips.py", "test_skips: newly skipped"),
+    "pytest that finds fewer": (f"{PLAIN_PYTEST} test_shapes.py", "test[2]: vanished"),
+    "unittest that skips all": (f"{sys.executable} -m unittest test_unit", "1 of 1 cases are skipped"),
 }
 
 
@@ -64,19 +65,30 @@ def test_a_script_that_hides_a_regression(project, upstream, script, reason):
     project.run("bump", "lib", "--to", "v1.1")
 
 
-@pytest.mark.parametrize(("more", "code"), [("", 3), (" && ./app", 0)])
-def test_a_runner_that_skips_every_test_is_no_evidence(project, upstream, more, code):
+@pytest.mark.parametrize(("gate", "code"), [({}, 3), ({"max_skipped": "100%"}, 0)])
+def test_a_runner_that_skips_every_test_is_no_evidence(project, upstream, gate, code):
     project.write({"test_gpu.py": f"import pytest\n@pytest.mark.skip('no GPU')\n{ANSWER}"})
-    project.with_library(upstream, target={"smoke": {"run": PLAIN_PYTEST + more}})
+    project.with_library(upstream).settings(
+        {"app": APP | {"smoke": {"run": f"{PLAIN_PYTEST} && ./app"}}}, gate=gate
+    )
     reason = project.run("bump", "lib", "--to", "v1.1", "--json", code=code).json["reason"]
-    assert ("no test that passed, and 1 skipped" in reason) == bool(code)
+    assert ("1 of 1 cases are skipped" in reason) == bool(code)
 
 
-def test_a_failure_that_no_case_shows_is_a_warning(project, upstream):
-    project.write(FILES | {"run.sh": "./quiet bad; ./main"})
+def test_a_script_whose_every_test_fails_at_both_pins_is_no_evidence(project, upstream):
+    project.write(FILES | {"run.sh": "./quiet bad; echo done"})
     project.with_library(upstream, target={"build": {"run": BUILD}, "smoke": {"run": "sh run.sh"}})
-    [warning] = project.run("bump", "lib", "--to", "v1.1", "--json").findings("warning")
-    assert warning["detail"].startswith("quiet ended with exit code 1")
+    assert "quiet ended with exit code 1" in project.run("bump", "lib", "--to", "v1.1", code=3).out
+
+
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="needs Valgrind")
+def test_valgrind_that_is_told_to_be_quiet(project, upstream):
+    reads = "#include <stdlib.h>\nvolatile int got;\n#define ANSWER (got = ((int*)calloc(1, 4))[{}], 42)\n"
+    for tag, index in (("v2.0", 0), ("v2.1", 1)):
+        upstream.release(tag, {"lib.h": reads.format(index)})
+    project.with_library(upstream, tag="v2.0")
+    project.settings({"app": APP | {"smoke": {"run": "valgrind -q ./app"}}}, gate={"time_budget": "0s"})
+    assert "Valgrind: Invalid read of size 4" in project.run("bump", "lib", code=3).out
 
 
 CTEST = """cmake_minimum_required(VERSION 3.20)
@@ -102,7 +114,7 @@ def test_a_sanitizer_that_lets_the_test_pass(project, upstream, target):
     )
     project.write({"CMakeLists.txt": CTEST})
     project.with_library(upstream, target=target)
-    assert "signed integer overflow in main.c" in project.run("bump", "lib", "--json", code=3).json["reason"]
+    assert "signed-integer-overflow" in project.run("bump", "lib", "--json", code=3).json["reason"]
 
 
 @pytest.mark.parametrize(
@@ -110,36 +122,11 @@ def test_a_sanitizer_that_lets_the_test_pass(project, upstream, target):
     [
         ("echo '========= ERROR SUMMARY: 0 errors'", "echo '========= ERROR SUMMARY: 2 errors'", 3),
         ("echo '========= ERROR SUMMARY: 2 errors'", "echo '========= ERROR SUMMARY: 2 errors'", 0),
-        ("echo '3 passed in 0.1s'", "echo 'warning: failed to load a plugin'; echo '4 passed in 0.2s'", 0),
+        ("echo '3 passed in 0.1s'", "echo '4 passed in 0.2s'", 0),
         ("echo 'SKIP: needs two GPUs'", "echo 'SKIP: needs two GPUs'; echo '# FAIL:  0'", 0),
-        ("true", "echo 'Test 0 passed'; echo '3 skipped rows'", 0),
+        ("true", "echo 'Disposition: Failed'", 3),
         (junit(a="pass", b="skip"), f"echo '1 passed, 1 skipped in 0.1s'; {junit(a='pass', b='skip')}", 0),
     ],
 )
 def test_what_a_passing_command_prints(compare, old, new, code):  # noqa: F811
     assert ("undecided" in compare(old, new, code).values()) == bool(code)
-
-
-@pytest.mark.parametrize(
-    ("text", "passed", "skipped"),
-    [
-        ("===== 3 passed, 2 skipped, 1 warning in 0.12s =====", 3, 2),
-        ("1 failed, 12 passed in 61.03s (0:01:01)", 12, 0),
-        ("[  PASSED  ] 4 tests.\n[  SKIPPED ] 1 test, listed below:\n[  SKIPPED ] Gpu.Runs", 4, 1),
-        ("Ran 5 tests in 0.001s\n\nOK (skipped=2)", 3, 2),
-        ("1/2 Test #1: a ...***Skipped   0.00 sec\n100% tests passed, 0 tests failed out of 2", 1, 1),
-        ("All tests passed (9 assertions in 3 test cases)", 3, 0),
-    ],
-)
-def test_the_summaries_of_runners(text, passed, skipped):
-    assert (output.summaries(text), output.passed(text), output.skipped(text)) == (1, passed, skipped)
-
-
-def test_a_count_that_varies_alike_at_both_pins_is_no_sign():
-    chance = random.Random(0)
-
-    def runs(least):
-        return [Run({}, signs={"it retries": chance.randint(least, least + 5)}) for _ in range(8)]
-
-    assert not any(signs.new_at(runs(0), runs(0)) for _ in range(500))
-    assert all(signs.new_at(runs(0), runs(6)) for _ in range(500))

@@ -41,14 +41,14 @@ def test_an_installed_copy_of_the_projects_shared_library(project, upstream, tmp
     project.write(SHARED)
     project.with_library(upstream, target={"build": {"run": f"{LINKED} -Wl,-rpath,{tmp_path}"}})
     by_hand(project, f"{CC} -shared answer.c -o {tmp_path}/libown.so")
-    assert f"{tmp_path}/libown.so was loaded, which is not the one that the trial built" in reason(project)
+    assert f"{tmp_path}/libown.so, which is not the one that the trial built" in reason(project)
 
 
 def test_an_installed_copy_of_the_projects_program(project, upstream, tmp_path):
     project.with_library(upstream, target={"smoke": {"run": "app"}})
     by_hand(project, f"{CC} main.c -o {tmp_path}/app")
     said = reason(project, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
-    assert f"{tmp_path}/app was run, which is not the one that the trial built" in said
+    assert f"{tmp_path}/app, which is not the one that the trial built" in said
 
 
 @pytest.mark.parametrize("is_committed", [False, True])
@@ -59,7 +59,7 @@ def test_a_program_that_the_developer_built(project, upstream, is_committed):
     )
     by_hand(project, f"mkdir out; {CC} main.c -o out/old")
     project.commit()
-    assert "out/old was run, which the trial did not build" in reason(project)
+    assert "this check ran nothing that the build made" in reason(project)
 
 
 def test_a_program_that_is_named_like_one_of_the_systems(project, upstream):
@@ -70,7 +70,7 @@ def test_a_program_that_is_named_like_one_of_the_systems(project, upstream):
 
 def test_tests_that_run_nothing_of_the_build(project, upstream):
     project.with_library(upstream, target={"smoke": {"run": "true"}})
-    assert "it ran nothing that the build made of a pin" in project.run("bump", "lib").out
+    assert "this check ran nothing that the build made" in reason(project)
 
 
 def test_an_installed_copy_of_the_projects_static_library(project, upstream, tmp_path):
@@ -79,7 +79,7 @@ def test_an_installed_copy_of_the_projects_static_library(project, upstream, tmp
     build = f"{archive.format('.')} && cc use.c -L{tmp_path} -L. -lown -o app"
     project.with_library(upstream, target={"build": {"run": build}})
     by_hand(project, archive.format(tmp_path))
-    assert f"{tmp_path}/libown.a was linked, which is not the one that the trial built" in reason(project)
+    assert f"{tmp_path}/libown.a, which is not the one that the trial built" in reason(project)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_the_pins_headers_with_a_library_that_was_built_before(project, compiled
     project.commit()
     for _ in ("built", "cached"):
         said = reason(project)
-        assert "another copy was read in place of lib" in said and library in said
+        assert "another copy was used in place of lib" in said and library in said
 
 
 def test_the_pins_headers_with_a_library_that_the_build_unpacks(project, compiled, tmp_path):
@@ -107,7 +107,7 @@ def test_the_pins_headers_with_a_library_that_the_build_unpacks(project, compile
         project,
         f"cc -c third_party/lib/lib.c && ar rcs libother.a lib.o && tar cf {tmp_path}/prebuilt.tar *.a",
     )
-    assert "another copy was read in place of lib" in reason(project)
+    assert "another copy was used in place of lib" in reason(project)
 
 
 @pytest.mark.skipif(not GOOGLETEST.is_dir(), reason="needs the system's GoogleTest, with its sources")
@@ -152,8 +152,8 @@ def test_a_header_that_is_generated_only_once(project, upstream, tmp_path, way):
 
 def test_what_builds_may_share(project, upstream, tmp_path):
     """A library that owes nothing to the pin, and a header that each build writes anew."""
-    project.write({"prints.c": PRINTS, "uses.c": USES_TABLE, "helper.c": "int helper;\n"})
-    helper = f"test -e {tmp_path}/helper.o || cc -c helper.c -o {tmp_path}/helper.o"
+    project.write({"prints.c": PRINTS, "uses.c": USES_TABLE})
+    helper = f"test -e {tmp_path}/helper.o || echo 'int helper;' | cc -xc -c - -o {tmp_path}/helper.o"
     table = f"{CC} prints.c -o prints; ./prints > {tmp_path}/table.h"
     build = f"{helper}; {table}; {CC} -I{tmp_path} uses.c {tmp_path}/helper.o -o app"
     project.with_library(upstream, target={"build": {"run": build}})
@@ -171,11 +171,20 @@ def test_a_result_that_a_test_keeps_outside(project, upstream, tmp_path):
         assert f"{tmp_path}/kept is shared by both pins" in reason(project)
 
 
-def test_a_file_that_both_pins_update_is_a_warning(project, upstream, tmp_path):
+def test_a_count_that_both_pins_update_owes_nothing_to_either(project, upstream, tmp_path):
     smoke = f"./app && count=$(cat {tmp_path}/count || echo 0) && echo $((count + 1)) > {tmp_path}/count"
     project.with_library(upstream, target={"smoke": {"run": smoke}})
-    [warning] = project.run("bump", "lib", "--to", "v1.1", "--json").findings("warning")
-    assert warning["detail"].startswith(f"{tmp_path}/count is shared by both pins")
+    project.run("bump", "lib", "--to", "v1.1")
+    assert (tmp_path / "count").read_text() == "2\n"
+
+
+def test_a_database_that_a_tool_updates_in_place(project, upstream, tmp_path):
+    """As cargo does in every run, after it has read the dependency's manifest."""
+    tool = f"read -r line < third_party/lib/lib.h; echo used 1<> {tmp_path}/database"
+    project.with_library(
+        upstream, target={"build": {"run": f"{tool}; {CC} main.c -o app"}, "smoke": {"run": f"{tool}; ./app"}}
+    )
+    project.run("bump", "lib", "--to", "v1.1")
 
 
 def test_compiled_code_that_both_pins_update_is_no_tally(project, upstream, tmp_path):

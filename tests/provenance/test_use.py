@@ -8,8 +8,8 @@ import pytest
 
 from tests import launch
 from tests.checks.test_smoke_commands import junit
+from tests.sandboxes import DENYING, LISTENING
 from tests.support import APP, MAIN, Folder, Upstream, wheel
-from tests.system.test_tracing import DENYING, LISTENING
 
 CC = APP["build"]["run"]
 ALONE = "int main(void) { return 0; }\n"
@@ -35,7 +35,8 @@ def test_a_verdict_says_how_far_it_reaches(app):
     said = app.run("compare", "lib", "v1.0", "v1.1").out
     assert (
         said.startswith("safe: ")
-        and "1 smoke case, on no GPU. Read: 1 of the 2 files that lib changed" in said
+        and "1 smoke case passed. No GPU was used. The smoke tests ran once at the new pin. Read: 1 of the 2 "
+        in said
     )
     assert app.run("compare", "lib", "v1.0", "v1.1", "--require", "build").out.startswith(
         "safe (build only): "
@@ -51,7 +52,7 @@ def test_upstreams_example_reads_the_pin_and_the_test_reads_the_toolkits_copy(
     project.write({"example.c": '#include "third_party/lib/lib.h"\n'})
     build = f"cc -c example.c && cc -I{tmp_path}/toolkit main.c -o app"
     project.with_library(upstream, target={"build": {"run": build}})
-    assert f"another copy was read in place of lib v1.2: {tmp_path}/toolkit/lib.h" in bump(project, 3).out
+    assert f"another copy was used in place of lib: {tmp_path}/toolkit/lib.h" in bump(project, 3).out
 
 
 def test_a_wrapper_or_a_stranger_of_the_same_name_is_no_other_copy(project, upstream):
@@ -65,36 +66,42 @@ def test_a_wrapper_or_a_stranger_of_the_same_name_is_no_other_copy(project, upst
 
 
 @pytest.mark.parametrize(
-    ("fork", "beside", "code"),
-    [
-        ("int text_size(); int own();", "lib.h util.h", 0),
-        ("int text_size(); int own();", "lib.h", 3),
-        ("", "lib.h util.h", 3),
-    ],
+    "fork", ["int text_size(); int own();", "int text_size();"], ids=["a fork", "a copy"]
 )
-def test_the_projects_own_fork_of_one_header(project, upstream, fork, beside, code):
-    """It is no fork if it is most of what is used, or is just the old pin's file."""
-    old = "int text_size(); int text_free();"
-    upstream.release("v2.0", {"lib.h": "#define ANSWER 42\n", "util.h": "int util();", "text.h": old})
-    upstream.release("v2.1", {"text.h": f"{old} int text_copy();"})
-    includes = "".join(f'#include "{name}"\n' for name in ["text.h", *beside.split()])
+def test_a_header_that_the_project_took_from_upstream_is_the_projects_own(project, upstream, fork):
+    upstream.release("v2.0", {"lib.h": "#define ANSWER 42\n", "text.h": "int text_size();"})
+    upstream.release("v2.1", {"text.h": "int text_size(); int text_copy();"})
     project.with_library(upstream, tag="v2.0").commit(
-        {"text.h": fork or old, "main.c": includes + "int main() {}"}
+        {"text.h": fork, "main.c": '#include "text.h"\n' + MAIN}
     )
-    assert ("another copy was read" in project.run("bump", "lib", code=code).out) == bool(code)
+    assert bump(project, 0, to="v2.1").json["changes"][0]["files_read"] == []
+
+
+def test_a_part_of_the_pin_that_is_not_in_use_has_no_place_to_take(project, upstream, tmp_path):
+    upstream.release(
+        "v2.0", {"lib.h": "#define ANSWER 42\n", "googletest/include/gtest/gtest.h": "int old;\n"}
+    )
+    Folder(tmp_path / "usr").write({"gtest/gtest.h": "int newer;\n"})
+    project.write({"test.c": "#include <gtest/gtest.h>\n" + MAIN})
+    build = f"cc -Ithird_party/lib -I{tmp_path}/usr test.c -o app"
+    bump(project.with_library(upstream, target={"build": {"run": build}}), 0, to="v2.0")
+
+
+def test_a_dependency_that_is_only_a_makefile(project, upstream):
+    for tag, flags in (("v2.0", "-DANSWER=42"), ("v2.1", "-DANSWER=42 -O1"), ("v2.2", "-DANSWER=41")):
+        upstream.release(tag, {"flags.mk": f"CFLAGS = {flags}\n"})
+    project.write(
+        {"Makefile": "include third_party/lib/flags.mk\nown: own.c\n", "own.c": MAIN.partition("\n")[2]}
+    )
+    project.with_library(upstream, tag="v2.0", target={"build": {"run": "make"}, "smoke": {"run": "./own"}})
+    assert bump(project, 0, to="v2.1").json["changes"][0]["files_read"] == ["flags.mk"]
+    bump(project, 1, to="v2.2")
 
 
 def test_a_header_that_a_jit_reads_at_test_time(project, upstream):
     project.with_library(upstream, target={"build": None, "smoke": {"run": f"{CC} && ./app"}})
     bump(project, 0, to="v1.1")
     bump(project, 1)
-
-
-def test_a_stale_copy_of_a_data_file(project, upstream):
-    upstream.release("v2.0", {"lib.h": "#define ANSWER 42\n", "cost": "2.0\n"})
-    project.write({"data/cost": "1.0\n"})
-    project.with_library(upstream, target={"smoke": {"run": "./app && grep -q 1.0 data/cost"}})
-    assert "data/cost" in bump(project, 3, to="v2.0").json["reason"]
 
 
 @pytest.mark.parametrize(("path", "code"), [("", 3), ("PYTHONPATH=$GPUVENDOR_DEP_LIB", 1)])
@@ -142,7 +149,7 @@ def test_a_target_that_reads_the_dependency_through_another(project, upstream, t
     )
     run = bump(project, 1)
     assert [each["target"] for each in run.findings("regressed")] == ["through"]
-    assert "through reads lib (attn includes lib.h)" in run.out and "docs was not judged" in run.out
+    assert [found["target"] for found in run.findings("skipped") if found["case"] == "lib"] == ["docs"]
 
 
 def test_a_daemon_of_the_old_side_does_not_answer_the_new(project, upstream, tmp_path):

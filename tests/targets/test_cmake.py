@@ -83,15 +83,13 @@ def test_a_build_that_reads_another_copy_of_the_headers_is_no_evidence(cmake_app
     project = cmake_app(shadowed, **{"system/lib.h": "#define ANSWER 42\n"})
     for _ in ("built", "reused"):
         run = project.run("bump", "lib", "--json", code=3)
-        assert run.json["reason"] == "no target was built against lib; no compiler read its files"
+        assert run.json["reason"].startswith("no target was built against lib; nothing that was compiled")
 
 
 def test_a_release_that_moves_its_headers_out_of_the_include_path(cmake_app, upstream):
     upstream.release("v2.0", {"lib.h": None, "include/lib.h": "#define ANSWER 0\n"})
     project = cmake_app(**{"fallback/lib.h": "#define ANSWER 42\n"})
-    assert (
-        "no compiler read a file of lib v2.0" in project.run("bump", "lib", "--json", code=3).json["reason"]
-    )
+    assert "nor the tests use lib v2.0" in project.run("bump", "lib", "--json", code=3).json["reason"]
 
 
 @pytest.mark.parametrize(

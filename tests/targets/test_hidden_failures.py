@@ -34,7 +34,7 @@ def compare(project, upstream, build, to, code):
 @pytest.mark.parametrize("build", HIDING.values(), ids=HIDING)
 def test_a_step_that_fails_at_the_new_pin_only(project, upstream, build):
     reason = compare(project, upstream, build, "v1.2", 3).json["reason"]
-    assert "extra.c does not build at the new pin only, though the build ends well" in reason
+    assert "extra.c: a step that reads this source fails at the new pin only" in reason
     assert not project.run("compare", "lib", "v1.0", "v1.1", "--json").findings("warning")
     assert project.run("compare", "lib", "v1.0", "v1.2", "--json", code=3).json["reason"] == reason
 
@@ -44,9 +44,21 @@ def test_a_step_that_is_meant_to_fail(project, upstream, build):
     assert not compare(project, upstream, build, "v1.1", 0).findings("warning")
 
 
-def test_a_step_that_fails_at_both_pins_is_a_warning(project, upstream):
-    [warning] = compare(project, upstream, "cc -c broken.c || true; make", "v1.1", 0).findings("warning")
-    assert warning["detail"] == "broken.c does not build, though the build ends well"
+def test_a_step_that_fails_at_both_pins_is_known(project, upstream):
+    build = f"{CC} -include lib.h -c broken.c || true; make"
+    assert compare(project, upstream, build, "v1.1", 0).cases("known") == ["broken.c"]
+
+
+def test_a_probe_of_upstreams_own(project, upstream):
+    upstream.release("v2.0", {"lib.h": "#define ANSWER 42\n", "probe.c": "#include <no_such_numa.h>\n"})
+    compare(project, upstream, "cc -c third_party/lib/probe.c; make", "v2.0", 0)
+
+
+def test_a_function_that_a_feature_check_leaves_out(project, upstream):
+    project.write({"backend.c": '#include "lib.h"\n#if ANSWER == 42\nvoid fast_path(void) {}\n#endif\n'})
+    assert compare(project, upstream, f"{CC} -c backend.c", "v1.2", 3).cases("undecided") == [
+        "symbol/fast_path"
+    ]
 
 
 def test_a_link_that_fails_at_the_new_pin_only(project, upstream):
@@ -54,18 +66,17 @@ def test_a_link_that_fails_at_the_new_pin_only(project, upstream):
         {"calls.c": '#include "lib.h"\nint gone(void);\nint main(void) { return 42 - ANSWER && gone(); }'}
     )
     run = compare(project, upstream, f"make app; {CC} -c calls.c; cc calls.o -o calls || true", "v1.2", 3)
-    assert "calls does not build at the new pin only" in run.json["reason"]
+    assert "calls.c: the build no longer links this source" in run.json["reason"]
 
 
 def test_a_build_that_makes_nothing_at_either_pin(project, upstream):
     run = compare(project, upstream, f"{CC} -include lib.h broken.c -o app 2>&1 | tee log", "v1.1", 3)
-    assert "broken.c does not build, though the build ends well" in run.json["reason"]
+    assert "nothing that was compiled or tested comes from its files" in run.json["reason"]
 
 
 def test_a_source_that_the_build_now_does_without(project, upstream):
     build = "make app; if grep -q 42 third_party/lib/lib.h; then make extra; fi"
-    [warning] = compare(project, upstream, build, "v1.1", 0).findings("warning")
-    assert warning["detail"] == "the build no longer compiles extra.c"
+    assert compare(project, upstream, build, "v1.1", 3).cases("undecided") == ["extra.c"]
 
 
 @pytest.mark.parametrize("lookup", ["grep VERSION", "sed -n /VERSION/p"])
@@ -75,4 +86,4 @@ def test_a_header_that_is_only_looked_up_is_no_evidence(project, upstream, looku
     project.write({"own.c": "int main(void) {}\n"})
     build = {"run": f"{lookup} third_party/lib/version.h && cc own.c -o app"}
     project.with_library(upstream, target=APP | {"build": build}, tag="v2.0")
-    assert "no compiler read" in project.run("bump", "lib", "--json", code=3).out
+    assert "no target was built against lib" in project.run("bump", "lib", "--json", code=3).out

@@ -52,7 +52,7 @@ def test_python_that_is_led_to_the_working_tree(project, upstream, tmp_path, pyt
     else:
         python["PYTHONPATH"] = f"{project.root}/src"
     run = project.run("bump", "lib", "--json", code=code, env=python)
-    assert (f"Python imported {project.root}/src/toy.py" in run.json["reason"]) == (way == "editable")
+    assert (f"{project.root}/src/toy.py" in run.json["reason"]) == (way == "editable")
 
 
 def test_a_virtual_environment_that_git_does_not_ignore_is_not_copied(project, upstream):

@@ -22,7 +22,7 @@ RIGHT = "echo '#define ANSWER 42' > third_party/lib/lib.h"
 )
 def test_a_build_that_resets_or_edits_the_candidate(project, upstream, vendor, command):
     project.with_library(upstream, vendor, {"build": {"run": command}})
-    assert "the pin was not what was built" in project.run("bump", "lib", "--json", code=3).json["reason"]
+    assert "it rewrote lib.h of lib" in project.run("bump", "lib", "--json", code=3).json["reason"]
     project.run("bump", "lib", code=3)
 
 
@@ -50,7 +50,7 @@ def test_git_that_only_asks_whether_the_working_tree_is_clean(project, upstream,
     for name in ("manifests/lib.yaml", "third_party/lib/lib.h"):
         os.utime(project.root / name, (4e9, 4e9))  # git opens a file that is no older than its index
     run = project.run("bump", "lib", "--to", "v1.1", code=code)
-    assert ("was read, not the trial's copy" in run.out) == bool(code)
+    assert ("was read from the working tree" in run.out) == bool(code)
 
 
 def test_a_link_back_into_the_project_leads_to_the_candidate(project, upstream):
@@ -83,4 +83,10 @@ def test_the_library_that_was_loaded_is_the_pinned_one(project, tmp_path, shadow
     smoke = {"run": f"{shadow.format(tmp_path / 'system')} ./app"}
     project.with_library(upstream, "cache", {"build": {"run": build}, "smoke": smoke})
     run = project.run("bump", "lib", code=code, env={"LD_LIBRARY_PATH": str(tmp_path / "system")})
-    assert ("is not the pinned lib" in run.out) == bool(shadow)
+    assert ("another copy was used in place of lib" in run.out) == bool(shadow)
+
+
+def test_a_build_that_regenerates_a_file_of_the_dependency_at_both_pins(project, upstream):
+    upstream.release("v2.0", {"lib.h": "#define ANSWER (42)\n", "cost": "2.0\n"})
+    build = f"echo '// made' > third_party/lib/cost; {CC} -include third_party/lib/cost"
+    project.with_library(upstream, target={"build": {"run": build}}).run("bump", "lib")

@@ -24,11 +24,10 @@ def test_a_new_symbol_that_nothing_defines(project, upstream, old):
     assert project.run("compare", "lib", "v2.0", "v2.1", "--json", code=3).json["reason"] == reason
 
 
-@pytest.mark.parametrize(("old", "code", "status"), [("1", 3, "undecided"), ("host()", 0, "warning")])
-def test_passing_tests_excuse_only_a_plug_in(project, upstream, old, code, status):
+def test_passing_tests_do_not_excuse_a_plug_in(project, upstream):
     build = f"cc {LIBRARY}; cc -Ithird_party/lib main.c -o app"
-    run = compare(project, upstream, old, f"{old} + driver()", code, build, {"run": "./app"})
-    assert ["it needs driver" in each["detail"] for each in run.findings(status)] == [True]
+    run = compare(project, upstream, "host()", "host() + driver()", 3, build, {"run": "./app"})
+    assert run.cases("undecided") == ["symbol/driver"]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuvendor.report import outline
+from gpuvendor.report import outline, words
 from gpuvendor.verdict import groups, judge
 from gpuvendor.verdict.model import CellReport, Report
 from gpuvendor.verdict.plan import Plan, Rules
@@ -22,7 +22,7 @@ def judged(cases):
 
     report = Report(verdict="inconclusive", cells=(CellReport("gpu", "cuda", {"kernels": ("smoke",)}),))
     plan = Plan(report, Rules({}, 0), {"kernels": ("smoke",)}, {"gpu": {"kernels": ()}}, command=("compare",))
-    return judge.judge(plan, {"gpu": [trial(0), trial(1)]})
+    return words.worded(judge.judge(plan, {"gpu": [trial(0), trial(1)]}))
 
 
 PASSED, SKIPPED = {"outcome": "passed", "engine": "eng1"}, {"outcome": "skipped"}

@@ -30,6 +30,8 @@ def verdict(run):
 @settings(max_examples=1000)
 @given(runs, st.sampled_from(CELLS), st.sampled_from(["old", "new", "cell"]), st.sets(st.sampled_from(NAMES)))
 def test_removing_evidence_never_makes_it_safe(run, cell, part, lost):
+    """But for the old result of a case that is now skipped, which without it is just a new case."""
+    lost = {case for case in lost if part != "old" or run[cell][1][case].outcome != "skipped"}
     less = {name: sides for name, sides in run.items() if (name, part) != (cell, "cell")}
     if part != "cell":
         less[cell] = tuple(

@@ -35,8 +35,8 @@ def test_the_interval_is_close_to_scipys():
 
 def test_in_simulation_the_gate_is_neither_jumpy_nor_asleep():
     for seed in range(30):
-        assert {status for _, status in simulated(seed, 1.0)} <= {"passed", "improved"}
-        assert [case for case, status in simulated(seed, 1.05) if status == "regressed"] == ["0"]
+        assert simulated(seed, 1.0).verdict == "safe"
+        assert [finding.case for finding in simulated(seed, 1.05).regressions] == ["0"]
 
 
 def test_once_it_is_unsafe_only_what_looks_slow_is_sampled_on():
@@ -106,5 +106,8 @@ def test_a_slow_tail_that_a_trimmed_mean_would_hide():
 
 def test_flaky_cases_are_told_from_one_that_now_fails_half_the_time():
     for seed in range(10):
-        assert {status for _, status in flaky(seed, False)} <= {"passed", "flaky"}
-        assert dict(flaky(seed, True, others=seed % 2 * 10))["0"] in ("undecided", "regressed")
+        assert flaky(seed, False).verdict == "safe"
+        statuses = {
+            finding.case: finding.status for finding in flaky(seed, True, others=seed % 2 * 10).findings
+        }
+        assert statuses["0"] in ("undecided", "regressed")

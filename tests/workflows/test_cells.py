@@ -33,7 +33,7 @@ def test_a_missing_return_in_one_configuration_breaks_one_cell(app, upstream):
     assert "clang++-8" in run.json["reason"]
 
 
-def test_cells_without_a_toolchain_are_named_or_leave_it_open(app):
+def test_a_cell_without_a_toolchain_leaves_it_open_unless_it_is_left_out(app):
     matrix = {
         "host": {"backend": "host"},
         "odd": {"backend": "host", "cxx": "no-such-c++"},
@@ -41,8 +41,9 @@ def test_cells_without_a_toolchain_are_named_or_leave_it_open(app):
     }
     app.settings({"app": APP}, matrix=matrix)
     compare = ("compare", "lib", "v1.0", "v1.1", "--json")
-    assert app.run(*compare).json["not_covered"].keys() == {"odd", "later"}
-    assert "no-such-c++" in app.run(*compare, "--cell", "host", "--cell", "odd", code=3).json["reason"]
+    report = app.run(*compare, code=3).json
+    assert "no-such-c++" in report["reason"] and report["not_covered"].keys() == {"later"}
+    assert app.run(*compare, "--cell", "host").json["not_covered"].keys() == {"odd", "later"}
 
 
 def test_a_cell_that_pins_the_dependency_is_no_evidence_for_it(app):

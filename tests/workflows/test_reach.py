@@ -60,12 +60,15 @@ def test_reports_from_trees_that_differ_in_an_untracked_file(app, tmp_path, file
     assert file in run.out + run.err
 
 
-def test_another_targets_pin_that_cannot_be_fetched_does_not_stop_a_bump(app, tmp_path):
+def test_another_targets_pin_that_cannot_be_fetched_stops_a_bump_unless_it_is_left_out(app, tmp_path):
     pin = {"version": "v1", "commit": "1" * 40}
     app.manifest("private", {"git": (tmp_path / "nowhere").as_uri()}, pin, "cache", path=None)
     app.settings({"app": APP, "other": {"uses": ["private"], "build": {"run": "true"}}})
-    [note] = app.run("bump", "lib", "--to", "v1.1", "--json").json["notes"]
-    assert note.startswith("other was not judged, and whether it reads lib is not known")
+    app.run("bump", "lib", "--to", "v1.1", code=4)
+    other = {"uses": ["private"], "build": {"run": "true"}, "cells": ["inside"]}
+    cells = {"host": {"backend": "host"}, "inside": {"backend": "host", "optional": True}}
+    app.settings({"app": APP, "other": other}, matrix=cells)
+    assert app.run("bump", "lib", "--to", "v1.1", "--json").json["not_covered"].keys() == {"inside"}
 
 
 def test_verify_names_changes_to_what_the_commands_run_with(pull):

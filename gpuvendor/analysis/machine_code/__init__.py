@@ -2,10 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 from gpuvendor.errors import Unreadable
 from gpuvendor.verdict.results import Kernel
+
+_READERS = ("cuda", "rocm")  # the backends that have a module here, which is slow to import
 
 
 def is_binary(path: Path) -> bool:
@@ -16,18 +19,19 @@ def is_binary(path: Path) -> bool:
         return file.read(4) == b"\x7fELF"
 
 
-def read_kernels(binaries: Sequence[Path], backend: str, cuobjdump: Path | None) -> tuple[Kernel, ...]:
+def read_kernels(binaries: Sequence[Path], backend: str, disassembler: Path | None) -> tuple[Kernel, ...]:
     """One entry for each name and architecture. Raises Unreadable if any binary's kernels are hidden."""
-    if backend == "host":
+    if backend not in _READERS:
         return ()
-    from gpuvendor.analysis.machine_code import cuda, elf, names, rocm
+    from gpuvendor.analysis.machine_code import elf, names
 
+    reader = import_module(f"{__name__}.{backend}")
     found: list[Kernel] = []
     unlinked = ""
     for path in binaries:
         try:
             with elf.opened(path) as binary:
-                found += cuda.read(path, binary, cuobjdump) if backend == "cuda" else rocm.read(binary)
+                found += reader.read(path, binary, disassembler)
         except elf.NotLinked:
             unlinked = f"{path.name}: its machine code is not final until it is linked"
         except Unreadable as error:

@@ -3,6 +3,7 @@
 import io
 import struct
 from collections.abc import Iterator
+from pathlib import Path
 
 import msgspec
 from elftools.elf.elffile import ELFFile
@@ -30,7 +31,7 @@ class _Metadata(msgspec.Struct, rename=lambda field: f"amdhsa.{field}"):
     kernels: list[_Described]
 
 
-def read(binary: ELFFile) -> list[Kernel]:
+def read(path: Path, binary: ELFFile, disassembler: Path | None) -> list[Kernel]:
     if binary["e_machine"] == "EM_AMDGPU":
         return list(_kernels(binary))
     if any(name.startswith((_BUNDLE.decode(), ".llvm.offloading")) for name in elf.section_names(binary)):

@@ -48,10 +48,10 @@ def read_measures(path: Path) -> Results:
     timings, means = reading.distinct(known.read(document)), reading.distinct(known.means(document))
     rates = reading.distinct(google_benchmark.throughputs(document)) if known is google_benchmark else {}
     return {
-        case: each
-        if isinstance(each, Result)
-        else Result("passed", metrics={"time": median(each), **rates.get(case, {})}, mean=means[case])
-        for case, each in timings.items()
+        case: timing
+        if isinstance(timing, Result)
+        else Result("passed", metrics={"time": median(timing), **rates.get(case, {})}, mean=means[case])
+        for case, timing in timings.items()
     }
 
 

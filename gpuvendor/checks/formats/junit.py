@@ -8,11 +8,12 @@ from xml.etree.ElementTree import Element, ParseError
 from xml.parsers.expat import errors
 
 from defusedxml import DefusedXmlException, ElementTree
+from msgspec.structs import replace
 
 from gpuvendor.checks.formats.reading import DEPTH_LIMIT, TOO_DEEP
 from gpuvendor.errors import Unreadable
 from gpuvendor.system import console
-from gpuvendor.verdict.results import Result
+from gpuvendor.verdict.results import CRASH, HANG, NOT_STARTED, SANITIZER, Result
 
 _SUITES = ("testsuites", "testsuite")
 _FAULTS = ("failure", "error")
@@ -64,7 +65,10 @@ def _suite(suite: Element) -> Iterator[tuple[str, Result]]:
     """Its cases, and a case of its own if it owns up to a failure that none of them shows."""
     cases: list[tuple[str, Result]] = []
     for child in suite:
-        cases += [(_name(child), _result(child))] if child.tag == "testcase" else _suite(child)
+        if child.tag == "testcase":
+            cases.append((_name(child), replace(_result(child), source=child.get("file", ""))))
+        else:
+            cases += _suite(child)
     yield from cases
     name = suite.get("name") or suite.tag
     if faults := [child for child in suite if child.tag in _FAULTS]:
@@ -91,30 +95,42 @@ def _gist(output: str) -> str:
     lines = output.strip().splitlines()
     for number, line in enumerate(lines):
         if line.endswith(": Failure"):
-            told = itertools.takewhile(lambda each: not each.startswith("["), lines[number + 1 : number + 6])
+            told = itertools.takewhile(
+                lambda later: not later.startswith("["), lines[number + 1 : number + 6]
+            )
             return console.one_line(" ".join([line.rpartition("/")[2], *told]))
     return console.one_line(" ".join(lines[-3:]))
 
 
+def _failure(case: Element, faults: list[Element]) -> Result:
+    message = _message(faults[0]) if faults else ""
+    said = [f"{fault.get('message') or ''}\n{fault.text or ''}" for fault in faults]
+    kind = " ".join(filter(None, (faults[0].tag, faults[0].get("type")))) if faults else "failure"
+    if case.get("status", "").lower() == "fail":  # CTest, whose message is only the kind of ending
+        said.append(case.findtext("system-out") or "")
+        if message == "Timeout":
+            kind = HANG
+        elif _CRASH.search(message):
+            kind = CRASH
+        message = ": ".join(filter(None, (message, _gist(said[-1]))))
+    output = console.plain("\n".join(said))
+    return Result(
+        "failed", message or "failed", output=output, kind=SANITIZER if "Sanitizer: " in output else kind
+    )
+
+
 def _result(case: Element) -> Result:
-    status = case.get("status", "").lower()
+    status, skip = case.get("status", "").lower(), case.find("skipped")
     faults = [child for child in case if child.tag in _FAULTS]
-    if faults or status in ("fail", "failed", "failure", "error"):
-        message = _message(faults[0]) if faults else ""
-        said = [f"{each.get('message') or ''}\n{each.text or ''}" for each in faults]
-        kind = " ".join(filter(None, (faults[0].tag, faults[0].get("type")))) if faults else "failure"
-        if status == "fail":  # CTest, whose message is only the kind of ending
-            said.append(case.findtext("system-out") or "")
-            kind = "hang" if message == "Timeout" else "crash" if _CRASH.search(message) else kind
-            message = ": ".join(filter(None, (message, _gist(said[-1]))))
-        output = console.plain("\n".join(said))
-        return Result(
-            "failed", message or "failed", "", output, "sanitizer" if "Sanitizer: " in output else kind
-        )
-    if (skip := case.find("skipped")) is not None:
+    # Catch2 writes an expected failure as both. So do others for a real one, in a case that also skips.
+    is_expected = skip is not None and "!mayfail" in _message(skip)
+    if (faults and not is_expected) or status in ("fail", "failed", "failure", "error"):
+        return _failure(case, faults)
+    if skip is not None:
         # CTest writes a test that it could not start as a skip too, though it counts it as a failure.
-        could_not_start = status == "notrun" and _message(skip) and not _message(skip).startswith("SKIP_")
-        return Result("failed" if could_not_start else "skipped", _message(skip))
+        if status == "notrun" and _message(skip) and not _message(skip).startswith("SKIP_"):
+            return Result("failed", _message(skip), kind=NOT_STARTED)
+        return Result("skipped", _message(skip))
     if status in ("notrun", "disabled", "skipped") or case.get("result") in ("skipped", "suppressed"):
         return Result("skipped", "disabled")
     if retried := [child for child in case if child.tag in ("flakyFailure", "flakyError")]:

@@ -30,4 +30,6 @@ def read(document: object) -> Iterator[tuple[str, Timing]]:
 
 
 def means(document: object) -> Iterator[tuple[str, float]]:
-    return ((each.fullname, each.stats.mean) for each in convert(document, _File, NAME).benchmarks)
+    return (
+        (benchmark.fullname, benchmark.stats.mean) for benchmark in convert(document, _File, NAME).benchmarks
+    )

@@ -74,7 +74,7 @@ class _Load:
             for folder in side.place.folders:
                 self._folder(folder, None)
             for pin in side.pins:
-                if not (material := build.request.used[pin.name]).dependency.manifest.is_environment:
+                if not (material := build.request.pins[pin.name]).dependency.manifest.is_environment:
                     self._dependency(side, pin, material)
             needs_toolkit = (
                 BACKENDS[job.cell.backend].bundles_its_runtime and side.runtime and not side.place.container

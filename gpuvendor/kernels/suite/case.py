@@ -85,8 +85,10 @@ class Case(ABC):
             return self.id
         tensors = self.tensors().values()
         passed = {
-            "past 4 GiB": any(each.nbytes * each.repeat > BYTE_EDGE for each in tensors),
-            "past 2^31 elements": any(math.prod(each.shape) * each.repeat > ELEMENT_EDGE for each in tensors),
+            "past 4 GiB": any(tensor.nbytes * tensor.repeat > BYTE_EDGE for tensor in tensors),
+            "past 2^31 elements": any(
+                math.prod(tensor.shape) * tensor.repeat > ELEMENT_EDGE for tensor in tensors
+            ),
         }
         family, words, numbers = self.id.split("/")
         return f"{family}/{'-'.join([words, *filter(passed.get, passed)])}/{numbers}"
@@ -129,7 +131,7 @@ class Case(ABC):
         return sum(math.prod(tensor.shape) for tensor in self.tensors().values())
 
     def gpu_bytes(self) -> int:
-        return 0 if self.support else sum(each.nbytes * each.repeat for each in self.tensors().values())
+        return 0 if self.support else sum(tensor.nbytes * tensor.repeat for tensor in self.tensors().values())
 
     def generator(self) -> np.random.Generator:
         """Seeded by the id, so that both pins see the same inputs, in whatever order the cases run."""

@@ -32,6 +32,6 @@ class Draw(random.Random):
         return max(step, min(size, most) // step * step)
 
 
-def past(edge: int, each: int) -> int:
-    """How many copies of `each` it takes for a whole one to lie beyond `edge`."""
-    return edge // each + 2
+def past(edge: int, size: int) -> int:
+    """How many pieces of this size it takes for a whole one to lie beyond `edge`."""
+    return edge // size + 2

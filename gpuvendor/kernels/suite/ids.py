@@ -61,7 +61,7 @@ def read(kind: type[_C], text: str) -> _C:
     _, words, numbers = text.split("/")
     meanings, tuples = _vocabulary(kind)  # type: ignore[arg-type]
     fields = dict(meanings.get(word, (word, True)) for word in words.split("-"))
-    for name, _, value in (each.partition("=") for each in numbers.split(",")):
+    for name, _, value in (pair.partition("=") for pair in numbers.split(",")):
         fields[name] = value.split("x") if name in tuples else value
     return decode(kind, fields, strict=False)
 

@@ -50,7 +50,9 @@ def find(name: str) -> Case:
 
 
 def fixed(gate: str, families: Collection[str]) -> dict[str, Case]:
-    cases = PERF if gate == "perf" else SMOKE | {c.id: c for each in FAMILIES.values() for c in each.huge()}
+    cases = (
+        PERF if gate == "perf" else SMOKE | {c.id: c for family in FAMILIES.values() for c in family.huge()}
+    )
     return {name: case for name, case in cases.items() if case.family in families}
 
 

@@ -22,7 +22,7 @@ def checkable(case: Case) -> tuple[Case, bool]:
         halves = (
             _changed(case, **{name: _half(getattr(case, name)) for name in names}) for names in case.halved
         )
-        smaller = next((each for each in halves if each and each != case), None)
+        smaller = next((half for half in halves if half and half != case), None)
         if not smaller:
             raise ValueError("the case is too large to have a reference, even with its sizes halved")
         case, is_whole = smaller, False
@@ -74,6 +74,6 @@ def _values(value: Any, default: Any) -> Iterator[Any]:
     elif isinstance(value, tuple):
         yield from [()] if value and default == () else []
         for axis, length in enumerate(value):
-            yield from ((*value[:axis], each, *value[axis + 1 :]) for each in _values(length, None))
+            yield from ((*value[:axis], shorter, *value[axis + 1 :]) for shorter in _values(length, None))
     elif default not in (value, dataclasses.MISSING):
         yield default

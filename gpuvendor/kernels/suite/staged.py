@@ -28,9 +28,11 @@ def ask_support(kernels: ModuleType, case: Case) -> None:
     """Raises UnsupportedError if the library has no engine for the case. Nothing is allocated or launched."""
     capsules = {
         name: Capsule(
-            each, _FAR_APART * i + each.offset * NUMPY_TYPES[each.dtype].itemsize, kernels._native.DEVICE_TYPE
+            tensor,
+            _FAR_APART * i + tensor.offset * NUMPY_TYPES[tensor.dtype].itemsize,
+            kernels._native.DEVICE_TYPE,
         )
-        for i, (name, each) in enumerate(case.tensors().items(), 1)
+        for i, (name, tensor) in enumerate(case.tensors().items(), 1)
     }
     with knob(kernels, "support_only"):
         case.launcher(kernels, {name: capsule.handle for name, capsule in capsules.items()})()
@@ -121,8 +123,8 @@ class Staged:
         if self._case.deterministic:
             again, fault = self._run(stored, copies)
             for first, second in zip(results, again, strict=True):
-                for name, each in expected.items():
-                    defined = self._stored(name, each, inputs).defined
+                for name, wanted in expected.items():
+                    defined = self._stored(name, wanted, inputs).defined
                     if first[name][defined].tobytes() != second[name][defined].tobytes():
                         return f"{name} differs between two launches with the same inputs"
         return fault

@@ -9,10 +9,11 @@ from gpuvendor.config.project import Project
 from gpuvendor.config.settings import GATES
 from gpuvendor.errors import BadInput
 from gpuvendor.system import cache, console, trees
-from gpuvendor.trials import building, changes
+from gpuvendor.trials import changes
 from gpuvendor.trials.checkout import Checkout
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Question
+from gpuvendor.verdict.codes import Code
 from gpuvendor.verdict.model import Report, Tried
 from gpuvendor.verdict.results import COMMAND
 from gpuvendor.workflows import comparison
@@ -53,13 +54,17 @@ class Search:
     def narrow(self, report: Report) -> None:
         """To only what regressed, in the first gate where anything did."""
         regressed = report.regressions
-        self.seeks_conflict = any(building.CONFLICT in each.detail for each in regressed)
+        self.seeks_conflict = any(finding.code is Code.CONFLICT for finding in regressed)
         if self.seeks_conflict:  # which a target may have though it has no build gate
             return
-        if not (gate := next((gate for gate in GATES if any(each.gate == gate for each in regressed)), None)):
+        if not (
+            gate := next((gate for gate in GATES if any(finding.gate == gate for finding in regressed)), None)
+        ):
             self.scope = self.scope._replace(require="build")
             return
-        places = ((each.cell, each.target, each.case) for each in regressed if each.gate == gate)
+        places = (
+            (finding.cell, finding.target, finding.case) for finding in regressed if finding.gate == gate
+        )
         cells, targets, cases = (tuple(dict.fromkeys(column)) for column in zip(*places, strict=True))
         whole = gate == "build" or COMMAND in cases
         self.scope = self.scope._replace(
@@ -78,11 +83,11 @@ class Search:
             else (self.scope.require,)
         )
         sought = [
-            each
-            for each in report.regressions
-            if each.gate in gates and (self.seeks_conflict or building.CONFLICT not in each.detail)
+            finding
+            for finding in report.regressions
+            if finding.gate in gates and (self.seeks_conflict or finding.code is not Code.CONFLICT)
         ]
-        if any(not self.scope.cases or each.case != COMMAND for each in sought):
+        if any(not self.scope.cases or finding.case != COMMAND for finding in sought):
             return True
         return False if report.verdict == "safe" else None
 

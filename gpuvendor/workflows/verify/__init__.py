@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from gpuvendor.config import revision
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.system import git
-from gpuvendor.trials import checkout, reach, scope
+from gpuvendor.trials import checkout, scope
 from gpuvendor.trials.trial import Question
-from gpuvendor.verdict import decide
 from gpuvendor.verdict.model import Report
 from gpuvendor.verdict.plan import Obstacle
-from gpuvendor.workflows import comparison
+from gpuvendor.workflows import comparison, judging
 from gpuvendor.workflows.verify import base, difference, loosened, sides
 from gpuvendor.workflows.verify.difference import Difference
 from gpuvendor.worktree import materials, patches, stated, survey
@@ -31,7 +30,7 @@ def cells(project: Project, label: str) -> list[str]:
     first = list(project.settings.cells)[:1]
     if isinstance(asked, Report):
         return [] if asked.verdict == "up-to-date" else first
-    settings, _ = reach.widened(project.settings, asked.new)
+    settings = project.settings
     return [name for name in settings.cells if scope.covered(settings, name, asked.new)] or first
 
 
@@ -179,7 +178,7 @@ class _Review:
                 notes=(*self.notes, *self._foreign_submodules()),
                 project=checkout.origin(project),
             )
-            return decide.blocked(report, self.obstacles) if self.obstacles else report
+            return judging.blocked(report, self.obstacles) if self.obstacles else report
         for text in self._foreign_submodules():
             self._cannot_judge("submodules", f"{text}; move it in a change of its own")
         if self.settings != project.settings:

@@ -21,7 +21,7 @@ def _bound(declared: Callable[..., None], family: str) -> Callable[..., None]:
     return _native.bind(declared, doc, tuple(p.name for p in parameters), positional, defaults) or left_out
 
 
-for family in (each.name for each in pkgutil.iter_modules([str(Path(__file__).parent)])):
+for family in (module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])):
     if not family.startswith("_"):
         module = importlib.import_module(f"{__package__}.{family}")
         for name, declared in inspect.getmembers(module, inspect.isfunction):

@@ -100,7 +100,7 @@ class Conv(Case):
         if not self.graph:
             return partial(getattr(kernels, function), *(operands[name] for name in names), **options)
         gradients = () if self.operation == "fwd" else (names[0], names[2])
-        named = {f"d{name}" if name in gradients else name: each for name, each in operands.items()}
+        named = {f"d{name}" if name in gradients else name: operand for name, operand in operands.items()}
         return partial(kernels.conv._conv_graph, **named, **options, relu=self.relu)
 
     def expected(self, inputs: Arrays) -> dict[str, Expected]:
@@ -109,7 +109,7 @@ class Conv(Case):
         products = math.prod(self.tensors()["y"].shape) * math.prod(self.tensors()["w"].shape[1:])
         terms = max(products / values.size, math.prod(self.window) * _TRANSFORM_TERMS)
         few = values.size < _FEW_OUTPUTS
-        squares = self.reference({name: each**2 for name, each in inputs.items()}) if few else values**2
+        squares = self.reference({name: operand**2 for name, operand in inputs.items()}) if few else values**2
         # Engines split sums and transform tiles, so an element's error follows its neighbours' size too.
         size = np.abs(values) + np.sqrt(np.mean(squares))
         if self.bias:

@@ -51,7 +51,9 @@ def draw(draw: Draw) -> Conv:
         size=tuple(draw.size((256 if draw.support else 66) // (axes - 1) ** 2) for _ in range(axes)),
         window=window,
         stride=per_axis({1: 1, 2: 4, 3: 1, 4: 1}) if draw.chance(0.35) else (),
-        padding=draw.pick({tuple(each // 2 for each in window): 4, (): 3, per_axis({0: 1, 1: 2, 3: 1}): 1}),
+        padding=draw.pick(
+            {tuple(length // 2 for length in window): 4, (): 3, per_axis({0: 1, 1: 2, 3: 1}): 1}
+        ),
         dilation=per_axis({1: 1, 2: 3, 3: 1}) if draw.chance(0.15) else (),
         groups=groups,
         offset=draw.choice((1, 2, 4)) if not graph and draw.chance(0.1) else 0,
