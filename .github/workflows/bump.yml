@@ -47,6 +47,7 @@ jobs:
         uses: actions/checkout@v6
         with:
           persist-credentials: false
+          fetch-depth: 0 # where a pin is stated twice, history tells which place moved last
       # setup-python has builds for few systems but GitHub's own, so elsewhere it is the second choice.
       - &own-python
         name: Look for a Python on the runner
