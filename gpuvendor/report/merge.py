@@ -88,7 +88,7 @@ def of_cells(reports: Mapping[str, Report], require: GateName | None = None) -> 
         if finding.code is not Code.REPORT_MISSING
         and (finding.cell, finding.target, finding.gate) not in open_gates
     ]
-    general = dict.fromkeys(finding for finding in given if not finding.cell)
+    general = {(found.gate, found.case, found.detail): found for found in given if not found.cell}
     apart = sorted({name for report in every for name in _untracked_apart(first, report)})
     unread = []
     if apart:
@@ -108,7 +108,7 @@ def of_cells(reports: Mapping[str, Report], require: GateName | None = None) -> 
         first,
         applied=any(report.applied for report in every),
         accepted=None,  # it was said of one cell's verdict, and would make any verdict exit with 0
-        findings=(*general, *(finding for finding in given if finding.cell), *gaps),
+        findings=(*general.values(), *(finding for finding in given if finding.cell), *gaps),
         cells=tuple(cells.values()),
         not_covered={},
         next=first.next if len(every) == 1 else (),

@@ -48,3 +48,17 @@ def old_side_failed(report: Report) -> bool:
         if finding.status in OPEN:
             unsettled.add(gate)
     return bool(failed - worked) and not unsettled & worked
+
+
+def may_blame_the_edits(report: Report) -> bool:
+    """Whether all that regressed are builds, which the uncommitted changes may break whichever the pin."""
+    gates = {finding.gate for finding in report.regressions}
+    return gates == {"build"} and bool(report.project.read)
+
+
+def are_to_blame(with_edits: Report, report: Report) -> bool:
+    """Whether each build that regressed fails in the same way at the old pin, given the same changes."""
+    known = {
+        (found.cell, found.target, found.gate) for found in with_edits.findings if found.code is Code.KNOWN
+    }
+    return all((found.cell, found.target, found.gate) in known for found in report.regressions)

@@ -9,7 +9,7 @@ from gpuvendor.verdict import builds, copies, decide, edits, gates, groups, loss
 from gpuvendor.verdict.cases import Judged
 from gpuvendor.verdict.codes import Code
 from gpuvendor.verdict.graph import Origin
-from gpuvendor.verdict.model import BLOCKING, CellReport, Change, Finding, Report, Status
+from gpuvendor.verdict.model import BLOCKING, SHOWN, CellReport, Change, Finding, Report, Status
 from gpuvendor.verdict.plan import Plan
 from gpuvendor.verdict.reach import Reach
 from gpuvendor.verdict.results import COMMAND, TrialResult
@@ -154,8 +154,9 @@ class _Cell:
             if gate not in sides[-1].checks:
                 self._add(target, gate, [self._cannot_run() if is_built else builds.not_built(sides)])
                 continue
+            start = len(self.findings)
             self._judge_check(target, gate)
-            if is_clear:
+            if is_clear and any(finding.status in SHOWN for finding in self.findings[start:]):
                 self._add(target, gate, reach.judge_check(reaches[-1], gate))
 
     def _describe(self, target: str) -> None:

@@ -1,7 +1,7 @@
 """Judging a move of some dependencies, in the working tree. Every command that compares goes through here."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from msgspec.structs import replace
 
@@ -29,13 +29,19 @@ def answer(project: Project, question: Question | Report, scope: Scope) -> Repor
         return question
     if not isinstance(question.old, _LastCommit):
         return _judged(project, question, scope)
-    # As when the last commit lacks a file that states the pin. Any other error comes again below.
-    with suppress(BadInput):
-        report = _judged(project, question, scope)
-        if not baseline.old_side_failed(report):
-            return _with_note_on_edits(report)
     edited = Trial(question.old.pins, question.new.checkout, question.old.moved)
-    return _judged(project, question._replace(old=edited, is_old_unproved=True), scope)
+    in_working_tree = question._replace(old=edited, is_old_unproved=True)
+    try:
+        report = _judged(project, question, scope)
+    except BadInput:  # as when the last commit lacks a file that states the pin; any other comes again
+        return _judged(project, in_working_tree, scope)
+    if baseline.old_side_failed(report):
+        return _judged(project, in_working_tree, scope)
+    if baseline.may_blame_the_edits(report):
+        with_edits = _judged(project, in_working_tree, scope)
+        if baseline.are_to_blame(with_edits, report):
+            return with_edits
+    return _with_note_on_edits(report)
 
 
 class _LastCommit(Trial):

@@ -5,6 +5,8 @@ import random
 from hypothesis import settings
 from hypothesis import strategies as st
 
+from gpuvendor.report.words import worded
+from gpuvendor.verdict.codes import Code
 from gpuvendor.verdict.decide import conclude
 from gpuvendor.verdict.model import (
     Advice,
@@ -52,7 +54,13 @@ def unsafe(passing=400):
         timed("gather/rows", "improved", 0.93),
         Finding(*here, "static", "spill/sm_90/scatter<half>", "warning", "spills 48 bytes a thread"),
         Finding(
-            "", "", "static", "licence/frontend/LICENSE.txt", "warning", "its terms changed\n+ Not for sale."
+            "",
+            "",
+            "static",
+            "licence/frontend/LICENSE.txt",
+            "warning",
+            "its terms changed\n+ Not for sale.",
+            code=Code.LICENCE,
         ),
     ]
     kernels = (
@@ -77,7 +85,7 @@ def unsafe(passing=400):
         commits=2,
         licences=("LICENSE.txt",),
     )
-    return conclude(
+    unworded = conclude(
         Report(
             verdict="inconclusive",
             changes=(change,),
@@ -87,6 +95,7 @@ def unsafe(passing=400):
             project=Origin("d4" * 20),
         )
     )
+    return worded(unworded)
 
 
 def filled_with(text, copies=1):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from gpuvendor.analysis import licence_terms
 from gpuvendor.report import html, kernel_names, markdown
 from gpuvendor.system import cache, trees
+from gpuvendor.verdict.codes import Code
 from gpuvendor.verdict.model import BuildChange, Finding, KernelChange, Usage
 from tests.report.samples import REPRODUCE, quick, unsafe
 from tests.report.test_rendering import screen
@@ -59,7 +60,10 @@ def test_spills_and_licences_bury_no_regression_and_the_page_has_whole_names():
     report, names = unsafe(), [GEMM(rows, "float") for rows in range(40)]
     kernels = tuple(KernelChange(name, "sm_90", Usage(9, 0, 0), Usage(9, 8, 0), False) for name in names)
     noise = [Finding("cuda-gcc", "kernels", "static", f"spill/sm_90/{name}", "warning") for name in names]
-    noise += [Finding("", "", "static", f"licence/a/{n}/LICENSE", "warning", "it is new") for n in range(30)]
+    noise += [
+        Finding("", "", "static", f"licence/a/{n}/LICENSE", "warning", "it is new", code=Code.LICENCE)
+        for n in range(30)
+    ]
     cell = replace(report.cells[0], builds=(BuildChange("kernels", 1, 1, 1, 1, kernels),))
     report = replace(report, findings=(*noise, *report.findings), cells=(cell,))
     for text in unfolded(report):

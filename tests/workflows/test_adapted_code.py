@@ -49,7 +49,7 @@ def test_an_edit_that_drops_the_failing_case(project, upstream):
     )
     project.with_library(upstream, target={"smoke": {"run": "sh t.sh"}})
     project.write({"t.sh": junit(a="pass", c="pass", d="pass")})
-    assert project.run("bump", "lib", "--commit", "--json", code=3).cases("undecided") == ["b"]
+    assert project.run("bump", "lib", "--commit", "--json", code=3).cases("undecided") == ["", "b"]
 
 
 def test_settings_that_made_it_pass_are_committed_too(app):

@@ -73,7 +73,7 @@ def test_require_build_says_what_did_not_run(app):
 @pytest.mark.parametrize(
     ("target", "options", "reason"),
     [
-        ({"uses": []}, [], "no target was built against lib"),
+        ({"uses": [], "build": {"run": "true"}, "smoke": None}, [], "no target was built against lib"),
         ({"smoke": {"run": "false"}}, [], "nothing passed"),
         ({"build": {"run": "false"}}, [], "at either pin"),
         ({}, ["--require", "perf"], "has a perf gate"),
@@ -86,6 +86,11 @@ def test_without_evidence_the_pin_stays(project, upstream, target, options, reas
     report = project.run("bump", "lib", "--to", "v1.1", "--json", *options, code=3).json
     assert reason in report["reason"]
     assert project.pin()["version"] == "v1.0"
+
+
+def test_a_target_that_reads_the_pin_is_judged_whatever_its_uses_says(project, upstream):
+    project.with_library(upstream, target={"uses": []}).run("bump", "lib", code=1)
+    project.run("bump", "lib", "--to", "v1.1")
 
 
 def test_newest_safe_looks_past_bad_releases_on_both_sides(app, upstream):
