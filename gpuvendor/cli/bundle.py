@@ -39,12 +39,13 @@ def pack(
     """Build both sides of a move, with no GPU, into one file. The verdict comes when the file is run."""
     from gpuvendor.system import console
     from gpuvendor.workflows import bundles, comparison, verify
+    from gpuvendor.worktree import workspace
 
     if len(move) != (3 if base is None else 0) or (swaps and not move):
         raise click.UsageError("Give NAME OLD NEW, or give --base REV and no --with.")
     if not output.parent.is_dir() or (output.exists() and not output.is_file()):
         raise click.BadParameter("Name a plain file, in a folder that exists.", param_hint="--output")
-    project = options.project()
+    project = workspace.at_true_pins() if base is None else options.project()
     question = (
         comparison.of_refs(project, move[0], move[1], move[2], swaps)
         if base is None

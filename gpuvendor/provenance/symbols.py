@@ -96,9 +96,7 @@ class Symbols:
         Each has that pin's name, and its folders whose sources name such a function.
         """
         found: dict[str, list[tuple[str, str]]] = {}
-        pins = [
-            pin for pin in self.labels.side.pins if pin.is_named and any(map(file_types.is_source, pin.files))
-        ]
+        pins = [pin for pin in self.labels.side.pins if any(map(file_types.is_source, pin.files))]
         if not pins or not self.has_nm:
             return found
         wanted = _listed(self.history.compiled)

@@ -5,7 +5,7 @@ imported or linked, and it reaches the tests.
 """
 
 import posixpath
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gpuvendor.verdict.cases import Judged
@@ -17,30 +17,34 @@ from gpuvendor.verdict.reach import Reach
 class Parts(NamedTuple):
     """The parts of one pin that are in use."""
 
-    names: set[str]  # by which its headers and modules were asked for
-    folders: set[str]  # of the pin, in which they were found by those names
+    is_used: bool = False  # in any way, if only by reading its build scripts
+    names: frozenset[str] = frozenset()  # by which its headers and modules were asked for
+    folders: frozenset[str] = frozenset()  # of the pin, in which they were found by those names
 
 
-def parts_in_use(reaches: Iterable[Reach], pin: str) -> Parts:
-    parts = Parts(set(), set())
+def parts_in_use(reaches: Sequence[Reach], pin: str) -> Parts:
+    names, folders = set(), set()
     for reach in reaches:
         for file in (file for files in reach.inputs.values() for file in files):
             if file.role not in (Role.INCLUDED, Role.IMPORTED):
                 continue
             for pinned in (pinned for pinned in reach.pin_files(file) if pinned.pin == pin):
-                parts.names.add(file.name)
+                names.add(file.name)
                 if f"/{pinned.name}".endswith(f"/{file.name}"):
-                    parts.folders.add(pinned.name.removesuffix(file.name))
-    return parts
+                    folders.add(pinned.name.removesuffix(file.name))
+    return Parts(any(reach.gates(pin) for reach in reaches), frozenset(names), frozenset(folders))
 
 
 def _has_the_pins_name(file: File, pin: str, parts: Parts) -> bool:
-    namesakes = [namesake.name for namesake in file.namesakes if namesake.pin == pin]
-    if file.role in (Role.LINKED, Role.RUN) or not parts.names:
-        return bool(namesakes)  # if nothing of the pin was asked for by name, any part may be the one meant
-    return file.name in parts.names or any(
-        name.removesuffix(file.name) in parts.folders for name in namesakes
-    )
+    folders = {namesake.name.removesuffix(file.name) for namesake in file.namesakes if namesake.pin == pin}
+    if file.role in (Role.LINKED, Role.RUN):
+        return bool(folders)
+    if parts.names:
+        return file.name in parts.names or not parts.folders.isdisjoint(folders)
+    # Nothing of the pin was asked for by name, so any of its folders may be the one that was meant; but not
+    # one within `include`, or the standard <limits> would pass for libcu++'s cuda/std/limits.
+    is_wanted = parts.is_used or file.role is Role.IMPORTED
+    return is_wanted and any("include" not in folder.split("/")[:-2] for folder in folders)
 
 
 def _is_read_beside(reach: Reach, file: File, pin: str) -> bool:
@@ -126,12 +130,14 @@ def _of_gate(reach: Reach, gate: str, parts: dict[str, Parts]) -> Iterator[tuple
     yield Code.WORKING_TREE, "", list(filter(_is_from_working_tree, files))
     yield Code.SHARED_FILE, "", list(filter(_is_shared, files))
     for name, pin in reach.side.pins.items():
-        if pin.is_named and pin.is_on_trial:
-            copies = _in_place_of(reach, files, name, parts[name]) + _built_elsewhere(reach, files, name)
-            yield Code.OTHER_COPY, name, copies
+        if pin.is_on_trial and (pin.is_named or parts[name].is_used):
+            # A target that does not name this pin may be there to use another, such as an older version.
+            strangers = files if pin.is_named else [file for file in files if not file.pinned]
+            copies = _in_place_of(reach, strangers, name, parts[name])
+            yield Code.OTHER_COPY, name, copies + _built_elsewhere(reach, strangers, name)
         elif pin.is_named:  # a verdict names the libraries that it was reached with, so these must be true
             libraries = [file for file in files if file.role is Role.LINKED]
-            yield Code.OTHER_COPY, name, _in_place_of(reach, libraries, name, Parts(set(), set()))
+            yield Code.OTHER_COPY, name, _in_place_of(reach, libraries, name, Parts())
     if gate != "build":
         yield Code.OTHER_BUILD, "", _in_place_of_build(reach, gate)
 

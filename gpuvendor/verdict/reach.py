@@ -125,7 +125,7 @@ def judge_target(reaches: Sequence[Reach], *, has_new_settings: bool = False) ->
             yield Judged(
                 name, status, Code.TARGET_NOT_REACHED if is_idle else Code.PIN_NOT_USED, {"pin": name}
             )
-        elif name not in idle and pin.is_named and not new.gates(name):
+        elif name not in idle and (pin.is_named or pin.moved) and not new.gates(name):
             facts = {"pin": name, "version": "" if pin.swapped else pin.label}
             yield Judged("", "undecided", Code.NEW_PIN_NOT_USED, facts)
 

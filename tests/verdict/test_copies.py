@@ -1,6 +1,6 @@
 """Rule 4: another copy matters only in the pin's place."""
 
-from gpuvendor.verdict.graph import Form, Leftover, Origin, Role
+from gpuvendor.verdict.graph import Form, Leftover, Origin, PinFile, Role
 from tests.verdict.trials import graph, outcome, pinned, side, step, table
 
 EXAMPLE = step("cc", "lib/include/lib.h", "example")
@@ -71,12 +71,24 @@ def test_an_outside_header_of_the_pins_name_that(case):
     assert outcome(trial, trial) == expected
 
 
-@table({"names the pin": (True, "other-copy"), "does not": (False, "safe (build only)")})
+@table(
+    {
+        "names the pin": (True, {}, "other-copy"),
+        "does not": (False, {}, "other-copy"),
+        "has it from another pin": (False, {"pinned": (PinFile("lib-v0", "lib.h"),)}, "safe (build only)"),
+    }
+)
 def test_the_pin_is_read_by_one_target_and_a_copy_by_another_that(case):
-    is_named, expected = case
+    is_named, facts, expected = case
     compiles = side(build=graph(EXAMPLE, files=IN_USE), check=None)
-    build = graph(step("cc", "/usr/lib.h", "app"), files={"/usr/lib.h": INSTALLED})
+    build = graph(step("cc", "/usr/lib.h", "app"), files={"/usr/lib.h": INSTALLED | facts})
     assert outcome(compiles, compiles, tests=side(build=build, pin={"is_named": is_named})) == expected
+
+
+def test_a_standard_header_is_no_copy_of_one_that_the_pin_keeps_in_a_namespace():
+    steps = step("cmake", "lib/CMakeLists.txt", "made.h"), step("cc", "made.h /usr/limits", "app")
+    trial = side(build=graph(*steps, files={"/usr/limits": header("limits", "include/cuda/std/limits")}))
+    assert outcome(trial, trial) == "safe"
 
 
 @table(
