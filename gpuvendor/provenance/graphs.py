@@ -123,10 +123,7 @@ class _Drawing:
         if path.endswith(".py"):
             return Role.IMPORTED, self.known.module_name(path, self.numbers), False
         if library := labels.library_name(path):
-            is_linked = (
-                is_pinned or not any(self.known.namesakes(Role.LINKED, library)) or self._is_linked(path)
-            )
-            return (Role.LINKED, library, False) if is_linked else (Role.NONE, "", False)
+            return Role.LINKED, library, False
         if path in self.programs and path.endswith(f"/bin/{last}"):
             return Role.RUN, f"bin/{last}", False
         if file_types.is_header(path) and not is_pinned:  # opened by its path, as by a JIT or by -include
@@ -136,6 +133,9 @@ class _Drawing:
     def _file(self, path: str) -> File:
         known = self.known
         origin, pinned = known.origin(path), known.pinned(path)
+        library = labels.library_name(path)
+        if library and (pinned or any(known.namesakes(Role.LINKED, library))) and not self._is_linked(path):
+            return File(known.shown(path), origin)
         digest = next(iter(self.trace.digests.get(path, ())), "")
         is_copy = not pinned and bool(digest) and bool(known.copies(path, digest, ()))
         role, name, is_nested = self._name(path, is_pinned=bool(pinned) or is_copy)
