@@ -1,8 +1,9 @@
-"""`init`, then `bump NAME --require build`, on other projects: `adoption.py FOLDER [PROJECT...]`.
+"""`init`, then `bump NAME --require compile`, on other projects: `adoption.py FOLDER [--own] [PROJECT...]`.
 
 A source release has lost its submodules, so each vendored tree becomes a submodule again. Its upstream
 has two commits: the tree of the older release, which is the pin, and that of the newer one.
 FOLDER keeps the downloads. Run it with nvcc on PATH, and a `python` there with PyTorch 2.9 for CUDA.
+--own also has pip build each project in full at both pins, to compare the answer and the cost.
 """
 
 import os
@@ -12,6 +13,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import timing
 
@@ -28,6 +30,8 @@ PROJECTS = {
     "natten": ("0.17.5", "0.20.1", ["third_party/cutlass"]),
     "llama-cpp-python": ("0.3.15", "0.3.16", ["vendor/llama.cpp"]),
 }
+# NATTEN builds its CUDA code on a machine with no GPU only if it is asked to.
+_ASKED = {"NATTEN_WITH_CUDA": "1", "NATTEN_CUDA_ARCH": "8.0"}
 _GIT = ("git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid")
 _NO_GIT = shutil.ignore_patterns(".git", ".gitmodules", "*.egg-info", "__pycache__")
 
@@ -45,7 +49,8 @@ def release(kept: Path, name: str, version: str) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         options = ("--no-deps", "--no-binary=:all:", "--no-build-isolation", "--no-clean", f"--dest={folder}")
         argv = [sys.executable, "-m", "pip", "download", *options, folder.name]
-        pip = subprocess.run(argv, env=os.environ | {"TMPDIR": str(folder)}, capture_output=True, text=True)
+        env = os.environ | {"TMPDIR": str(folder), "CC": "false", "CXX": "false"}  # or it may build it all
+        pip = subprocess.run(argv, env=env, capture_output=True, text=True)
         if not any(folder.glob("pip-download-*/*/PKG-INFO")):
             sys.exit(pip.stderr)
     return next(folder.glob("pip-download-*/*/PKG-INFO")).parent
@@ -73,32 +78,68 @@ def repository(kept: Path, name: str, work: Path) -> Path:
     return project
 
 
-def timed(project: Path, *args: str) -> tuple[str, str]:
-    """The time that a command took, and the first line of its answer."""
-    env = os.environ | {name: str(project.with_name(name)) for name in ("GPUVENDOR_CACHE_DIR", "CCACHE_DIR")}
-    argv, started = (
-        ["timeout", str(LIMIT_SECONDS), sys.executable, "-m", "gpuvendor", *args],
-        time.monotonic(),
-    )
-    spent = sum(os.times()[2:4])
-    done = subprocess.run(argv, cwd=project, env=env, stdout=subprocess.PIPE, text=True)
-    print(done.stdout, file=sys.stderr)
-    first = (
-        "stopped" if done.returncode == 124 else done.stdout.partition("\n")[0] or f"exit {done.returncode}"
-    )
-    return f"{time.monotonic() - started:.0f} s ({sum(os.times()[2:4]) - spent:.0f} s of CPU)", first
+class Timed(NamedTuple):
+    code: int
+    out: str
+    seconds: float
+    cpu_seconds: float
+    first_break: float | None  # when it first said that a source no longer compiles
+
+    @property
+    def cost(self) -> str:
+        return f"{self.seconds:.0f} s ({self.cpu_seconds:.0f} s of CPU)"
+
+    @property
+    def answer(self) -> str:
+        return "stopped" if self.code == 124 else self.out.partition("\n")[0] or f"exit {self.code}"
 
 
-def main(kept: Path, names: list[str]) -> None:
-    rows = []
+def timed(project: Path, *argv: str, limit: int = LIMIT_SECONDS) -> Timed:
+    caches = {name: str(project.with_name(name)) for name in ("GPUVENDOR_CACHE_DIR", "CCACHE_DIR")}
+    started, spent, first_break = time.monotonic(), sum(os.times()[2:4]), None
+    with tempfile.TemporaryFile("w+") as out:
+        command = ["timeout", "--signal=INT", str(limit), *argv]
+        env = _ASKED | os.environ | caches
+        with subprocess.Popen(
+            command, cwd=project, env=env, stdout=out, stderr=subprocess.PIPE, text=True
+        ) as run:
+            for line in run.stderr:
+                sys.stderr.write(line)
+                if first_break is None and " no longer compiles: " in line:
+                    first_break = time.monotonic() - started
+        out.seek(0)
+        print(said := out.read(), file=sys.stderr)
+    return Timed(run.returncode, said, time.monotonic() - started, sum(os.times()[2:4]) - spent, first_break)
+
+
+def own_builds(project: Path, vendored: str) -> str:
+    """What pip makes of the project at each pin, with no gpuvendor."""
+    results = []
+    for tag in ("v1.0", "v2.0"):
+        git(project, "clean", "-dfx")
+        git(project / vendored, "checkout", tag)
+        git(project, "add", vendored)  # a setup.py may run `git submodule update`
+        pip = ("python", "-m", "pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation", ".")
+        built = timed(project, "env", "FLASH_ATTENTION_FORCE_BUILD=TRUE", *pip, limit=0)
+        results.append(f"{'fails' if built.code else 'builds'} in {built.cost}")
+    return ", then ".join(results)
+
+
+def main(kept: Path, names: list[str], *, with_own: bool) -> None:
+    rows, tool = [], (sys.executable, "-m", "gpuvendor")
     for name in names:
         with tempfile.TemporaryDirectory() as work:
-            project, bumped = repository(kept, name, Path(work)), Path(PROJECTS[name][2][0]).name
-            adopting, _ = timed(project, "init")
+            project, vendored = repository(kept, name, Path(work)), PROJECTS[name][2][0]
+            adopting, bumped = timed(project, *tool, "init"), Path(vendored).name
             print((project / "gpuvendor.yaml").read_text(), file=sys.stderr)
-            rows.append((name, adopting, bumped, *timed(project, "bump", bumped, "--require", "build")))
-    timing.table("From init to a verdict", ("project", "init", "dependency", "bump", "answer"), rows)
+            bump = timed(project, *tool, "bump", bumped, "--require", "compile", "--dry-run")
+            first_break = f"{bump.first_break:.0f} s" if bump.first_break else ""
+            own = own_builds(project, vendored) if with_own else "not run"
+            rows.append((name, adopting.cost, bumped, bump.cost, first_break, bump.answer, own))
+    columns = ("project", "init", "dependency", "bump", "first break", "answer", "its own build")
+    timing.table("From init to a verdict", columns, rows)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), sys.argv[2:] or list(PROJECTS))
+    asked = [word for word in sys.argv[2:] if word != "--own"]
+    main(Path(sys.argv[1]).resolve(), asked or list(PROJECTS), with_own="--own" in sys.argv)

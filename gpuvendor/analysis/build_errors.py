@@ -1,11 +1,17 @@
 """Every error in a build's log, with the line of the project's own that leads to it."""
 
+import functools
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Container, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from gpuvendor.analysis import diagnostics
 from gpuvendor.system import console
+from gpuvendor.verdict.results import BuildError, Line
+
+LIMIT = 500  # errors of one build; those past it mostly follow from earlier ones
 
 _PLACE = r"(?P<file>[^\s:(][^:]*?)(?::(?P<line>\d+)(?::\d+)?|\((?P<nvcc_line>\d+)\))"
 _ERROR = re.compile(
@@ -25,55 +31,70 @@ _NEW_CONTEXT = re.compile(r"[^:]+: (?:In |At global scope|At top level)")
 _SUGGESTION = re.compile(r"; did you mean .*")
 
 
-class Place(NamedTuple):
-    file: str
-    line: int
+class Files(NamedTuple):
+    """Tells whose file a path in a log is."""
+
+    top: Path  # of the scratch copy
+    folder: str  # in which the build began
+    names: Container[str]  # of the files in the copy, the pins' among them
+    pins: Mapping[str, str]  # the name of each, by its folder
+
+    def name(self, path: str) -> tuple[str, bool]:
+        """A short name for a file, and whether it is the project's own."""
+        # A path that is still relative starts at the root, or at a build folder below it.
+        whole = os.path.normpath(Path(self.folder, re.sub(r"^(\.\./)+", "", path)))
+        pin = next((root for root in self.pins if whole.startswith(f"{root}/")), None)
+        name = whole.removeprefix(f"{self.top}/")
+        if pin and name == whole:
+            return self.pins[pin] + whole.removeprefix(pin), False
+        return (name, not pin) if name in self.names else (path.removeprefix(f"{self.top}/"), False)
 
 
-class Error(NamedTuple):
-    cause: str
-    own: Place | None  # in the project's files, if anything leads from them to the error
-    other: Place | None  # where the compiler puts it, if that is not in them
-
-
-def _place(found: re.Match[str]) -> Place:
+def _place(found: re.Match[str], folders: list[str]) -> Line:
     groups = found.groupdict()
-    return Place(found["file"], int(groups["line"] or groups.get("nvcc_line") or 0))
+    file = os.path.normpath(Path(folders[-1], found["file"])) if folders else found["file"]
+    return Line(file, int(groups["line"] or groups.get("nvcc_line") or 0))
 
 
-def _raw(log: str) -> Iterator[tuple[str, list[Place], list[Place]]]:
+def _raw(log: str) -> Iterator[tuple[str, list[Line], list[Line]]]:
     """The text of each error, its place and those that instantiate it, and the places that include it."""
-    before: list[Place] = []
-    including: list[Place] = []
-    places: list[Place] = []
+    before: list[Line] = []
+    including: list[Line] = []
+    places: list[Line] = []
+    folders: list[str] = []
     was_including = False
     for line in diagnostics.log_lines(log):
         included = _INCLUDED.match(line)
         if included:
             including = including if was_including else []
             # GCC goes from the header outwards, and Clang from the source inwards.
-            including.insert(0 if line.startswith("In file") else len(including), _place(included))
+            including.insert(0 if line.startswith("In file") else len(including), _place(included, folders))
         elif _NEW_CONTEXT.match(line):
             before, places = [], []
         elif found := _ERROR.match(line) or _UNDEFINED.match(line):
-            places = [_place(found), *before]
+            places = [_place(found, folders), *before]
             if found.groupdict().get("kind") != "warning":
                 yield found["text"], places, including
         elif found := _BEFORE.match(line):
-            before.append(_place(found))
+            before.append(_place(found, folders))
         elif found := _AFTER.match(line) or _NVCC_AFTER.search(line):
-            places.append(_place(found))
+            places.append(_place(found, folders))
         elif line.startswith(("make", "gmake", "ninja: ")):  # one compiler's output has ended
             before, including, places = [], [], []
+            if entered := re.search(r"Entering directory [`'](.*)'$", line):
+                folders.append(entered[1])
+            elif "Leaving directory" in line:
+                del folders[-1:]
         was_including = bool(included)
 
 
-def errors(log: str, own_name: Callable[[str], str | None]) -> list[Error]:
-    """`own_name` gives a path's name in the project, or None for a file of a dependency or of the machine."""
+def errors(log: str, files: Files) -> tuple[BuildError, ...]:
     found = []
+    name = functools.cache(files.name)
     for text, places, including in list(_raw(log)):
-        named = ((own_name(place.file), place.line) for place in (*places, *including))
-        own = next((Place(name, line) for name, line in named if name), None)
+        named = [(*name(place.file), place.number) for place in (*places, *including)]
+        own = next((Line(file, number) for file, is_own, number in named if is_own), None)
+        file, is_own, number = named[0]
         cause = console.one_line(_SUGGESTION.sub("", re.sub("[\u2018\u2019]", "'", text)))
-        found.append(Error(cause, own, None if own_name(places[0].file) else places[0]))
-    return list(dict.fromkeys(found))
+        found.append(BuildError(cause, own, None if is_own else Line(file, number)))
+    return tuple(dict.fromkeys(found))[:LIMIT]

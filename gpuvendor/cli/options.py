@@ -68,7 +68,9 @@ swaps = click.option(
     help="Swap a dependency for a folder or a manifest.",
 )
 require = click.option(
-    "--require", type=click.Choice(["build", "smoke", "perf"]), help="Run no gate after this one."
+    "--require",
+    type=click.Choice(["compile", "build", "smoke", "perf"]),
+    help="Run no gate after this one. `compile` links nothing, and compiles only what the move can affect.",
 )
 
 _SCOPE = (
@@ -118,6 +120,8 @@ def scoped(command: Command) -> Command:
     def run(**given: Any) -> Any:
         from gpuvendor.trials.scope import Scope
 
+        if given.get("require") == "compile":
+            given |= {"require": "build", "compile_only": True}
         return command(
             scope=Scope(**{field: given.pop(field) for field in Scope._fields if field in given}), **given
         )

@@ -8,7 +8,6 @@ import click
 from gpuvendor.cli import options
 
 if TYPE_CHECKING:
-    from gpuvendor.config.settings import GateName
     from gpuvendor.verdict.model import Report
 
 
@@ -16,11 +15,11 @@ if TYPE_CHECKING:
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option(
     "--require",
-    type=click.Choice(["build", "smoke", "perf"]),
+    type=click.Choice(["compile", "build", "smoke", "perf"]),
     help="Accept cells that were run with no gate after this one.",
 )
 @options.reporting
-def command(files: tuple[Path, ...], require: "GateName | None") -> "Report":
+def command(files: tuple[Path, ...], require: str | None) -> "Report":
     """Merge the JSON reports of the cells of one move into one verdict."""
     from gpuvendor.report import document, merge
 

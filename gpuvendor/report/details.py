@@ -43,6 +43,12 @@ _TEMPLATES = {
     Code.LFS_POINTER: "{files} is a Git LFS pointer, not the file; run `git lfs pull`",
     Code.NEEDS_BUILD_MACHINE: "it fails at both pins, and may need a file of the machine that built it"
     "\n{new}",
+    Code.HEADER_NOT_READ: "{file} includes {headers}, which {pin} changed and no build or test read; "
+    "add that file to a target, or name it in gate.ignore",
+    Code.SOURCE_NOT_LISTED: "{file} includes {pin}, but is in no `compile` list; "
+    "add a target for the project's own build, or list the file, or name it in gate.ignore",
+    Code.NOT_OPTIMISED: "the host code was compiled without optimisation, which may hide a slowdown; "
+    "set CMAKE_BUILD_TYPE in the build's `options`",
     Code.TARGET_NOT_REACHED: "neither the compiled output nor the tests of this target use {pin}, "
     "so it is no evidence",
     Code.PIN_NOT_USED: "neither the compiled output nor the tests of this target use {pin}",
@@ -213,6 +219,23 @@ _FUNCTIONS: dict[Code, Callable[[Finding], str]] = {
 }
 
 
+def _causes(causes: Sequence[dict[str, Any]]) -> list[str]:
+    """A line for each cause of a failed build, unless its first error has said it all."""
+
+    def places(lines: Sequence[dict[str, Any]]) -> list[str]:
+        return [f"{line['file']}:{line['line']}" if line["line"] else line["file"] for line in lines]
+
+    if sum(len(cause["own"]) + len(cause["other"]) for cause in causes) < 2:
+        return []
+    files = dict.fromkeys(line["file"] for cause in causes for line in cause["own"])
+    lines = [f"to fix: {', '.join(files)}"] if len(files) > 1 else []
+    for cause in causes:
+        own, other = places(cause["own"]), places(cause["other"])
+        inside = f" (in {few(other)})" if own and other else ""
+        lines.append(f"{', '.join(own) or few(other)}: {cause['error']}{inside}")
+    return lines
+
+
 def detail(finding: Finding) -> str:
     """The words for any finding but a gap in the evidence, whose cause lies in the report's others."""
     facts = finding.facts
@@ -222,6 +245,7 @@ def detail(finding: Finding) -> str:
         text = _Formatter().format(_TEMPLATES[finding.code], **facts)
     if "report" in facts and facts["report"] not in text:
         text += f" {facts['report']}" if finding.code is Code.SANITIZER else f"\n{facts['report']}"
+    text += "".join(f"\n{line}" for line in _causes(facts.get("causes", ())))
     if "new_runs" in facts:
         text += f"\nit failed in {facts['new_failures']} of {facts['new_runs']} runs at the new pin"
         text += f", and in {facts['old_failures']} of {facts['old_runs']} runs at the old"

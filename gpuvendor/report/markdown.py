@@ -75,8 +75,9 @@ def _section(section: Section, room: int, width: int, *, folded: bool) -> list[s
         return []
     items = []
     for entry in section.entries[:room]:
-        lines = [_code(line, width) for line in (entry.title, *entry.lines[:DETAIL_LINES])]
-        items.append("- " + "<br>".join([*lines, *_more(len(entry.lines) - DETAIL_LINES)]))
+        count = max(DETAIL_LINES, entry.least_lines)
+        lines = [_code(line, width) for line in (entry.title, *entry.lines[:count])]
+        items.append("- " + "<br>".join([*lines, *_more(len(entry.lines) - count)]))
         if entry.command and section.tone in ("bad", "open") and len(entry.command) <= 4 * width:
             items[-1] += "\n" + _block(entry.command.split("\n"), "  ")
     title = f"{section.title} ({len(section.entries)})"

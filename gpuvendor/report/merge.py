@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from gpuvendor.config.settings import GATES, GateName
+from gpuvendor.config.settings import GATES
 from gpuvendor.errors import BadInput
 from gpuvendor.report import words
-from gpuvendor.verdict import decide
+from gpuvendor.verdict import coverage, decide
 from gpuvendor.verdict.codes import Code
-from gpuvendor.verdict.model import CellReport, Change, Finding, Report, State, Tried, Verdict
+from gpuvendor.verdict.model import LINK, CellReport, Change, Finding, Report, State, Tried, Verdict
 
 _GRAVEST_FIRST: tuple[Verdict, ...] = ("unsafe", "inconclusive", "safe", "up-to-date")
 
@@ -56,9 +56,10 @@ def _refuse_strangers(reports: Mapping[str, Report]) -> None:
                 )
 
 
-def _waived(cells: Iterable[CellReport], require: GateName | None) -> list[Finding]:
+def _waived(cells: Iterable[CellReport], require: str | None) -> list[Finding]:
     """One job's command line cannot lower what the whole verdict asks for."""
-    excused = GATES[GATES.index(require) + 1 :] if require else ()
+    steps = ("compile", LINK, *GATES)
+    excused = steps[steps.index(require) + 1 :] if require else ()
     return [
         decide.unproved(Code.GATE_WAIVED, cell.name, target, gate)
         for cell in cells
@@ -68,7 +69,7 @@ def _waived(cells: Iterable[CellReport], require: GateName | None) -> list[Findi
     ]
 
 
-def of_cells(reports: Mapping[str, Report], require: GateName | None = None) -> Report:
+def of_cells(reports: Mapping[str, Report], require: str | None = None) -> Report:
     """By the name of each one's file. A cell or a gate that the verdict needs and lacks leaves it open."""
     _refuse_strangers(reports)
     every = list(reports.values())
@@ -102,7 +103,7 @@ def of_cells(reports: Mapping[str, Report], require: GateName | None = None) -> 
         change = replace(change, files_read=tuple(read), new_messages=tuple(said))
         built = sorted({file for other in same for file in other.sources_built})
         sources = max(other.sources or 0 for other in same) or None
-        return replace(change, sources=sources, sources_built=tuple(built))
+        return coverage.joined(replace(change, sources=sources, sources_built=tuple(built)), same)
 
     merged = replace(
         first,
@@ -146,6 +147,8 @@ def of_dependencies(reports: Mapping[str, Report], pins: Mapping[str, State]) ->
             required=known.required | cell.required,
             waived=known.waived | cell.waived,
             runs=known.runs | cell.runs,
+            sources=known.sources | cell.sources,
+            unlinked=known.unlinked + cell.unlinked,
             covers=known.covers + cell.covers,
             builds=known.builds + cell.builds,
             notes=tuple(dict.fromkeys(known.notes + cell.notes)),

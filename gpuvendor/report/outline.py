@@ -23,6 +23,7 @@ from gpuvendor.verdict.model import (
 Tone = Literal["bad", "open", "good", "plain"]
 GATES = ("build", "smoke", "perf", "static")
 STATUSES: tuple[Status, ...] = get_args(Status)  # the most severe first
+CAUSE_LINES = 12
 LINE_LIMIT = 1000
 UNFOLDED = 4  # entries of a section, in the forms that can fold the rest
 
@@ -52,6 +53,7 @@ class Entry(NamedTuple):
     lines: tuple[str, ...] = ()
     command: str = ""  # to be shown whole, or not at all
     log: str = ""
+    least_lines: int = 0  # to show even in a short report, as each is something to fix
 
 
 class Section(NamedTuple):
@@ -215,7 +217,7 @@ def _finding(report: Report, finding: Finding, names: dict[str, str]) -> Entry:
         wording.engines(finding),
         command=(group and group.reproduce) or command,
         log=finding.log,
-    )
+    )._replace(least_lines=CAUSE_LINES if "causes" in finding.facts else 0)
 
 
 def grid(report: Report) -> dict[str, list[GateSummary]]:

@@ -84,8 +84,9 @@ def _section(section: Section, room: int) -> list[Line]:
 
 def _in_full(entry: Entry, before: Entry) -> Iterator[str]:
     yield f"  {console.one_line(entry.title, 2 * WIDTH)}"
-    yield from (f"    {console.one_line(line)}" for line in entry.lines[:DETAIL_LINES])
-    if (left := len(entry.lines) - DETAIL_LINES) > 0:
+    room = max(DETAIL_LINES, entry.least_lines)
+    yield from (f"    {console.one_line(line)}" for line in entry.lines[:room])
+    if (left := len(entry.lines) - room) > 0:
         yield f"    ... and {wording.count(left, 'more line')}, in --json"
     if entry.command and entry.command != before.command:
         yield from f"    reproduce: {entry.command}".split("\n")

@@ -22,7 +22,7 @@ _TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 _SIZE_UNITS = ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B"))
 # The way to a scratch copy, or to a pin's files, in the cache.
 _CACHED = re.compile(
-    r"""(?<![^\s'"(=])/[^\s'"]{0,400}?/(?:slots/[0-9a-f]{24}-\d+/work/source|trees/[0-9a-f]{24}/files)/"""
+    r"""(?<![^\s'"(=])/[^\s'"]{0,400}?/(?:(?:slots/[0-9a-f]{24}-\d+|runs/[0-9a-f]{24}/\w+)/work/source|trees/[0-9a-f]{24}/files)/"""
 )
 _WEB_ADDRESS = re.compile(r"https?://[\w.~:/?#!$&+,;=%-]{1,500}", re.ASCII)
 

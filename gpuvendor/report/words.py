@@ -55,6 +55,14 @@ def _notes(report: Report, cell: CellReport) -> Iterator[str]:
     for target, forced in cell.forced.items():
         moves = (f"{name} ({old or 'absent'} to {new or 'absent'})" for name, (old, new) in forced.items())
         yield f"{target}: besides the pins, the two sides had to differ in {', '.join(moves)}"
+    for target, sources in cell.sources.items():
+        parts = [f"{sources.compiled} compiled"]
+        for number, what in ((sources.failed, "failed"), (sources.unaffected, "proved unaffected")):
+            if number:
+                parts.append(f"{number} {what}")
+        if left := sources.total - sources.compiled - sources.failed - sources.unaffected:
+            parts.append(f"{left} not tried")
+        yield f"{target}: of {wording.count(sources.total, 'source')}, {', '.join(parts)}; nothing was linked"
     if cell.from_bundle and any(
         (found.cell, found.status) == (cell.name, "known") for found in report.findings
     ):
@@ -99,7 +107,8 @@ def _gates(findings: Iterable[Finding]) -> list[str]:
 
 def _assurance(report: Report, verb: str) -> str:
     shown = report.evidence
-    parts = [f"nothing {verb}{_places(shown)}", f"ran: {', '.join(_gates(shown))}"]
+    ran = "the compiler, and no linker" if report.is_compile_only else ", ".join(_gates(shown))
+    parts = [f"nothing {verb}{_places(shown)}", f"ran: {ran}"]
     for change in report.changes:
         if len(change.sources_built) < (change.sources or 0):
             built = f"{len(change.sources_built)} of the {change.sources} sources"

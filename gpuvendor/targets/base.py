@@ -88,6 +88,14 @@ class Kind(Protocol):
     def stage(self, stack: ExitStack, requests: Sequence[BuildRequest]) -> list[Builder]:
         """One builder for each trial. What they build stays as it is until the stack is closed."""
 
+    def compile(self, requests: Sequence[BuildRequest], jobs: int) -> list[Build] | None:
+        """Compile what the move can affect, and link nothing. None if only a full build can tell."""
+        return None
+
+    def find_break(self, requests: Sequence[BuildRequest], jobs: int) -> list[Build] | None:
+        """Builds that show the new pin to fail, if a short search finds that it does."""
+        return None
+
     def runner(
         self, sides: Sequence[RunEnvironment], selection: Selection, step: console.Step, gpus: Sequence[Gpu]
     ) -> Runner: ...

@@ -17,8 +17,8 @@ from gpuvendor.targets.slots import Record
 
 _BLIND_RULE = re.compile(r"(?m)^rule (CUSTOM_COMMAND|\S+_LINKER_\S+)$")
 _OF_AN_OBJECT = re.compile(r"CMakeFiles/[^/]+\.dir/(.*\.(o|d)|flags\.make|compiler_depend\.\w+|.*\.rsp)$")
+_OPTIMISING = re.compile(rb"[\s=,]-O(?![0g])")
 _DOWNLOADED = re.compile(r"_deps/[^/]+-(src|subbuild)/")
-_SETTINGS = re.compile(r"(^|/)(CMakeLists\.txt|CMake\w*Presets\.json)$|\.cmake$")
 
 
 def _build_dir(scratch: Scratch) -> Path:
@@ -32,8 +32,14 @@ class CMake(Own):
         return replace(plain, env=plain.env | {"GPUVENDOR_BUILD_DIR": str(_build_dir(scratch))})
 
     def examine(self, scratch: Scratch, record: Record) -> None:
-        if seconds := base.work_seconds(_build_dir(scratch)):
-            record.artifacts = replace(record.artifacts, seconds=seconds)
+        folder = _build_dir(scratch)
+        rules = [path.read_bytes() for path in (*folder.glob("*.ninja"), *folder.rglob("flags.make"))]
+        flags = b" ".join(line for text in rules for line in re.findall(rb"(?m)^ *\w*FLAGS =.*", text))
+        record.artifacts = replace(
+            record.artifacts,
+            seconds=base.work_seconds(folder) or record.artifacts.seconds,
+            is_optimised=not flags or bool(_OPTIMISING.search(flags)),
+        )
 
     def is_spent(self, name: str) -> bool:
         return "/CMakeFiles/" in name and name.endswith(".o")
@@ -65,7 +71,7 @@ class CMake(Own):
         stated = {**build.options, **request.cell.options}
         defines = {
             "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",  # so that a bundle runs wherever it is unpacked
-            **self.toolchain_defines(scratch),
+            **request.toolchain.defines,
             **{
                 f"FETCHCONTENT_SOURCE_DIR_{name.upper()}": str(material.tree.root)
                 for name, material in request.used.items()
@@ -84,16 +90,6 @@ class CMake(Own):
         """None leaves the choice to a preset, to $CMAKE_GENERATOR or to CMake, which takes make."""
         place = scratch.request.place
         return None if place.which("make") or "CMAKE_GENERATOR" in place.inherited() else "Ninja"
-
-    def toolchain_defines(self, scratch: Scratch) -> dict[str, str]:
-        """The cell's compilers, without the defaults for which the project's files have their own value."""
-        toolchain = scratch.request.toolchain
-        files = (
-            scratch.top / name for name in scratch.index if toolchain.fallbacks and _SETTINGS.search(name)
-        )
-        code = b"".join(path.read_bytes() for path in files if path.is_file())
-        own = [name for name in toolchain.fallbacks if name.encode() in code]
-        return {name: value for name, value in toolchain.defines.items() if name not in own}
 
 
 def _ninja(folder: Path) -> str:

@@ -25,6 +25,7 @@ class _Entry(msgspec.Struct):
 
 class Commands(Own):
     may_download = False
+    is_linked = False
 
     def commands(self, scratch: Scratch) -> Iterator[process.Argv]:
         assert self.target.build and self.target.build.commands

@@ -6,15 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from gpuvendor.config.settings import Build
 from gpuvendor.system import tools
 from gpuvendor.targets import user_python
 from gpuvendor.targets.cmake import CMake
-from gpuvendor.targets.includes import CODE, Includes, Users
+from gpuvendor.targets.includes import Includes
 from gpuvendor.targets.scratch import Scratch
-from gpuvendor.targets.slots import Record
 from gpuvendor.toolchains import Toolchain
 from gpuvendor.worktree.materials import Material
 
@@ -144,16 +141,7 @@ def _text(scratch: Scratch, build: Build) -> str:
 
 class Compile(CMake):
     may_download = False
-
-    def examine(self, scratch: Scratch, record: Record) -> None:
-        """With all the sources that it could have compiled, so that a verdict can say how few it did."""
-        super().examine(scratch, record)
-        includes, prefix = _includes(scratch), _prefix(scratch)
-        vendored = tuple(f"{start_of(material)}/" for material in scratch.layout.materials)
-        own = [name for name in includes.files if name.endswith(CODE) and not name.startswith(vendored)]
-        users = Users(includes, list(filter(str.isprintable, own)))
-        found = {pin: tuple(prefix + name for name in users.sources(pin)) for pin in includes.pins}
-        record.artifacts = replace(record.artifacts, includers=found)
+    is_linked, is_listed = False, True
 
     def cmake(self, scratch: Scratch) -> str:
         return tools.CMAKE  # the CMake project is ours, so its tools are too
@@ -161,8 +149,8 @@ class Compile(CMake):
     def generator(self, scratch: Scratch) -> str | None:
         return "Ninja"
 
-    def toolchain_defines(self, scratch: Scratch) -> dict[str, str]:
-        return {"CMAKE_MAKE_PROGRAM": tools.NINJA, **scratch.request.toolchain.defines}
+    def options(self, scratch: Scratch) -> list[str]:
+        return [f"-DCMAKE_MAKE_PROGRAM={tools.NINJA}", *super().options(scratch)]
 
     def source_dir(self, scratch: Scratch) -> Path:
         assert self.target.build

@@ -18,8 +18,14 @@ _STANDARD = re.compile(
 _SHADOWING = ("cstddef", "cstdint", "type_traits")  # a folder such as cuda/std is never one to search
 SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip")
 CODE = (*SOURCES, ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tcc")
+_STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\\n]|\\.)*+")|//.*|/\*(?s:.*?)\*/')
 _PUBLIC = re.compile(r"(^|/)(\w*include|inc)$")
 _ASIDE = re.compile(r"(?i)(^|/)(tests?|examples?|samples?|bench\w*|docs?|third[-_]?party|vendor|extern\w*)/")
+
+
+def code(path: Path) -> bytes:
+    """A file's text without its comments; nothing if there is no such file."""
+    return _STRING_OR_COMMENT.sub(rb"\1", path.read_bytes()) if path.is_file() else b""
 
 
 class Include(NamedTuple):
@@ -112,11 +118,14 @@ class Users:
             if any(found.file.startswith(start) for found in self.includes.direct(name, pin)):
                 yield name
 
-    def sources(self, pin: str) -> list[str]:
+    def files(self, pin: str) -> list[str]:
         """Those that include a pin, directly or through the project's headers. The nearest first."""
         found = list(self._direct(pin)) if pin in self.includes.pins else []
         seen = set(found)
         for name in found:
             found += [user for user in dict.fromkeys(self._users.get(name, ())) if user not in seen]
             seen.update(self._users.get(name, ()))
-        return [name for name in found if name.endswith(SOURCES)]
+        return found
+
+    def sources(self, pin: str) -> list[str]:
+        return [name for name in self.files(pin) if name.endswith(SOURCES)]

@@ -8,7 +8,8 @@ from gpuvendor.checks.sampling import Runner, Selection
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.system import console, files
 from gpuvendor.targets import reuse, slots
-from gpuvendor.targets.base import Builder, BuildRequest, Kind
+from gpuvendor.targets.base import Build, Builder, BuildRequest, Kind
+from gpuvendor.targets.quick import check
 from gpuvendor.targets.scratch import Recipe, Scratch, build_key
 from gpuvendor.toolchains import Gpu
 
@@ -23,6 +24,12 @@ class Own(Kind, Recipe):
         taken = slots.take(stack, group, keys, portable=reuse.is_portable(first, self.is_ninja))
         sides = zip(requests, layouts, keys, taken, strict=True)
         return [Scratch(self, request, layout, key, slot).build for request, layout, key, slot in sides]
+
+    def compile(self, requests: Sequence[BuildRequest], jobs: int) -> list[Build] | None:
+        return check.whole(self, requests, jobs) if self.target.build else None
+
+    def find_break(self, requests: Sequence[BuildRequest], jobs: int) -> list[Build] | None:
+        return check.head_start(self, requests, jobs) if self.target.build else None
 
     def runner(
         self, sides: Sequence[RunEnvironment], selection: Selection, step: console.Step, gpus: Sequence[Gpu]

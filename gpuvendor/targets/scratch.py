@@ -21,12 +21,16 @@ from gpuvendor.targets.base import Build, BuildRequest, Layout
 from gpuvendor.targets.reuse import Keep
 from gpuvendor.verdict.results import Result
 
+_CMAKE_FILES = ("CMakeLists.txt", "CMakePresets.json", ".cmake")
+
 
 class Recipe(Protocol):
     """What a kind of target does in a scratch copy."""
 
     is_ninja: bool = False  # Ninja tracks every header, and CMake can configure again and keep the objects
     may_download: bool = True  # else it is given every pin, even one that the project's build would download
+    is_linked: bool = True
+    is_listed: bool = False  # its sources are named by hand
 
     def commands(self, scratch: "Scratch") -> Iterator[process.Argv]:
         """What builds it, in order."""
@@ -85,6 +89,15 @@ class Scratch:
             self.keep = reuse.keep(request, kind.is_ninja, before, key, present, layout.index)
         if not self.is_built:
             self._stage(was_staged, present)
+        if not kind.is_listed and self._chooses_architectures():
+            self.request = request._replace(toolchain=request.toolchain.without_default_arch())
+
+    def _chooses_architectures(self) -> bool:
+        """Whether the project's CMake files name a setting for which the cell has only a default."""
+        settings = [name.encode() for name in self.request.toolchain.arch_settings]
+        paths = (self.top / name for name in self.index if settings and name.endswith(_CMAKE_FILES))
+        texts = (path.read_bytes() for path in paths if path.is_file())
+        return any(setting in text for text in texts for setting in settings)
 
     def _stage(self, was_staged: set[str], present: trees.Index) -> None:
         slot, layout = self.slot, self.layout
@@ -170,10 +183,12 @@ class Scratch:
         assert record
         side = self.environment
         traces = tracing.folder(name for pin in side.pins for name in pin.files)
-        run = self._run(side, jobs, traces)
+        build = self.request.target.build
+        seconds = values.seconds(build.timeout) if build else 0.0
+        run = self.run_commands(f"Building {self.request.title}", self.build_variables(jobs), traces, seconds)
         trace = tracing.load(tracing.files_in(traces))
         if not run.code:
-            self._list_outputs(record)
+            self.list_outputs(record)
         labels = Labels(self.environment)
         seen = observing.build(trace, labels, self.request.target_name)
         record.roots = tuple(os.fsencode(pin.root) for pin in side.pins)
@@ -190,8 +205,7 @@ class Scratch:
             rebuild = history.Rebuild(History.loads(before.history), seen, labels.folder, tuple(dropped))
         if may_retry and (why := self._reason_to_start_over(record, run, seen, rebuild)):
             console.note(f"Building {self.request.title} again from nothing, as {why}")
-            self.keep, self.before = Keep.NOTHING, None
-            self._stage(set(self.index), self.index)
+            self.start_over()
             return self._build(jobs, may_retry=False)
         if rebuild:
             seen = rebuild.merged(is_finished=not run.code)
@@ -203,6 +217,11 @@ class Scratch:
         self._examine(record, run, seen, labels)
         record.state, record.history = "built", seen.dumps()
         return Result("passed")
+
+    def start_over(self) -> None:
+        """Remove every output."""
+        self.keep, self.before = Keep.NOTHING, None
+        self._stage(set(self.index), self.index)
 
     def _reason_to_start_over(
         self, record: slots.Record, run: process.Finished, seen: History, rebuild: history.Rebuild | None
@@ -224,7 +243,7 @@ class Scratch:
             else ""
         )
 
-    def _list_outputs(self, record: slots.Record) -> None:
+    def list_outputs(self, record: slots.Record) -> None:
         record.outputs, record.folders = self.slot.outputs(), self.slot.folders()
         if self.kind.may_download:
             names = filter(str.isprintable, map(os.fsdecode, record.outputs))
@@ -243,26 +262,32 @@ class Scratch:
             pin.name: self.slot.work / pin.downloads[0] if pin.downloads else Path(pin.root) for pin in pins
         }
         artifacts = base.examine(self.request, run, self._products(record), roots)
-        record.artifacts = replace(artifacts, defined=symbols.defined())
+        record.artifacts = replace(
+            artifacts, defined=symbols.defined(), is_linked=self.kind.is_linked, is_listed=self.kind.is_listed
+        )
         self.kind.examine(self, record)
         if self.before and self.before.key.pins == self.key.pins:
             # What was not compiled again gave no warning again.
             warnings = tuple(sorted({*self.before.artifacts.warnings, *record.artifacts.warnings}))
             record.artifacts = replace(record.artifacts, warnings=warnings)
 
-    def _run(self, side: RunEnvironment, jobs: int, traces: Path) -> process.Finished:
-        build, logs, spent = self.request.target.build, [], 0.0
-        run = process.Finished(0, "")
-        venvs.prepare(self.request.target, side)
-        if not build:
-            return run
+    def build_variables(self, jobs: int) -> dict[str, str]:
+        side = self.environment
         is_tracked = self.kind.is_ninja and reuse.tracks_headers(self.request, True)
         env = environment.for_build(self.request, self.slot.work, jobs, tracks_headers=is_tracked)
         env |= side.environment() | {"PATH": os.pathsep.join([*side.paths.get("PATH", ()), env["PATH"]])}
-        env |= {"CPM_SOURCE_CACHE": str(self.slot.work / "cpm")} | environment.constraints(self.request)
-        with console.step(f"Building {self.request.title}") as step:
+        return env | {"CPM_SOURCE_CACHE": str(self.slot.work / "cpm")} | environment.constraints(self.request)
+
+    def run_commands(self, title: str, env: dict[str, str], traces: Path, seconds: float) -> process.Finished:
+        """Run the build's commands until one fails, for this long in all."""
+        side, logs, spent = self.environment, [], 0.0
+        run = process.Finished(0, "")
+        venvs.prepare(self.request.target, side)
+        if not self.request.target.build:
+            return run
+        with console.step(title) as step:
             for argv in self.kind.commands(self):
-                left = max(1.0, values.seconds(build.timeout) - spent)
+                left = max(1.0, seconds - spent)
                 run = side.place.execute(argv, traces, cwd=self.root, env=env, timeout=left, step=step)
                 if "--build-constraint cannot be used" in run.out:  # with pip's --no-build-isolation
                     env["PIP_BUILD_CONSTRAINT"] = ""

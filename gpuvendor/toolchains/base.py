@@ -31,10 +31,18 @@ class Toolchain(NamedTuple):
     root: Path | None = None
     place: Place = HERE
     words: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (by setting of the cell: how a command shows it)
-    fallbacks: tuple[str, ...] = ()  # the defines that the cell did not ask for, so a project's own stand
+    arch_settings: tuple[str, ...] = ()  # the define and the variable that carry a default `arch`
     program_folders: tuple[Path, ...] = ()  # which a build needs first on PATH
     kernel_defines: dict[str, str] = {}  # noqa: RUF012 (for CMake, in a build of the built-in kernels)
     major_release: str = ""  # of the GPU toolkit, as its libraries' names have it
+
+    def without_default_arch(self) -> "Toolchain":
+        """For a project that chooses its own architectures, which either setting would override."""
+        return self._replace(
+            env={name: value for name, value in self.env.items() if name not in self.arch_settings},
+            defines={name: value for name, value in self.defines.items() if name not in self.arch_settings},
+            versions=self.versions | {"arch": "the project's"},
+        )
 
 
 class Gpu(NamedTuple):

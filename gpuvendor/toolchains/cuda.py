@@ -172,7 +172,7 @@ def find(cell: Cell, place: Place, *, fetch: bool = True) -> Toolchain:
         arch=arch,
         root=root,
         words=words,
-        fallbacks=() if cell.arch else ("CMAKE_CUDA_ARCHITECTURES",),
+        arch_settings=() if cell.arch else ("CMAKE_CUDA_ARCHITECTURES", "CUDAARCHS"),
         program_folders=(root / "bin",),
         major_release=_release(nvcc).partition(".")[0],
     )

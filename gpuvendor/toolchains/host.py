@@ -21,6 +21,13 @@ def compiler(cell: Cell, place: Place = HERE) -> Program:
     raise Missing(f"the C++ compiler {names[0]} is not {where}", "Install it, or change the cell's `cxx`.")
 
 
+def c_compiler(cell: Cell, place: Place) -> str | None:
+    """One that can compile C, as a C++ compiler also does when it is told to."""
+    names = [*filter(None, [place.inherited().get("CC")]), "cc", *chosen(cell, place), *_USUAL]
+    found = program(*names, place=place)
+    return found.path if found else None
+
+
 def find(cell: Cell, place: Place) -> Toolchain:
     env = flags("CXXFLAGS", list(cell.flags), place)
     try:

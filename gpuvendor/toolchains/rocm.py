@@ -44,7 +44,7 @@ def find(cell: Cell, place: Place) -> Toolchain:
         arch=arch,
         root=root,
         words={"cxx": (clang.path, clang.real)},
-        fallbacks=() if cell.arch else ("CMAKE_HIP_ARCHITECTURES",),
+        arch_settings=() if cell.arch else ("CMAKE_HIP_ARCHITECTURES",),
         kernel_defines={"GV_ROCM_ROOT": str(root)},
     )
 

@@ -7,6 +7,7 @@ from functools import partial
 import proclimits
 
 from gpuvendor import targets
+from gpuvendor.analysis import build_errors
 from gpuvendor.config.settings import Cell, Settings, Target
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.provenance import graphs, observing
@@ -17,7 +18,7 @@ from gpuvendor.trials import installing
 from gpuvendor.trials.layout import Layout
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Trial
-from gpuvendor.verdict.results import CONFLICT, BuildResult, Result, TargetResult, UsedPin
+from gpuvendor.verdict.results import CONFLICT, BuildError, BuildResult, Result, TargetResult, UsedPin
 from gpuvendor.worktree.materials import Material
 
 GIB_PER_JOB = 2  # a compiler at work on cuDNN frontend or CUTLASS takes 1 to 2
@@ -36,8 +37,9 @@ def stage(
     trials: Sequence[Trial],
     cell_name: str,
     target_name: str,
+    scope: Scope,
 ) -> list[Builder]:
-    """Raises Missing."""
+    """One builder for each trial. A move is first put to the quick check. Raises Missing."""
     cell, target = settings.cells[cell_name], settings.targets[target_name]
     stacks = list(installing.stacks(trials, cell_name, cell, target))
     requests = [
@@ -57,7 +59,12 @@ def stage(
     ]
     pairs = list(zip(requests, (own.conflict for own in stacks), strict=True))
     possible = [request for request, conflict in pairs if not conflict]
-    builders = iter(targets.of(target).stage(stack, possible) if possible else ())
+    kind = targets.of(target)
+    if len(possible) == 2:
+        check = kind.compile if scope.compile_only else kind.find_break
+        if builds := check(possible, jobs(scope)):
+            return [partial(_finished, built) for built in builds]
+    builders = iter(kind.stage(stack, possible) if possible else ())
     return [
         partial(_uninstalled, request, conflict) if conflict else next(builders)
         for request, conflict in pairs
@@ -72,6 +79,10 @@ def _within_reach(trial: Trial, cell: Cell, target: Target) -> dict[str, Materia
     placed = [dependency.name for dependency in trial.checkout.project.select([]) if dependency.manifest.path]
     others = {name: trial.material(name, cell) for name in (*placed, *trial.moved) if name not in target.uses}
     return {name: material for name, material in others.items() if kind.can_reach(material)}
+
+
+def _finished(built: Build, jobs: int) -> Build:
+    return built
 
 
 def _uninstalled(request: BuildRequest, conflict: str, jobs: int) -> Build:
@@ -93,6 +104,16 @@ def build(staged: Sequence[Sequence[Builder]], limit: int) -> list[list[Build]]:
         return sides
 
     return process.in_parallel(both, staged, lanes)
+
+
+def _errors(built: Build) -> tuple[BuildError, ...]:
+    if built.has_succeeded or not built.environment.original:
+        return ()
+    side = built.environment
+    pins = {pin.root: pin.name for pin in side.pins}
+    return build_errors.errors(
+        built.result.output, build_errors.Files(side.copy, side.cwd, built.request.layout().index, pins)
+    )
 
 
 def results(sides: Sequence[Build], edited: tuple[str, ...], *, is_old_unproved: bool) -> list[TargetResult]:
@@ -119,7 +140,7 @@ def results(sides: Sequence[Build], edited: tuple[str, ...], *, is_old_unproved:
     )
     return [
         TargetResult(
-            build=BuildResult(built.result, built.artifacts, graph),
+            build=BuildResult(built.result, built.artifacts, graph, _errors(built)),
             pins={name: used_pin(name, pin, built.request) for name, pin in built.request.pins.items()},
             edited=tuple(map(printable, edited)),
             is_unproved=is_old_unproved and built is sides[0],

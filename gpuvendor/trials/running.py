@@ -15,7 +15,7 @@ from gpuvendor.config.settings import GATES, Gate, Settings, Target
 from gpuvendor.errors import BadInput
 from gpuvendor.executors.job import Executor, Job, Task, Trials
 from gpuvendor.targets.base import Build
-from gpuvendor.trials import building, changes, checkout
+from gpuvendor.trials import building, changes, checkout, inclusions
 from gpuvendor.trials import scope as scopes
 from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Question, Trial
@@ -56,6 +56,7 @@ def prepare(stack: ExitStack, project: Project, question: Question, scope: Scope
     described = tuple(changes.describe(project, trials[0].moved[name], new.moved[name]) for name in new.moved)
     cells = [_cell(settings, scope, name, targets) for name, targets in chosen.cells.items()]
     jobs, built = _build(stack, project, question, scope, cells)
+    optional = tuple(name for name in chosen.relevant if settings.cells[name].optional)
     report = Report(
         verdict="inconclusive",
         changes=described,
@@ -63,7 +64,9 @@ def prepare(stack: ExitStack, project: Project, question: Question, scope: Scope
         not_covered=chosen.left_out,
         notes=(*question.notes, *_edit_notes(project, new, built), *_ignored_notes(project, built)),
         partial=bool(scope.targets or scope.cases or new.pins.swapped),
-        project=replace(origin, cells=chosen.relevant, untracked=new.checkout.untracked),
+        project=replace(
+            origin, cells=chosen.relevant, optional_cells=optional, untracked=new.checkout.untracked
+        ),
     )
     pairs = {name: (trials[0].moved[name].tree, material.tree) for name, material in new.moved.items()}
     plan = Plan(
@@ -78,6 +81,10 @@ def prepare(stack: ExitStack, project: Project, question: Question, scope: Scope
         messages={name: messages.added(*pair) for name, pair in pairs.items()},
         licences={name: licence_terms.changed(*pair) for name, pair in pairs.items()},
         settings=dict(new.settings),
+        inclusions={
+            name: inclusions.of(new.checkout, trials[0].moved[name], material)
+            for name, material in new.moved.items()
+        },
         gpu_cells=tuple(name for name, cell in settings.cells.items() if cell.has_gpu),
     )
     return Prepared(plan, jobs, built)
@@ -103,7 +110,7 @@ def _build(
         )
         for target in (target for target, gates in cell.required.items() if gates):
             try:
-                staged.append(building.stage(stack, settings, question.trials, cell.name, target))
+                staged.append(building.stage(stack, settings, question.trials, cell.name, target, scope))
             except toolchains.Missing as missing:
                 jobs[cell.name] = replace(job, built=job.not_run(f"{missing.cause}. {missing.remedy}"))
     built = building.build(staged, building.jobs(scope))

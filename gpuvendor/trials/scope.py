@@ -8,6 +8,7 @@ from gpuvendor.config import decode
 from gpuvendor.config.settings import GATES, Cell, GateName, Settings, Target
 from gpuvendor.errors import BadInput
 from gpuvendor.trials.trial import Trial
+from gpuvendor.verdict.model import LINK
 
 
 class Scope(NamedTuple):
@@ -17,6 +18,7 @@ class Scope(NamedTuple):
     targets: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
     require: GateName | None = None
+    compile_only: bool = False  # with `require` at the build gate, which then links nothing
     skip_smoke: bool = False
     jobs: int | None = None
     memory: float | None = None  # GiB
@@ -31,9 +33,15 @@ class Scope(NamedTuple):
             if GATES.index(gate) <= last and not (gate == "smoke" and self.skip_smoke)
         )
 
-    def waived(self, cell: Cell, target: Target) -> tuple[GateName, ...]:
-        """The gates that the project requires and this run leaves out."""
-        return tuple(gate for gate in Scope().gates(cell, target) if gate not in self.gates(cell, target))
+    @property
+    def typed(self) -> str | None:
+        """The value of --require that asks for it."""
+        return "compile" if self.compile_only else self.require
+
+    def waived(self, cell: Cell, target: Target) -> tuple[str, ...]:
+        """The gates that the project requires and this run leaves out. Linking counts as one."""
+        gates = [gate for gate in Scope().gates(cell, target) if gate not in self.gates(cell, target)]
+        return (LINK, *gates) if self.compile_only and target.build else tuple(gates)
 
 
 class Chosen(NamedTuple):
@@ -65,6 +73,13 @@ def covered(settings: Settings, name: str, trial: Trial) -> dict[str, tuple[str,
     return found
 
 
+def _is_on_trial(name: str, every: Mapping[str, Mapping[str, tuple[str, ...]]], trial: Trial) -> bool:
+    """Whether a cell's own settings change, or an environment that no other cell has."""
+    moved = {cell: {pin for pins in targets.values() for pin in pins} for cell, targets in every.items()}
+    own = moved.pop(name).difference(*moved.values())
+    return name in trial.settings or any(trial.moved[pin].dependency.manifest.is_environment for pin in own)
+
+
 def choose(settings: Settings, scope: Scope, trial: Trial) -> Chosen:
     _check(scope.cells, settings.cells, "cell")
     _check(scope.targets, settings.targets, "target")
@@ -75,8 +90,8 @@ def choose(settings: Settings, scope: Scope, trial: Trial) -> Chosen:
         why = ""
         if name not in scope.cells and (scope.cells or not asked):
             why = "not asked for"
-        elif not scope.cells and settings.cells[name].optional and name not in trial.settings:
-            why = "optional; name it with --cell"  # unless its own settings are on trial
+        elif not scope.cells and settings.cells[name].optional and not _is_on_trial(name, every, trial):
+            why = "optional; name it with --cell"
         if not why:
             cells[name] = asked
         elif targets:

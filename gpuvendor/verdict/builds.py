@@ -1,6 +1,6 @@
 """The build gate of one target."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -8,7 +8,7 @@ from gpuvendor.verdict import cases, noise, static
 from gpuvendor.verdict.cases import Judged
 from gpuvendor.verdict.codes import Code
 from gpuvendor.verdict.model import BuildChange
-from gpuvendor.verdict.results import CONFLICT, TargetResult
+from gpuvendor.verdict.results import CONFLICT, BuildError, Line, TargetResult
 
 
 def have_succeeded(sides: Sequence[TargetResult]) -> bool:
@@ -29,7 +29,28 @@ def judge(sides: Sequence[TargetResult]) -> Iterator[Judged]:
         judged = judged.instead("undecided", Code.NEITHER_BUILDS)
     elif judged.code is Code.FAILS and new.kind == CONFLICT:
         judged = judged.instead(judged.status, Code.CONFLICT)
+    if causes := _causes(sides[-1].build.errors):
+        judged = judged.instead(judged.status, judged.code, causes=causes)
     yield judged._replace(log=new.log or old.log)
+
+
+def _causes(errors: Sequence[BuildError]) -> list[dict[str, object]]:
+    """The errors by their text, each with the project's own lines and any others, in the order of the log."""
+    grouped: dict[str, list[BuildError]] = {}
+    for error in errors:
+        grouped.setdefault(error.cause, []).append(error)
+
+    def listed(lines: Iterable[Line | None]) -> list[dict[str, object]]:
+        return [{"file": line.file, "line": line.number} for line in dict.fromkeys(lines) if line]
+
+    return [
+        {
+            "error": cause,
+            "own": listed(error.own for error in alike),
+            "other": listed(error.other for error in alike),
+        }
+        for cause, alike in grouped.items()
+    ]
 
 
 def not_built(sides: Sequence[TargetResult]) -> Judged:

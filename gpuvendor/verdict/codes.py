@@ -40,6 +40,8 @@ class Code(StrEnum):
     IGNORED_FILE = "ignored-file"
     LFS_POINTER = "lfs-pointer"
     NEEDS_BUILD_MACHINE = "needs-build-machine"
+    HEADER_NOT_READ = "header-not-read"
+    SOURCE_NOT_LISTED = "source-not-listed"
 
     # Rule 3: use is reachability.
     TARGET_NOT_REACHED = "target-not-reached"
@@ -96,6 +98,7 @@ class Code(StrEnum):
     SLOW_PROCESSES = "slow-processes"
     SLOW_MEAN = "slow-mean"
     NO_OLD_TIME = "no-old-time"
+    NOT_OPTIMISED = "not-optimised"
     SPILL = "spill"
     SPILLS_NOT_COUNTED = "spills-not-counted"
     LICENCE = "licence"

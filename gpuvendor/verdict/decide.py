@@ -5,15 +5,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from gpuvendor.verdict import coverage
 from gpuvendor.verdict.codes import Code
 from gpuvendor.verdict.model import BLOCKING, OPEN, SHOWN, Finding, Report, Verdict
 from gpuvendor.verdict.plan import Obstacle
 
+# These are worked out anew each time, since another cell's report may change them.
+_ABOUT_ALL_CELLS = (Code.NO_TARGET, Code.HEADER_NOT_READ, Code.SOURCE_NOT_LISTED)
+
 
 def conclude(report: Report, *, alone: bool = False) -> Report:
     """The report with its verdict, and a finding for each gap in its evidence."""
-    # That no target used a pin is worked out anew each time, since another cell's report may change it.
-    kept = tuple(finding for finding in report.findings if finding.code is not Code.NO_TARGET)
+    kept = tuple(finding for finding in report.findings if finding.code not in _ABOUT_ALL_CELLS)
     findings = (*kept, *_gaps(replace(report, findings=kept)))
     verdict: Verdict
     if any(finding.status in BLOCKING for finding in findings):
@@ -62,5 +65,7 @@ def _gaps(report: Report) -> Iterator[Finding]:
     for change in report.changes:
         if change.name not in covered:
             yield replace(unproved(Code.NO_TARGET, pin=change.name), case=change.name)
+        elif not any(finding.status in (*BLOCKING, "not-run") for finding in report.findings):
+            yield from coverage.findings(report, change)  # a build that stopped read less than it would
     if not report.changes and not busy:
         yield unproved(Code.NO_TARGET_RAN)

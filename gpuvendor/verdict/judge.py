@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from gpuvendor.verdict import builds, copies, decide, edits, gates, groups, losses, reach, static
+from gpuvendor.verdict import builds, copies, coverage, decide, edits, gates, groups, losses, reach, static
 from gpuvendor.verdict.cases import Judged
 from gpuvendor.verdict.codes import Code
 from gpuvendor.verdict.graph import Origin
-from gpuvendor.verdict.model import BLOCKING, SHOWN, CellReport, Change, Finding, Report, Status
-from gpuvendor.verdict.plan import Plan
+from gpuvendor.verdict.model import BLOCKING, LINK, SHOWN, CellReport, Change, Finding, Report, Status
+from gpuvendor.verdict.plan import Inclusions, Plan
 from gpuvendor.verdict.reach import Reach
 from gpuvendor.verdict.results import COMMAND, TrialResult
 
@@ -54,11 +54,7 @@ def _with_files_read(change: Change, plan: Plan, reaches: Sequence[Reach]) -> Ch
     change = replace(
         change, files_changed=changed, files_read=tuple(sorted(read)), new_messages=tuple(messages)
     )
-    sources = {name for side in users for name in side.side.build.artifacts.includers.get(change.name, ())}
-    if sources:
-        built = sources.intersection(file.path for side in users for file in side.inputs["build"])
-        change = replace(change, sources=len(sources), sources_built=tuple(sorted(built)))
-    return change
+    return coverage.with_gaps(change, plan.inclusions.get(change.name, Inclusions()), plan.rules, users)
 
 
 def _uncommitted_read(plan: Plan, reaches: Sequence[Reach]) -> tuple[str, ...]:
@@ -167,6 +163,11 @@ class _Cell:
         self.report = replace(self.report, pins=self.report.pins | labels)
         if forced := builds.forced(sides):
             self.report = replace(self.report, forced=self.report.forced | {target: forced})
+        artifacts = sides[-1].build.artifacts
+        if artifacts.sources:
+            self.report = replace(self.report, sources=self.report.sources | {target: artifacts.sources})
+        if not artifacts.is_linked:
+            self.report = replace(self.report, unlinked=(*self.report.unlinked, target))
         if sides[-1].built_in:
             self.report = replace(self.report, from_bundle=True)
 
@@ -187,7 +188,8 @@ class _Cell:
         rules = self.plan.rules
         self._add(target, "build", (gates.excused(judged, rules) for judged in losses.judge(old, new)))
         change = builds.change(target, old.side, new.side)
-        self.report = replace(self.report, builds=(*self.report.builds, change))
+        if not new.side.build.artifacts.sources:  # the quick check leaves nothing to measure
+            self.report = replace(self.report, builds=(*self.report.builds, change))
         self._add(
             target, "static", static.spills(change, rules, has_gpu=self.report.name in self.plan.gpu_cells)
         )
@@ -200,6 +202,8 @@ class _Cell:
         start = len(self.findings)
         self._add(target, gate, gates.judge(gate, reaches, self.plan.rules, is_unsafe=is_unsafe))
         self.findings[start:] = groups.explain(self.findings[start:], checks)
+        if gate == "perf" and not reaches[-1].side.build.artifacts.is_optimised:
+            self._add(target, gate, [Judged("", "warning", Code.NOT_OPTIMISED)])
         runs = checks[-1].runs
         queries = {case for run in runs for case, result in run.cases.items() if result.is_query}
         self.report = replace(self.report, queries=self.report.queries + len(queries))
@@ -223,5 +227,7 @@ def _reproduce(plan: Plan, finding: Finding) -> str:
     if finding.gate in ("smoke", "perf") and finding.case not in ("", COMMAND):
         argv.append(f"--case={finding.case}")
     if not plan.alone:
-        argv += ["--require", "build" if finding.gate == "static" else finding.gate]
+        cell = next(cell for cell in plan.report.cells if cell.name == finding.cell)
+        gate = "build" if finding.gate == "static" else finding.gate
+        argv += ["--require", "compile" if LINK in cell.waived.get(finding.target, ()) else gate]
     return shlex.join(argv)

@@ -37,6 +37,8 @@ OPEN: tuple[Status, ...] = ("undecided", "not-run")
 EVIDENCE: tuple[Status, ...] = ("passed", "fixed", "improved")
 SHOWN: tuple[Status, ...] = (*EVIDENCE, "flaky")  # a flaky case has passed at the new pin too
 
+LINK = "link"  # the part of the build gate that --require compile leaves out
+
 Metric = Literal["time", "host", "plan", "workspace", "items", "bytes", "rate"]
 THROUGHPUTS: tuple[Metric, ...] = ("items", "bytes", "rate")  # as seconds for one, so that more is worse
 
@@ -118,6 +120,8 @@ class Change(Struct, frozen=True):
     new_messages: tuple[str, ...] = ()  # "FILE: text" for each refusal or error that is new in those
     sources: int | None = None  # of the project's that include it, where a `compile` target counted them
     sources_built: tuple[str, ...] = ()  # those of them that a build read
+    unbuilt: tuple[str, ...] = ()  # the others, unless a target builds the project in its own way
+    unread: dict[str, tuple[str, ...]] = {}  # by file of the project: its changed headers that no trial read
 
 
 class Usage(Struct, frozen=True):
@@ -147,6 +151,15 @@ class BuildChange(Struct, frozen=True):
     unread: str = ""  # why the kernels were not compared, if they were not
 
 
+class Sources(Struct, frozen=True):
+    """What the quick check did with the sources of a target's build. It did not come to the rest."""
+
+    total: int
+    unaffected: int = 0  # with the same command and the same preprocessed text at both pins
+    compiled: int = 0
+    failed: int = 0
+
+
 class CellReport(Struct, frozen=True):
     name: str
     backend: str
@@ -163,6 +176,8 @@ class CellReport(Struct, frozen=True):
     runs: dict[str, int] = {}  # by target: how many times all of its smoke tests ran at the new pin
     forced: dict[str, dict[str, tuple[str, str]]] = {}  # by target: what else had to differ, and how
     from_bundle: bool = False  # a project's own tests ran on another machine than the one that built them
+    sources: dict[str, Sources] = {}  # of each target that the quick check answered for
+    unlinked: tuple[str, ...] = ()  # the targets whose sources were compiled, and no more
 
 
 class Origin(Struct, frozen=True):
@@ -171,6 +186,7 @@ class Origin(Struct, frozen=True):
     commit: str | None = None
     edits: str | None = None  # a digest of uncommitted edits to tracked files
     cells: tuple[str, ...] = ()  # every cell that a whole verdict needs
+    optional_cells: tuple[str, ...] = ()  # those of them that a run on one machine may leave out
     untracked: dict[str, str] = {}  # a digest of each file that is in the trials and not in git
     read: tuple[str, ...] = ()  # the files that differ from the commit's, and that a build or a check read
 
@@ -224,7 +240,14 @@ class Report(Struct, frozen=True, kw_only=True):
         ran = {finding.gate for finding in self.evidence}
         if self.verdict != "safe" or "smoke" in ran or not ran:
             return self.verdict
-        return f"safe ({' and '.join(sorted(ran))} only)"
+        return f"safe ({'compile' if self.is_compile_only else ' and '.join(sorted(ran))} only)"
+
+    @property
+    def is_compile_only(self) -> bool:
+        """Whether the evidence is builds alone, and some of them linked nothing."""
+        unlinked = {(cell.name, target) for cell in self.cells for target in cell.unlinked}
+        is_unlinked = any((finding.cell, finding.target) in unlinked for finding in self.evidence)
+        return is_unlinked and all(finding.gate == "build" for finding in self.evidence)
 
     @property
     def regressions(self) -> list[Finding]:

@@ -34,6 +34,20 @@ class Obstacle(Struct, frozen=True):
     gate: str = "build"
 
 
+class Header(Struct, frozen=True):
+    """A header of a pin that the project includes."""
+
+    users: tuple[str, ...]  # the project's files that name it
+    changed: tuple[str, ...]  # of itself and the headers that it leads to, those whose code differs
+
+
+class Inclusions(Struct, frozen=True):
+    """How the project includes one pin that moves."""
+
+    headers: dict[str, Header] = {}  # only those that lead to a change
+    sources: tuple[str, ...] = ()  # all that include the pin, directly or through the project's headers
+
+
 class Plan(Struct, frozen=True):
     report: Report  # the changes, and each cell's required gates; no findings yet
     rules: Rules
@@ -47,3 +61,4 @@ class Plan(Struct, frozen=True):
     licences: dict[str, dict[str, str]] = {}  # how their terms changed, by dependency and file
     settings: dict[str, tuple[str, ...]] = {}  # by cell, the compilers and flags that only the new trial has
     gpu_cells: tuple[str, ...] = ()
+    inclusions: dict[str, Inclusions] = {}  # by dependency

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from gpuvendor.verdict.graph import Form, Graph
+from gpuvendor.verdict.model import Sources
 
 Outcome = Literal["passed", "failed", "unsupported", "skipped", "flaky"]
 
@@ -96,13 +97,28 @@ class Artifacts(Struct, frozen=True):
     unresolved: dict[str, str] = {}  # each symbol that nothing linked defines, and a library that needs it
     # The functions that it defines and the project's files name, and whether no pin's file names them too.
     defined: dict[str, bool] = {}
-    includers: dict[str, tuple[str, ...]] = {}  # of a `compile` target: every source that includes each pin
+    is_linked: bool = True  # else its sources were compiled, and no more
+    is_listed: bool = False  # its sources and flags were written by hand, and are not the project's build
+    is_optimised: bool = True  # False if it is known that no source was compiled with -O
+    sources: Sources | None = None  # if the quick check stood in for the build
+
+
+class Line(NamedTuple):
+    file: str
+    number: int  # 0 if it is not known
+
+
+class BuildError(NamedTuple):
+    cause: str
+    own: Line | None  # in the project's files, if anything leads from them to the error
+    other: Line | None  # where the compiler puts it, if that is not in them
 
 
 class BuildResult(Struct, frozen=True):
     result: Result
     artifacts: Artifacts = Artifacts()
     graph: Graph = Graph()
+    errors: tuple[BuildError, ...] = ()
 
 
 class CheckResult(Struct, frozen=True):

@@ -10,8 +10,8 @@ def _options(scope: Scope) -> list[str]:
     options = []
     for cell in scope.cells:
         options += ["--cell", cell]
-    if scope.require:
-        options += ["--require", scope.require]
+    if scope.typed:
+        options += ["--require", scope.typed]
     return options
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gpuvendor.analysis.build_errors import errors
+from gpuvendor.analysis.build_errors import Files, errors
 from tests.support import Folder
 
 HEADER = """\
@@ -15,8 +15,9 @@ SOURCES = {
 }
 
 
-def own_name(path):
-    return None if "vendor/" in path else path.removeprefix("./")
+def files_in(top):
+    names = {path.relative_to(top).as_posix() for path in top.rglob("*")}
+    return Files(top, str(top), names, {f"{top}/vendor": "lib"})
 
 
 @pytest.mark.parametrize(
@@ -26,7 +27,7 @@ def test_each_error_has_the_projects_own_line(tmp_path, run, command):
     own = '#include "lib.h"\ntemplate <class T> int wrap(T t) { return outer(t); }\n'
     Folder(tmp_path).write(SOURCES | {"vendor/lib.h": HEADER, "own.h": own})
     logs = [run(*command, "-Ivendor", "-c", source, cwd=tmp_path, check=False) for source in SOURCES]
-    direct, template, macro = errors("".join(logs), own_name)
+    direct, template, macro = errors("".join(logs), files_in(tmp_path))
     assert [direct.own, template.own, macro.own] == [("direct.cpp", 3), ("own.h", 2), ("macro.cpp", 4)]
     assert "gone_name" in direct.cause
     assert (direct.other, template.other) == (None, ("vendor/lib.h", 1))
@@ -36,11 +37,11 @@ def test_each_error_has_the_projects_own_line(tmp_path, run, command):
 def test_an_error_in_a_header_itself_is_at_the_line_that_includes_it(tmp_path, run, compiler):
     files = {"vendor/lib.h": '#include "inner.h"\n', "vendor/inner.h": "#warning first\n#error too old\n"}
     Folder(tmp_path).write(files | {"own.h": '\n#include "lib.h"\n', "a.cpp": '#include "own.h"\n'})
-    [error] = errors(run(compiler, "-Ivendor", "-c", "a.cpp", cwd=tmp_path, check=False), own_name)
+    [error] = errors(run(compiler, "-Ivendor", "-c", "a.cpp", cwd=tmp_path, check=False), files_in(tmp_path))
     assert (error.own, error.other) == (("own.h", 2), ("vendor/inner.h", 2))
 
 
 def test_a_missing_symbol_is_at_the_source_that_needs_it(tmp_path, run):
     (tmp_path / "a.c").write_text("int gone(void);\nint main(void) { return gone(); }\n")
-    [error] = errors(run("cc", "a.c", cwd=tmp_path, check=False), own_name)
+    [error] = errors(run("cc", "a.c", cwd=tmp_path, check=False), files_in(tmp_path))
     assert (error.own.file, error.cause) == ("a.c", "undefined reference to `gone'")

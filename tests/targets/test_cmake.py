@@ -145,8 +145,8 @@ def test_the_build_type_the_generator_and_cmake_are_the_users(cmake_app, tmp_pat
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 @pytest.mark.parametrize(("cell", "built"), [({}, "sm_100"), ({"arch": ["sm_80"]}, "sm_80")])
-def test_only_a_cells_arch_replaces_the_projects_default(project, upstream, cell, built):
-    lists = 'cmake_minimum_required(VERSION 3.20)\nset(CMAKE_CUDA_ARCHITECTURES 100 CACHE STRING "")\n'
+def test_only_a_cells_arch_replaces_the_projects(project, upstream, cell, built):
+    lists = "cmake_minimum_required(VERSION 3.20)\nset(CMAKE_CUDA_ARCHITECTURES 100)\n"
     lists += "project(k CUDA)\ninclude_directories(third_party/lib)\nadd_library(k OBJECT k.cu)\n"
     project.write(
         {"CMakeLists.txt": lists, "k.cu": '#include "lib.h"\n__global__ void k(int* x) { *x = ANSWER; }\n'}

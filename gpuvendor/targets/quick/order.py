@@ -2,14 +2,13 @@
 
 import functools
 import re
-from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from gpuvendor.system import trees
-from gpuvendor.targets.includes import CODE, HEAD_BYTES, SOURCES, Includes
+from gpuvendor.targets.includes import CODE, SOURCES, Includes, Users, code
 
-_COMMENT = re.compile(rb"//.*|/\*(?s:.*?)\*/")
 _NAME = re.compile(rb"[A-Za-z_]\w+")
 _DECLARED = re.compile(rb"\b(?:struct|class|enum|using|define) +(\w+)|\w[\s&*>]+(\w+) *\(")
 
@@ -17,13 +16,6 @@ _DECLARED = re.compile(rb"\b(?:struct|class|enum|using|define) +(\w+)|\w[\s&*>]+
 class Names(NamedTuple):
     removed: frozenset[bytes]
     changed: frozenset[bytes]  # declared on a line that the new pin does not have
-
-
-def _code(path: Path) -> bytes:
-    if not path.is_file():
-        return b""
-    with path.open("rb") as file:
-        return _COMMENT.sub(b"", file.read(HEAD_BYTES))
 
 
 def names(moves: Iterable[tuple[trees.Tree, trees.Tree]]) -> Names:
@@ -34,7 +26,7 @@ def names(moves: Iterable[tuple[trees.Tree, trees.Tree]]) -> Names:
         for header in (name for name in changed if name.endswith(CODE) and not name.endswith(SOURCES)):
             for tree, found in zip(move, lines, strict=True):
                 if header in tree.files:
-                    found.update(map(bytes.strip, _code(tree.root / header).splitlines()))
+                    found.update(map(bytes.strip, code(tree.root / header).splitlines()))
                     found.add(PurePosixPath(header).stem.encode(errors="replace"))
     lost, kept = b"\n".join(lines[0] - lines[1]), b"\n".join(lines[1])
     removed = frozenset(_NAME.findall(lost)).difference(_NAME.findall(kept))
@@ -42,18 +34,26 @@ def names(moves: Iterable[tuple[trees.Tree, trees.Tree]]) -> Names:
 
 
 class Suspicion:
-    def __init__(self, upstream: Names, own: Includes) -> None:
-        """`own` has the project's files alone."""
-        self.upstream, self.own = upstream, own
+    def __init__(self, upstream: Names, includes: Includes, own: Sequence[str]) -> None:
+        """`includes` has the pins that move, and `own` are the project's files in it."""
+        self.upstream, self.includes = upstream, includes
+        users = Users(includes, own)
+        self.users = {name for pin in includes.pins for name in users.files(pin)}
+        # A name that the project also uses where it does not include the pin is probably its own.
+        self.common = set[bytes]().union(*(self._names_in(name) for name in own if name not in self.users))
         self._used = functools.cache(self._names_in)
 
     def _names_in(self, file: str) -> frozenset[bytes]:
-        used = frozenset(_NAME.findall(_code(self.own.files[file])))
+        used = frozenset(_NAME.findall(code(self.includes.files[file])))
         return (used & self.upstream.removed) | (used & self.upstream.changed)
 
-    def of(self, source: str) -> tuple[int, int]:
-        """How many removed and changed names a source uses, itself or in the project's headers."""
-        if source not in self.own.files:
-            return 0, 0
-        used = frozenset[bytes]().union(*map(self._used, self.own.reach([source])[0]))
-        return len(used & self.upstream.removed), len(used & self.upstream.changed)
+    def of(self, source: str) -> tuple[int, int, bool]:
+        """How many removed and changed names a source or its headers use, and whether it includes a pin."""
+        if source not in self.users:
+            return 0, 0, False
+        files = [source]
+        for file in files:
+            included = {found.file for found in self.includes.direct(file)}
+            files += (included & self.users).difference(files)
+        used = frozenset[bytes]().union(*map(self._used, files)) - self.common
+        return len(used & self.upstream.removed), len(used & self.upstream.changed), True

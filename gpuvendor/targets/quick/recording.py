@@ -23,7 +23,7 @@ ATTEMPTS = 4  # each makes real the generators that the one before it tried to r
 _LAUNCHER = Path(launcher.__file__).parent
 _START = f"import sys; sys.path.append({str(_LAUNCHER.parent)!r}); import launcher.main; launcher.main.main()"
 # These differ from run to run, or steer only the build tools.
-_NOT_FOR_COMPILERS = ("MAKE", "MFLAGS", "GPUVENDOR_", "LD_PRELOAD", "PWD", "OLDPWD", "SHLVL", "_")
+_NOT_FOR_COMPILERS = ("MAKE", "MFLAGS", "CCACHE_", "GPUVENDOR_", "LD_PRELOAD", "PWD", "OLDPWD", "SHLVL", "_")
 
 
 class Site(Protocol):
@@ -108,11 +108,9 @@ def _prepare(site: Site, folder: Path, compiler: str, real: set[str]) -> process
         (folder / name).mkdir(parents=True)
     python = site.place.container.python if site.place.container else [sys.executable]
     (folder / "launcher").write_text(f'exec {shlex.join([*python, "-IS", "-c", _START, str(folder)])} "$@"\n')
-    inherited = site.place.inherited() | dict(site.env) | _variables(site, folder)
     plan = {
         "folders": folders(site),
         "roots": [f"{root}/" for root in (site.top, *site.pins.values())],
-        "variables": {launcher.digest(f"{name}={value}") for name, value in inherited.items()},
         "compiler": compiler,
         "real": real,
     }

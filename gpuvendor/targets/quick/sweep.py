@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuvendor.system import cache, files, process
+from gpuvendor.system import cache, process
 from gpuvendor.targets.quick import proof, recording
-from gpuvendor.targets.quick.recording import Compile, Recording, Site
+from gpuvendor.targets.quick.copy import Copy
+from gpuvendor.targets.quick.recording import Compile, Recording
 
 SECONDS_AFTER_A_BREAK = 600.0  # for which it goes on in search of further errors
 
@@ -23,20 +24,28 @@ class Failed(NamedTuple):
 class Sweep:
     """Its fields hold what it saw. Each success is cached, so an interrupted run goes on where it stopped."""
 
-    def __init__(self, *, old: Site, new: Site, record_old: Callable[[], Recording], setup: str) -> None:
-        """`setup` is a key of the toolchain."""
-        self.old, self.new, self.setup = old, new, setup
-        self._record_old, self._lock = functools.cache(record_old), threading.Lock()
+    def __init__(self, new: Copy, record_old: Callable[[], tuple[Copy, Recording]]) -> None:
+        self.new = new
         self.unaffected: list[Compile] = []
         self.compiled: list[Compile] = []
         self.failed: list[Failed] = []
         self.failed_at_old: list[Failed] = []
         self.broken: Failed | None = None  # the first that does not fail at the old pin
-        self.deadline = float("inf")
+        self.deadline = float("inf")  # after which no further source is begun
+        self._record_old, self._lock = functools.cache(record_old), threading.Lock()
+        self._read: dict[tuple[Copy, str], frozenset[str]] = {}
 
-    def old_recording(self) -> Recording:
+    @property
+    def count(self) -> int:
+        return len(self.unaffected) + len(self.compiled) + len(self.failed)
+
+    def old(self) -> tuple[Copy, Recording]:
         with self._lock:
             return self._record_old()
+
+    def reads(self, copy: Copy, recorded: Recording) -> list[tuple[Compile, frozenset[str]]]:
+        """The files that each of a trial's sources was seen to read."""
+        return [(compile, self._read.get((copy, compile.key), frozenset())) for compile in recorded.compiles]
 
     def run(
         self,
@@ -50,62 +59,82 @@ class Sweep:
         def examine(compile: Compile) -> None:
             if time.monotonic() > self.deadline:
                 return
-            texts = list(proof.texts(self.new, compile))
+            texts = self._texts(self.new, compile)
             if texts[-1].digest and is_unaffected(compile, texts):
                 self.unaffected.append(compile)
             elif not (run := self._compile(self.new, compile, texts)).code:
                 self.compiled.append(compile)
             else:
-                self.failed.append(Failed(compile, run))
-                self._try_at_old_pin(Failed(compile, run), on_break)
+                self.failed.append(failed := Failed(compile, run))
+                if self._is_first_break(failed):
+                    self.deadline = time.monotonic() + SECONDS_AFTER_A_BREAK
+                    on_break(failed)
             on_progress()
 
         process.in_parallel(examine, compiles, jobs)
 
-    def _at_old_pin(self, compile: Compile) -> list[Compile]:
-        """The commands of the old build for the same source, those with the same output first."""
-        source = recording.portable(self.new, compile.path)
-        same = [
-            old for old in self.old_recording().compiles if recording.portable(self.old, old.path) == source
-        ]
-        return sorted(same, key=lambda old: old.key != compile.key)
+    def _texts(self, copy: Copy, compile: Compile, like: Sequence[proof.Text] = ()) -> list[proof.Text]:
+        """The source's texts, up to the first that differs from those that are given."""
+        texts: list[proof.Text] = []
+        for number, text in enumerate(proof.texts(copy, compile)):
+            texts.append(text)
+            self._read[copy, compile.key] = self._read.get((copy, compile.key), frozenset()) | text.files
+            if like and (number == len(like) or text.digest != like[number].digest):
+                break
+        return texts
+
+    @functools.cached_property
+    def _old_by_source(self) -> dict[str, list[Compile]]:
+        old, recorded = self.old()
+        found: dict[str, list[Compile]] = {}
+        for compile in recorded.compiles:
+            found.setdefault(recording.portable(old, compile.path), []).append(compile)
+        return found
+
+    def _at_old_pin(self, compile: Compile) -> Compile | None:
+        """The old build's command for the same source: the same command if it has it, or the same output."""
+        old, command = self.old()[0], recording.spelled(self.new, compile)
+        same_source = self._old_by_source.get(recording.portable(self.new, compile.path), [])
+        return min(
+            same_source,
+            key=lambda other: (recording.spelled(old, other) != command, other.key != compile.key),
+            default=None,
+        )
 
     def is_proved(self, compile: Compile, texts: list[proof.Text]) -> bool:
         """Whether the old build has the same command, and the compiler would see the same text."""
-        command = recording.spelled(self.new, compile)
-        for old in self._at_old_pin(compile):
-            if recording.spelled(self.old, old) == command:
-                pairs = zip(texts, proof.texts(self.old, old), strict=False)
-                return all(after.digest == before.digest for after, before in pairs)
-        return False
+        old, before = self.old()[0], self._at_old_pin(compile)
+        if not before:
+            return False
+        digests = [text.digest for text in self._texts(old, before, like=texts)]
+        is_same_command = recording.spelled(old, before) == recording.spelled(self.new, compile)
+        return is_same_command and digests == [text.digest for text in texts]
 
-    def _try_at_old_pin(self, failed: Failed, on_break: Callable[[Failed], None]) -> None:
+    def _is_first_break(self, failed: Failed) -> bool:
         """One source that only the new pin breaks settles it, so the old pin is not tried for the others."""
-        if self.broken:
-            return
-        if not self.old_recording().compiles:
-            return
-        for old in self._at_old_pin(failed.compile)[:1]:
-            if (run := self._compile(self.old, old, list(proof.texts(self.old, old)))).code:
-                self.failed_at_old.append(Failed(old, run))
-                return
+        old, recorded = self.old()
+        if self.broken or recorded.run.code:
+            return False
+        if before := self._at_old_pin(failed.compile):
+            run = self._compile(old, before, self._texts(old, before))
+            if run.code:
+                self.failed_at_old.append(Failed(before, run))
+                return False
         with self._lock:
-            is_first, self.broken = not self.broken, self.broken or failed
-        if is_first:
-            self.deadline = time.monotonic() + SECONDS_AFTER_A_BREAK
-            on_break(failed)
+            self.broken = self.broken or failed
+        return self.broken is failed
 
-    def _compile(self, site: Site, compile: Compile, texts: list[proof.Text]) -> process.Finished:
+    def _compile(self, copy: Copy, compile: Compile, texts: list[proof.Text]) -> process.Finished:
         digests = [text.digest for text in texts]
-        note = cache.note("compiles", self.setup, files.key(recording.spelled(site, compile)), digests)
+        note = cache.note("compiles", copy.scratch.key.setup, recording.spelled(copy, compile), digests)
         if all(digests) and cache.load(note, bool):
             return process.Finished(0, "")
         # After a break only the errors matter, and without -Werror those come before any code is made.
         is_front_end = bool(self.broken) and not compile.is_nvcc and "-Werror" not in " ".join(compile.flags)
-        with tempfile.TemporaryDirectory(dir=site.work) as folder:
+        with tempfile.TemporaryDirectory(dir=copy.work) as folder:
             mode = ["-fsyntax-only"] if is_front_end else ["-c", "-o", f"{folder}/object.o"]
             argv = [compile.program, *compile.flags, *mode, compile.source]
-            run = site.run(argv, Path(compile.folder), compile.env)
+            run = copy.run(argv, Path(compile.folder), compile.env)
         if not run.code and all(digests) and not is_front_end:
             cache.store(note, True)
         return run

@@ -61,6 +61,10 @@ class CommandLine:
                 self.link_flags += [word, next(words, "")] if word == "-Xlinker" else [word + next(words, "")]
             else:
                 self._take(word)
+        # With -MG a Makefile learns which headers it has yet to generate.
+        self.lists_headers = (
+            bool(self.output and self.sources) and "-M" in arguments and "-MG" not in arguments
+        )
 
     def _take(self, word: str) -> None:
         is_file = not word.startswith("-")

@@ -34,12 +34,15 @@ def marks(path: str) -> set[bytes]:
     return set(re.findall(MARK + rb"([0-9a-f]{24})", data)) if data[:4] in (b"\x7fELF", b"!<ar") else set()
 
 
-def _ancestors() -> Iterator[list[str]]:
-    """The command of each process of the build above this one."""
+def _ancestors() -> Iterator[tuple[list[str], set[str]]]:
+    """The command and the variables of each process of the build above this one, the nearest first."""
     pid = os.getppid()
     try:
-        while b"GPUVENDOR_LAUNCHER=" in _of_process(pid, "environ"):
-            yield os.fsdecode(_of_process(pid, "cmdline")).split("\0")
+        while b"GPUVENDOR_LAUNCHER=" in (variables := _of_process(pid, "environ")):
+            yield (
+                os.fsdecode(_of_process(pid, "cmdline")).split("\0"),
+                set(os.fsdecode(variables).split("\0")),
+            )
             pid = int(_of_process(pid, "stat").rpartition(b")")[2].split()[1])
     except OSError:
         return
@@ -64,24 +67,34 @@ class Launch:
         with open(f"{folder}/plan", "rb") as file:
             self.plan: dict[str, Any] = marshal.load(file)
         self.line = CommandLine(expanded(arguments))
-        self.ancestors = list(_ancestors())
+        ancestors = list(_ancestors())
+        self.ancestors = [words for words, _ in ancestors]
+        self.given = ancestors[-1][1] if ancestors else set()  # the variables that the build began with
         self.builders = {os.path.basename(words[0]) for words in self.ancestors}
 
     def run(self) -> None:
         line = self.line
         is_quiet = os.path.realpath("/proc/self/fd/2") == os.devnull  # as a Makefile's probes are
-        if line.has_other_mode or is_quiet or any(map(_needs_real_output, self.ancestors)):
+        if (
+            (line.has_other_mode and not line.lists_headers)
+            or is_quiet
+            or any(map(_needs_real_output, self.ancestors))
+        ):
             self.compile_as_usual()
         outputs = {source: self._output_of(source) for source in line.sources}
         if not all(self._may_put_off(source, output) for source, output in outputs.items()):
             self.compile_as_usual()
+        if line.lists_headers:  # as FindCUDA does before each compile. Nothing here is built twice
+            self._write_rule(line.output, line.sources)
+            return
         keys = {source: self._note(source, output) for source, output in outputs.items()}
         if any(key in self.plan["real"] for key in keys.values()):
             self.compile_as_usual()
         if line.compiles_only and outputs:
             for source, output in outputs.items():
                 self._write_object(output, {keys[source].encode()})
-                self._write_depfile(source, output)
+                if line.wants_depfile:
+                    self._write_rule(line.depfile or os.path.splitext(output)[0] + ".d", [source], output)
             return
         standing_for = {key.encode() for key in keys.values()}.union(*map(marks, self._linked()))
         if not standing_for:
@@ -112,18 +125,13 @@ class Launch:
     def _note(self, source: str, output: str) -> str:
         """Save the command for one source, and return the key that it has in every trial."""
         key = digest(portable(f"{os.path.abspath(source)}\0{os.path.abspath(output)}", self.plan["folders"]))
-        inherited = self.plan["variables"]
         record = {
             "key": key,
             "program": os.path.abspath(self.program),
             "flags": self.line.flags,
             "source": source,
             "folder": os.getcwd(),
-            "env": {
-                name: value
-                for name, value in os.environ.items()
-                if digest(f"{name}={value}") not in inherited
-            },
+            "env": {name: value for name, value in os.environ.items() if f"{name}={value}" not in self.given},
             "is_required": "ninja" in self.builders or "CMakeFiles/" in output,
         }
         with open(f"{self.folder}/commands/{key}-{os.getpid()}", "wb") as file:
@@ -157,12 +165,10 @@ class Launch:
         with open(f"{self.folder}/empty.o", "rb") as empty, open(output, "wb") as file:
             file.write(empty.read() + b"".join(MARK + key for key in keys))
 
-    def _write_depfile(self, source: str, output: str) -> None:
-        if self.line.wants_depfile:
-            with open(self.line.depfile or os.path.splitext(output)[0] + ".d", "wb") as file:
-                file.write(
-                    os.fsencode(": ".join(path.replace(" ", "\\ ") for path in (output, source)) + "\n")
-                )
+    def _write_rule(self, depfile: str, sources: list[str], output: str = "placeholder.o") -> None:
+        target, *inputs = (path.replace(" ", "\\ ") for path in (output, *sources))
+        with open(depfile, "wb") as file:
+            file.write(os.fsencode(f"{target} : {' '.join(inputs)}\n"))
 
     def _write_linked(self, output: str, keys: set[bytes]) -> None:
         """It keeps the run path that the build asked for, which `cmake --install` looks for and rewrites."""
