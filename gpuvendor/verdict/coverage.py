@@ -18,9 +18,12 @@ def with_gaps(change: Change, inclusions: Inclusions, rules: Rules, reaches: Seq
     """A change, with the project's files that these trials say nothing of."""
     users = [side for side in reaches if side.gates(change.name)]
     read = set[str]().union(*(side.used(change.name) for side in users))
+    # Where another file answered to a header's name, the project does not mean the pin's. Rule 4 judges that.
+    inputs = (file for side in users for files in side.inputs.values() for file in files)
+    answered = {name for file in inputs for pin, name in file.namesakes if pin == change.name}
     unread: dict[str, tuple[str, ...]] = {}
     for name, header in inclusions.headers.items():
-        if name not in read and not read.issuperset(header.changed):
+        if name not in read and name not in answered and not read.issuperset(header.changed):
             unread |= {file: (*unread.get(file, ()), name) for file in header.users if not rules.excuse(file)}
     change = replace(change, unread=dict(sorted(unread.items())))
     if any(not side.side.build.artifacts.is_listed for side in users):

@@ -90,7 +90,10 @@ class _Check:
         return old, recording.record(old, host.c_compiler(old.request.cell, old.place) or self.compiler)
 
     def run(self) -> list[Build]:
-        recorded = recording.record(self.new, self.compiler)
+        steps = [lambda: recording.record(self.new, self.compiler)]
+        if self.is_whole:  # configuring keeps only one core busy
+            steps.append(lambda: self.sweep.old()[1])
+        recorded = process.in_parallel(lambda step: step(), steps, self.jobs)[0]
         if _has_leaked(self.new):
             raise _NeedsFullBuild("the build copies its outputs out of the project")
         if recorded.run.code:
