@@ -85,7 +85,7 @@ def _with_cmake_message(lines: list[str], number: int) -> str:
     parts = [lines[number]]
     if parts[0].startswith("CMake Error") and parts[0].endswith(":"):
         for line in lines[number + 1 : number + 4]:
-            if line.startswith(("Call Stack", "CMake ", "ninja: ", "make")):
+            if line.startswith(("Call Stack", "CMake Error", "CMake Warning", "ninja: ", "make")):
                 break
             parts.append(line)
     return " ".join(parts)

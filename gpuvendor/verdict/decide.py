@@ -18,6 +18,9 @@ def conclude(report: Report, *, alone: bool = False) -> Report:
     """The report with its verdict, and a finding for each gap in its evidence."""
     kept = tuple(finding for finding in report.findings if finding.code not in _ABOUT_ALL_CELLS)
     findings = (*kept, *_gaps(replace(report, findings=kept)))
+    # Only now, since a trial that went wrong has read less than it would.
+    if not any(finding.status in (*BLOCKING, *OPEN) for finding in findings):
+        findings += tuple(gap for change in report.changes for gap in coverage.findings(report, change))
     verdict: Verdict
     if any(finding.status in BLOCKING for finding in findings):
         verdict = "failed" if alone else "unsafe"
@@ -65,7 +68,5 @@ def _gaps(report: Report) -> Iterator[Finding]:
     for change in report.changes:
         if change.name not in covered:
             yield replace(unproved(Code.NO_TARGET, pin=change.name), case=change.name)
-        elif not any(finding.status in (*BLOCKING, "not-run") for finding in report.findings):
-            yield from coverage.findings(report, change)  # a build that stopped read less than it would
     if not report.changes and not busy:
         yield unproved(Code.NO_TARGET_RAN)

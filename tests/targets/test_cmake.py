@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from gpuvendor.system import tools
+from tests.support import BENCH
 
 LISTS = """
 cmake_minimum_required(VERSION 3.28)
@@ -157,6 +158,15 @@ def test_only_a_cells_arch_replaces_the_projects(project, upstream, cell, built)
     )
     [build] = project.run("bump", "lib", "--to", "v1.1", "--json").json["cells"][0]["builds"]
     assert [kernel["arch"] for kernel in build["kernels"]] == [built]
+
+
+@pytest.mark.parametrize(
+    ("options", "codes"), [({}, ["not-optimised"]), ({"CMAKE_BUILD_TYPE": "Release"}, [])]
+)
+def test_a_perf_gate_says_when_nothing_was_optimised(cmake_app, options, codes):
+    project = cmake_app(target={"build": {"cmake": ".", "options": options}, "perf": {"run": BENCH}})
+    run = project.run("bump", "lib", "--to", "v1.1", "--json", code=None)
+    assert [finding["code"] for finding in run.findings("warning", "perf")] == codes
 
 
 def test_a_preset_and_options(cmake_app):
