@@ -83,7 +83,7 @@ class Timed(NamedTuple):
     out: str
     seconds: float
     cpu_seconds: float
-    first_break: float | None  # when it first said that a source no longer compiles
+    first_break: float | None  # when it first said that a source does not compile
 
     @property
     def cost(self) -> str:
@@ -105,7 +105,7 @@ def timed(project: Path, *argv: str, limit: int = LIMIT_SECONDS) -> Timed:
         ) as run:
             for line in run.stderr:
                 sys.stderr.write(line)
-                if first_break is None and " no longer compiles: " in line:
+                if first_break is None and " does not compile at the new pin: " in line:
                     first_break = time.monotonic() - started
         out.seek(0)
         print(said := out.read(), file=sys.stderr)

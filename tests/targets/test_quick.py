@@ -78,7 +78,7 @@ def test_only_affected_sources_are_compiled_once_and_nothing_is_linked(made, com
 @pytest.mark.parametrize("options", [("--require", "compile"), ()])
 def test_a_break_is_found_first_and_every_file_to_fix_is_named(made, compiles, options):
     run = bump(made, "v1.2", "--json", *options, code=1)
-    assert "y.c no longer compiles" in run.err
+    assert "y.c does not compile at the new pin" in run.err
     [cause] = run.findings("regressed", "build")[0]["facts"]["causes"]
     assert cause["own"] == [{"file": "y.c", "line": 2}, {"file": "z.c", "line": 2}]
     # y.c at the new pin, at the old, and by make itself, which shows that the build does stop there.
@@ -94,7 +94,7 @@ def test_a_failure_that_the_build_puts_up_with_is_left_to_the_full_build(made):
     made.commit({"y.c": None, "z.c": None, "try/z.c": USER("z", "half")})
     made.commit({"Makefile": MAKEFILE + "\t-$(CC) $(CFLAGS) -c try/z.c\n"})
     run = bump(made, "v1.2", "--require", "compile", "--json", code=3)
-    assert "in full, as its build goes on without try/z.c" in run.err
+    assert "in full, as its build does not stop at try/z.c" in run.err
     assert run.cases("undecided") == ["try/z.c"]
 
 
@@ -152,3 +152,26 @@ def test_a_merged_report_does_not_take_a_compile_for_a_build(made, tmp_path):
     assert made.run("report", saved, "--require", "compile").out.startswith("safe (compile only)")
     assert made.run("report", saved, "--require", "build", "--json", code=3).findings("not-run", "link")
     assert json.loads(saved.read_text())["cells"][0]["sources"]["app"]["compiled"] == 3
+
+
+def test_hip_code_that_only_the_device_compiles(project, lib, hip):
+    source = '#include "lib.h"\n#ifdef __HIP_DEVICE_COMPILE__\nstatic_assert(DEVICE == 1);\n#endif\n'
+    for tag, value in (("v2.0", 1), ("v2.1", 2)):
+        lib.release(tag, {"lib.h": f"#define DEVICE {value}\n"})
+    project.write({"k.hip": source})
+    build = f"{' '.join(map(str, hip))} -std=c++17 --offload-arch=gfx942 -Ithird_party/lib -c k.hip"
+    project.with_library(lib, target={"build": {"run": build}}, tag="v2.0")
+    assert (
+        "k.hip does not compile at the new pin" in bump(project, "v2.1", "--require", "compile", code=1).err
+    )
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_nvccs_error_in_a_header_is_at_the_line_that_includes_it(project, lib):
+    lib.release("v2.0", {"lib.h": '#include "inner.h"\n', "inner.h": "int x = not_declared;\n"})
+    project.write({"k.cu": '#include "own.h"\n', "own.h": '\n\n#include "lib.h"\n'})
+    project.with_library(lib, target={"build": {"run": "nvcc -Ithird_party/lib -c k.cu"}})
+    run = bump(project, "v2.0", "--require", "compile", "--json", code=1)
+    assert run.findings("regressed", "build")[0]["facts"]["causes"][0]["own"] == [
+        {"file": "own.h", "line": 3}
+    ]

@@ -107,12 +107,16 @@ class _Check:
         if not self.is_whole and not self.sweep.broken:
             raise _NeedsFullBuild("no break was found")
         builds = self._builds(recorded)
-        if failed and not failed.compile.is_required and not self._stops_the_build(failed):
-            raise _NeedsFullBuild(f"its build goes on without {self._shown(failed.compile.path)}")
+        is_certain = not failed or (self.sweep.broken and failed.compile.is_required)
+        if failed and not is_certain and not self._stops_the_build(failed):
+            raise _NeedsFullBuild(f"its build does not stop at {self._shown(failed.compile.path)}")
         return builds
 
     def _stops_the_build(self, failed: Failed) -> bool:
-        """Whether the build fails when it really compiles this source, which may be only a probe."""
+        """Whether the build fails when it really compiles this source.
+
+        The source may be only a probe. One that fails at both pins may need a file that is gone by now.
+        """
         again = Copy(self.new.scratch.kind, self.requests[1], self.jobs, None)
         has_failed = bool(recording.record(again, self.compiler, real=[failed.compile.key]).run.code)
         again.discard()
@@ -125,8 +129,8 @@ class _Check:
         if self.new.trace.is_connected:
             raise _NeedsFullBuild("it failed, and had used the network")
         old, before = self.sweep.old()
-        if not _is_sound(before) and not _is_conclusive(before):
-            raise _NeedsFullBuild("it fails at the old pin unless its sources are really compiled")
+        if not _is_sound(before):
+            raise _NeedsFullBuild("it fails at both pins")
         return [_build(old, before.run, Artifacts()), _build(self.new, recorded.run, Artifacts())]
 
     def _shown(self, text: str) -> str:
@@ -160,7 +164,7 @@ class _Check:
 
         def tell(failed: Failed) -> None:
             error = self._shown(base.failure(self.new.request, failed.run).detail)
-            console.note(f"{self._shown(failed.compile.path)} no longer compiles: {error}")
+            console.note(f"{self._shown(failed.compile.path)} does not compile at the new pin: {error}")
 
         def show_progress() -> None:
             step.detail = f"{sweep.count} of {len(compiles)} sources"
@@ -172,7 +176,7 @@ class _Check:
                 self._ordered(compiles),
                 jobs=self.jobs,
                 is_unaffected=sweep.is_proved if self.is_whole else reads_no_changed_file,
-                on_break=tell,
+                on_first_failure=tell,
                 on_progress=show_progress,
             )
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from gpuvendor.system import process
 from gpuvendor.targets.quick import recording
 from gpuvendor.targets.quick.recording import Compile, Site
 
-_LINE_MARKER = re.compile(r'\n# \d+ "(.*)"(.*)')
+_LINE_MARKER = re.compile(r'\n# (\d+) "(.*)"(.*)')
+_NVCC_ERROR = re.compile(r"(?m)^(\S.*?)\(\d+\): (?:catastrophic )?error")
 _BLANK_LINES = re.compile(r"\n\s*\n")
 
 
@@ -21,6 +22,7 @@ class Text(NamedTuple):
 
     digest: str  # empty if it failed
     files: frozenset[str] = frozenset()
+    includers: Mapping[str, tuple[str, int]] = {}  # the file and the line that first included each header
 
 
 def texts(site: Site, compile: Compile) -> Iterator[Text]:
@@ -42,6 +44,8 @@ def _passes(site: Site, compile: Compile) -> list[tuple[process.Argv, process.En
         if steps := re.findall(r'(?m)^#\$ (.* -E .*) -o "[^"]*" *$', plan):
             return [(process.shell(step), env) for step in steps]
         command = [word for word in command if word not in ("-dc", "--device-c", "-dw", "--device-w")]
+    elif "clang" in Path(compile.program).name:
+        command.append("-Qunused-arguments")  # such as the assembler's, which -Werror would make errors
     return [([*command, "-E", compile.source], compile.env)]
 
 
@@ -49,11 +53,36 @@ def _text(site: Site, compile: Compile, output: str) -> Text:
     """Line numbers do not count. Whether a line is in a system header does, since that silences warnings."""
     first, *parts = _LINE_MARKER.split(f"\n{output}")
     pieces, was_system = [first], False
-    for flags, code in zip(parts[1::3], parts[2::3], strict=True):
+    for flags, code in zip(parts[2::4], parts[3::4], strict=True):
         if code and not code.isspace():
             is_system = " 3" in flags
             pieces.append(f"\n#system {is_system}{code}" if is_system != was_system else code)
             was_system = is_system
     code = recording.portable(site, _BLANK_LINES.sub("\n", "".join(pieces)).strip())
-    paths = (os.path.normpath(os.path.join(compile.folder, name)) for name in set(parts[::3]))  # noqa: PTH118
-    return Text(hashlib.sha256(os.fsencode(code)).hexdigest(), frozenset(paths))
+    paths = (os.path.normpath(os.path.join(compile.folder, name)) for name in set(parts[1::4]))  # noqa: PTH118
+    return Text(hashlib.sha256(os.fsencode(code)).hexdigest(), frozenset(paths), _includers(parts))
+
+
+def _includers(parts: list[str]) -> dict[str, tuple[str, int]]:
+    """A marker with the flag 2 returns from a header, to the line after its #include."""
+    found: dict[str, tuple[str, int]] = {}
+    previous = ""
+    for line, file, flags in zip(parts[::4], parts[1::4], parts[2::4], strict=True):
+        if flags.startswith(" 2"):
+            found.setdefault(previous, (file, int(line) - 1))
+        previous = file
+    return found
+
+
+def with_includers(log: str, texts: Sequence[Text]) -> str:
+    """nvcc's log with the #include lines that lead to each error, which other compilers print themselves."""
+    includers = {file: place for text in reversed(texts) for file, place in text.includers.items()}
+
+    def traced(error: re.Match[str]) -> str:
+        file, lines = error[1], dict[str, str]()
+        while file in includers and includers[file][0] not in lines:
+            file, number = includers[file]
+            lines[file] = f"In file included from {file}:{number}:\n"
+        return "".join(reversed(lines.values())) + error[0]
+
+    return _NVCC_ERROR.sub(traced, log)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuvendor.system import cache, process
+from gpuvendor.targets import base
 from gpuvendor.targets.quick import proof, recording
 from gpuvendor.targets.quick.copy import Copy
 from gpuvendor.targets.quick.recording import Compile, Recording
@@ -53,7 +54,7 @@ class Sweep:
         *,
         jobs: int,
         is_unaffected: Callable[[Compile, list[proof.Text]], bool],
-        on_break: Callable[[Failed], None],
+        on_first_failure: Callable[[Failed], None],
         on_progress: Callable[[], None],
     ) -> None:
         def examine(compile: Compile) -> None:
@@ -66,9 +67,10 @@ class Sweep:
                 self.compiled.append(compile)
             else:
                 self.failed.append(failed := Failed(compile, run))
+                if self.failed[0] is failed:
+                    on_first_failure(failed)
                 if self._is_first_break(failed):
                     self.deadline = time.monotonic() + SECONDS_AFTER_A_BREAK
-                    on_break(failed)
             on_progress()
 
         process.in_parallel(examine, compiles, jobs)
@@ -135,6 +137,9 @@ class Sweep:
             mode = ["-fsyntax-only"] if is_front_end else ["-c", "-o", f"{folder}/object.o"]
             argv = [compile.program, *compile.flags, *mode, compile.source]
             run = copy.run(argv, Path(compile.folder), compile.env)
-        if not run.code and all(digests) and not is_front_end:
+        if run.code:
+            base.failure(copy.request, run)  # which raises if the machine is at fault
+            return run._replace(out=proof.with_includers(run.out, texts))
+        if all(digests) and not is_front_end:
             cache.store(note, True)
         return run
