@@ -76,7 +76,7 @@ def test_the_branch_that_the_build_does_not_take_earns_no_verdict(project, upstr
     declaration = f"if(WIN32)\n  {declare} v1.1)\nelse()\n  {declare} v1.0)\nendif()"
     adopt(project, declaration)
     assert (project.pin("lib")["version"], project.pin("lib-2")["version"]) == ("v1.1", "v1.0")
-    assert "not what was built" in project.run("bump", "lib", "--json", code=3).json["reason"]
+    assert "downloaded another" in project.run("bump", "lib", "--json", code=3).json["reason"]
     project.run("bump", "lib-2", "--to", "v1.1")
     assert project.read("CMakeLists.txt") == CMAKE.format(declaration.replace("v1.0)", "v1.1)"))
     project.run("status")
