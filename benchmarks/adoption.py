@@ -130,7 +130,8 @@ def main(kept: Path, names: list[str], *, with_own: bool) -> None:
     for name in names:
         with tempfile.TemporaryDirectory() as work:
             project, vendored = repository(kept, name, Path(work)), PROJECTS[name][2][0]
-            adopting, bumped = timed(project, *tool, "init"), Path(vendored).name
+            only = (f"--only={Path(path).name}" for path in PROJECTS[name][2])  # the rest need the network
+            adopting, bumped = timed(project, *tool, "init", *only), Path(vendored).name
             print((project / "gpuvendor.yaml").read_text(), file=sys.stderr)
             bump = timed(project, *tool, "bump", bumped, "--require", "compile", "--dry-run")
             first_break = f"{bump.first_break:.0f} s" if bump.first_break else ""
