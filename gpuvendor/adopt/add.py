@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuvendor import sources
-from gpuvendor.adopt import addresses, manifests
+from gpuvendor.adopt import addresses, manifests, python_project
+from gpuvendor.adopt.forms import requirement
 from gpuvendor.config import project as projects
 from gpuvendor.config import values
 from gpuvendor.config.manifest import Source
@@ -67,6 +68,14 @@ def _source(typed: str) -> tuple[Source, str | None]:
 def _usual_vendor(project: Project, request: Request, source: Source) -> str:
     wants_files = request.path or request.no_path or request.include
     if not source.traits.has_files or (source.traits.is_large and not wants_files):
+        return "environment"
+    has_environment = any(target.environment for target in project.settings.targets.values())
+    if (
+        has_environment
+        and source.pypi
+        and not wants_files
+        and not requirement.FILES_ONLY.fullmatch(source.pypi)
+    ):
         return "environment"
     if request.no_path or not source.traits.has_commits:
         return "cache"
@@ -161,8 +170,10 @@ def run(project: Project, request: Request) -> Dependency:
     if console.redact(request.source) != request.source and "***" not in console.redact(source.address):
         console.note("The credentials in the address are not used or kept; use git's helper or ~/.netrc.")
     draft = _draft(project, request, source)
+    project = python_project.with_dependency(project, draft)
     upstream = sources.upstream(project, draft)
-    dependency = draft.changed(pin=upstream.resolve(request.to or version or _newest(upstream)))
+    ref = request.to or version or python_project.current_version(project, draft) or _newest(upstream)
+    dependency = draft.changed(pin=upstream.resolve(ref))
     materials.prepare(project, dependency)
     with _undone_on_failure(project, dependency):
         files.write(files.inside(project.root, dependency.file), manifests.text(dependency).encode())

@@ -124,12 +124,17 @@ class Adoption:
                 self.skipped.append(
                     Skipped(site.name, site.place, reason, "Add it to `also_pinned_in` there.")
                 )
-            elif group := next((at for at in earlier if self._restates(site, at[0].source, at[0].ref)), None):
+            elif group := next((at for at in earlier if self._is_same_pin(site, at[0])), None):
                 group.append(site)
             else:
                 groups.append([site])
                 earlier.append(groups[-1])
         return self._independent(groups)
+
+    def _is_same_pin(self, site: PinSite, first: PinSite) -> bool:
+        """A package from another index is another build of it, such as PyTorch's for the CPU."""
+        is_same_index = site.indexes == first.indexes or not site.is_environment
+        return is_same_index and self._restates(site, first.source, first.ref)
 
     def _restates(self, site: PinSite, source: Source, ref: str) -> bool:
         if site.path or (site.is_environment and site.source != source):

@@ -48,6 +48,8 @@ class PinSite(NamedTuple):
     is_environment: bool = False
     may_be_range: bool = False  # as conda's =1.2 is, unless there is a version 1.2
     group: str = ""  # of packages that are built for each other
+    indexes: tuple[str, ...] = ()  # pip's options for where the file takes it from
+    is_resolved: bool = False  # a lock or a resolver gave the version, so upstream need not be asked
 
 
 class Skipped(NamedTuple):

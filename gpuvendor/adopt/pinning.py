@@ -27,6 +27,8 @@ class Pinned(NamedTuple):
 
 def resolve(project: Project, draft: Dependency, group: Sequence[PinSite]) -> Pinned:
     upstream, site = sources.upstream(project, draft), group[0]
+    if site.is_resolved:
+        return Pinned(Pin(version=site.ref))
     if isinstance(upstream, GitUpstream):
         is_commit = re.fullmatch(addresses.COMMIT, site.ref)
         return _commit(upstream, group) if is_commit else Pinned(_tag(upstream, site.ref))

@@ -10,7 +10,7 @@ import jinja2
 from gpuvendor import toolchains
 from gpuvendor.adopt import builds, manifests
 from gpuvendor.adopt.builds.base import Recipe
-from gpuvendor.adopt.forms import starlark
+from gpuvendor.adopt.forms import environment, starlark
 from gpuvendor.adopt.project_files import ProjectFiles
 from gpuvendor.config.edit import scalar
 from gpuvendor.config.project import Dependency
@@ -132,12 +132,14 @@ def settings(texts: ProjectFiles, dependencies: Sequence[Dependency], excluded: 
     backend = _gpu_backend(texts)
     recipes = builds.recipes(texts, backend or "")
     vendored = [dependency for dependency in dependencies if not dependency.manifest.is_environment]
-    environments = _environments(dependencies, backend) if recipes else {}
-    installed = {name for names in environments.values() for name in names}
+    held = environment.held(texts, dependencies) if recipes and recipes[0].environment else []
+    unheld = [dependency for dependency in dependencies if dependency.name not in held]
+    environments = _environments(unheld, backend) if recipes else {}
+    installed = {*held, *(name for names in environments.values() for name in names)}
     others = [dependency.name for dependency in dependencies if dependency.name not in installed]
     targets: list[_Target] = []
     for recipe in recipes:
-        uses = _used(texts, recipe, vendored, backend)
+        uses = _used(texts, recipe, vendored, backend) + (held if recipe.environment else [])
         left_out = [name for name in others if name not in uses]
         targets.append(_Target(recipe.name if targets else "main", recipe, uses, left_out))
     loader = jinja2.PackageLoader("gpuvendor", "adopt")

@@ -45,4 +45,5 @@ def command(as_json: bool, **asked: Any) -> None:
         where = f"{manifest.path} ({manifest.vendor})" if manifest.path else "the cache"
         where = "an environment" if manifest.is_environment else where
         console.say(f"Added {added.name} {added.pin.label} in {where}, and wrote {added.file}.")
-        console.say(f"To have its bumps judged, add {added.name} to a target's `uses` in gpuvendor.yaml.")
+        if not any(added.name in target.uses for target in workspace.for_reading().settings.targets.values()):
+            console.say(f"To have its bumps judged, add {added.name} to a target's `uses` in gpuvendor.yaml.")

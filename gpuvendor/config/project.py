@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -168,7 +169,38 @@ def load(start: Path) -> Project:
     nodes = document.parse(read_text(root / present[0], present[0]), present[0])
     project = Project(root, decode.decode(nodes, Settings, present[0]), load_manifests(root))
     _check_names(project, nodes, present[0])
-    return project
+    return Project(root, with_implied_uses(project.settings, project.dependencies), project.dependencies)
+
+
+def with_implied_uses(settings: Settings, dependencies: Mapping[str, Dependency]) -> Settings:
+    """A target with an `environment` uses all of the pins in it, whether or not it names them.
+
+    Those are the pins that another target names with the same file, those that the environment's files
+    state, and the PyPI pins that belong nowhere else. A package that has several pins must be named.
+    """
+    installed = {name: pin.manifest for name, pin in dependencies.items() if pin.manifest.is_environment}
+    packages = Counter(manifest.source for manifest in installed.values())
+    named = {name for target in settings.targets.values() for name in target.uses}
+    targets = dict(settings.targets)
+    for title, target in settings.targets.items():
+        if not (environment := target.installed_from):
+            continue
+        own_files = {environment.file, str(PurePosixPath(environment.file).with_name("pyproject.toml"))}
+        shared = {
+            name
+            for other in settings.targets.values()
+            if other.installed_from and other.installed_from.file == environment.file
+            for name in other.uses
+        }
+        implied = []
+        for name, manifest in installed.items():
+            is_stated = any(other.file in own_files for other in manifest.also_pinned_in)
+            is_free = manifest.source.pypi and name not in named and not manifest.also_pinned_in
+            is_package = manifest.source.traits.has_files and packages[manifest.source] == 1
+            if is_package and name not in target.uses and (name in shared or is_stated or is_free):
+                implied.append(name)
+        targets[title] = msgspec.structs.replace(target, uses=(*target.uses, *implied))
+    return msgspec.structs.replace(settings, targets=targets)
 
 
 def load_manifests(root: Path) -> dict[str, Dependency]:
@@ -221,13 +253,13 @@ def _check_names(project: Project, nodes: document.Node, file: str) -> None:
     for name, target in settings.targets.items():
         check(target.uses, project.dependencies, "manifest", "targets", name, "uses")
         check(target.cells, settings.cells, "cell", "targets", name, "cells")
-        if target.requires and not any(
-            project.dependencies[used].manifest.is_environment for used in target.uses
-        ):
+        is_installed = any(project.dependencies[used].manifest.is_environment for used in target.uses)
+        if target.requires and not (is_installed or target.environment):
             raise BadInput(
                 f"{file}:{nodes.line_of('targets', name, 'requires')}: targets.{name}.requires: "
                 "adds to an environment, and the target uses none",
-                "Use a pin with `vendor: environment`; for a wheel, move it under `build`.",
+                "Give it an `environment`, or a pin with `vendor: environment`; "
+                "for a wheel, move it under `build`.",
             )
     for name, cell in settings.matrix.items():
         check(cell.pins, project.dependencies, "manifest", "matrix", name, "pins")

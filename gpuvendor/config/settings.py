@@ -7,6 +7,7 @@ from typing import Annotated, Literal, get_args
 from msgspec import Meta
 
 from gpuvendor.config import values
+from gpuvendor.config.environment import Environment
 from gpuvendor.config.values import Command, Duration, Invalid, Model, Name, Percent, Word
 
 GateName = Literal["build", "smoke", "perf"]
@@ -89,8 +90,13 @@ class Target(Model, frozen=True):
     env: dict[Variable, Text] = {}
     cases: tuple[Word, ...] = ()
     requires: tuple[Word, ...] = ()
+    environment: Word | Environment | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.environment, str):
+            self._tidy("environment", Environment(file=self.environment))
+        if self.suite and self.environment:
+            raise Invalid("environment", "applies to your own commands, not to a suite", "Remove it.")
         if self.cases and not self.suite:
             raise Invalid("cases", "are run by the built-in suite", "Add `suite:`, with their families.")
         self._tidy("cases", tuple(values.relative_path("cases", path) for path in self.cases))
@@ -117,6 +123,11 @@ class Target(Model, frozen=True):
             raise Invalid("smoke", "CTest needs a CMake build", "Add `build: {cmake: DIR}`.")
         if self.perf and not self.perf.run:
             raise Invalid("perf", "needs a command", "Write `perf: {run: COMMAND}`.")
+
+    @property
+    def installed_from(self) -> Environment | None:
+        """The `environment`, in its full form."""
+        return self.environment if isinstance(self.environment, Environment) else None
 
     @property
     def kind(self) -> str:
@@ -153,6 +164,9 @@ class Cell(Model, frozen=True):
     optional: bool = False
     runner: Word | None = None
     slurm: Slurm | None = None
+    python: (
+        Annotated[str, Meta(pattern=r"^3\.\d+(\.\d+)?$", title="a Python release, such as 3.12")] | None
+    ) = None
 
     def __post_init__(self) -> None:
         self._tidy("arch", tuple(arch.lower() for arch in self.arch))

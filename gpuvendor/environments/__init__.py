@@ -15,7 +15,7 @@ def install(request: "Request", like: "Installed | None" = None) -> "Installed":
 
     installed = Installed()
     for name in KINDS:
-        if request.of(name) or request.more.get(name):
+        if request.needs(name):
             kind = cast("Kind", importlib.import_module(f"{__name__}.{name}"))
             installed = kind.install(request, installed, like or Installed())
     return installed

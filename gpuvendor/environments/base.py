@@ -1,25 +1,57 @@
 """What each kind of environment is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from gpuvendor.config.project import Dependency, Project
-from gpuvendor.system import cache, console, trees
+from gpuvendor.environments import links, packages
+from gpuvendor.sources.managers.base import Manager
+from gpuvendor.sources.project_files import Files
+from gpuvendor.system import cache, console, files, trees
 from gpuvendor.system.places import HERE, Place
 from gpuvendor.system.trees import Tree
+
+
+class Loan(NamedTuple):
+    """Packages to take from another environment as they are, whatever the others require of them."""
+
+    lender: "Installed"
+    packages: Collection[str]
 
 
 class Request(NamedTuple):
     """All that one side of a target needs installed."""
 
     project: Project
+    files: Files  # as this side has them
     pins: Sequence[Dependency]
     backend: str = "host"
     more: Mapping[str, Sequence[str]] = {}  # by kind of source: requirements that are not pins
     needs_tools_python: bool = False
     cuda: str = ""  # the release that a cuda cell is for
     is_passive: bool = False  # only fetch and unpack, and run nothing of upstream's
+    manager: Manager | None = None  # of the target's `environment`
+    python: str = ""  # the release that the cell asks for
+    moved: Collection[str] = ()  # the names of the pins that are on trial
+    loan: Loan | None = None
+
+    def needs(self, kind: str) -> bool:
+        """Whether the module of this name has anything to install."""
+        is_managed = self.manager and kind in self.manager.kinds
+        return bool(self.of(kind) or self.more.get(kind) or is_managed or (self.python and kind == "pypi"))
+
+    @property
+    def title(self) -> str:
+        pins = ", ".join(f"{dependency.name} {dependency.pin.label}" for dependency in self.pins)
+        if self.manager:
+            return f"{self.manager.file} with {pins}" if pins else self.manager.file
+        return (
+            pins
+            or ", ".join(line for lines in self.more.values() for line in lines)
+            or f"Python {self.python}"
+        )
 
     def of(self, kind: str) -> list[Dependency]:
         """The pins that the module of this name installs."""
@@ -29,8 +61,9 @@ class Request(NamedTuple):
 class Installed(NamedTuple):
     place: Place = HERE
     trees: Mapping[str, Tree] = {}  # each pin's files, where they were installed
-    packages: Mapping[str, str] = {}  # the version of all else that was installed
+    packages: Mapping[str, str] = {}  # the version of all that was installed
     solutions: Mapping[str, str] = {}  # by kind of source: the environment's name in the cache
+    prefixes: Mapping[str, Path] = {}  # by kind of source: its folder
 
 
 class Kind(Protocol):
@@ -44,17 +77,19 @@ def root_of(name: str) -> Path:
 
 def is_whole(name: str) -> bool:
     """Whether the cache has the environment as it was made. One that has been written to is removed."""
-    return trees.is_untouched(root_of(name).parent)
+    with files.locked(cache.lock_file(f"environments-{name}"), "an environment"):
+        return trees.is_untouched(root_of(name).parent)
 
 
-def obtain(name: str, title: str, make: Callable[[Path], None]) -> Path:
-    """Return an environment in the cache. If it is missing, `make` fills a folder that is moved there."""
+def obtain(name: str, title: str, make: Callable[[Path], None], *, in_place: bool = False) -> Path:
+    """Return an environment in the cache. If it is missing, `make` fills a folder for it."""
 
     def install(folder: Path) -> None:
         with console.step(f"Installing {title}"):
             make(folder)
+            links.unshare(folder)
 
-    return trees.obtain_folder("environments", name, title, install)
+    return trees.obtain_folder("environments", name, title, install, in_place=in_place)
 
 
 def remember_solution(solution: object, note: Path, default: Path) -> None:
@@ -64,5 +99,22 @@ def remember_solution(solution: object, note: Path, default: Path) -> None:
         cache.store(default, solution)
 
 
-def title(pins: Sequence[Dependency]) -> str:
-    return ", ".join(f"{dependency.name} {dependency.pin.label}" for dependency in pins)
+def with_loan(kind: str, name: str, prefix: Path, loan: Loan | None) -> tuple[str, Path]:
+    """The name and the folder of an environment like this one, but with the lent packages."""
+    if not loan or kind not in loan.lender.prefixes:
+        return name, prefix
+    lender = loan.lender.prefixes[kind]
+    ours, theirs = packages.in_prefix(prefix), packages.in_prefix(lender)
+    swapped = sorted(package for package in loan.packages if package in ours and package in theirs)
+    if not swapped:
+        return name, prefix
+    dropped = {file for package in swapped for file in ours[package].files}
+    taken = [*swapped, *(theirs.keys() - ours.keys())]  # which the swapped ones may need
+
+    def mix(folder: Path) -> None:
+        trees.link(prefix, {file: file for file in trees.walk(prefix) if file not in dropped}, folder)
+        lent = (file for package in taken for file in theirs[package].files)
+        trees.link(lender, {file: file for file in lent if os.path.lexists(lender / file)}, folder)
+
+    mixed = files.key(name, loan.lender.solutions[kind], swapped)
+    return mixed, obtain(mixed, f"the new {', '.join(swapped)} among the old packages", mix)

@@ -1,14 +1,18 @@
-"""A conda environment for the conda pins of one side."""
+"""A conda environment for one side: its conda pins, and what the project's conda file or pixi.lock has."""
 
 import os
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
-from gpuvendor.environments import base, packages
+from gpuvendor.config.environment import Environment, kind_of
+from gpuvendor.environments import base, own_packages, packages
 from gpuvendor.environments.base import Installed, Request
-from gpuvendor.errors import EnvironmentFault
-from gpuvendor.sources import channels
+from gpuvendor.errors import EnvironmentFault, Unsolvable
+from gpuvendor.sources import managers, requirements
+from gpuvendor.sources.managers.base import Manager
+from gpuvendor.sources.managers.conda_file import package_of
 from gpuvendor.system import cache, console, files, trees
 from gpuvendor.system.places import Place
 
@@ -23,21 +27,65 @@ _FOLDERS = {
 _ACTIVATE = 'env -0; echo -ne "\\0"; for script; do . "$script" >&2; done; env -0'
 
 
+def _neighbours(request: Request) -> list[str]:
+    """What the conda files that state the pins ask of other packages."""
+    pinned = {pin.manifest.source.address.lower() for pin in request.of("conda")}
+    stating = {file for pin in request.of("conda") for file in requirements.stating(pin)}
+    listed = (Environment(file=file) for file in sorted(stating) if kind_of(file) == "conda_file")
+    specs = (spec for environment in listed for spec in managers.of(request.files, environment).conda_specs())
+    return [spec.rpartition("::")[2] for spec in specs if package_of(spec) not in pinned]
+
+
 def _solved(request: Request, like: str) -> str:
     """Solve and install the environment, unless the cache has it, and return its name there."""
-    pins = request.of("conda")
+    from gpuvendor.sources import channels
+
+    pins, manager = request.of("conda"), request.manager
     specs = [f"{dependency.manifest.source.address} =={dependency.pin.label}" for dependency in pins]
-    specs += request.more.get("conda", ())
-    subject = specs, channels.addresses(), channels.machine(request.cuda)
+    stated = manager.conda_specs() if manager else []
+    if request.python and (pins or stated):
+        specs.append(f"python {request.python}.*")
+        stated = [spec for spec in stated if package_of(spec) != "python"]
+    specs += [*stated, *request.more.get("conda", ())]
+    own_channels = manager.channels() if manager else ()
+    constraints = [] if manager else _neighbours(request)
+    subject = specs, constraints, channels.addresses(own_channels), channels.machine(request.cuda)
     note = cache.note("conda solution", *subject, like)
     if (name := cache.load(note, str)) and base.is_whole(name):
         return name
-    records = channels.solve(specs, channels.installed(base.root_of(like)) if like else (), request.cuda)
+    records = channels.solve(
+        specs,
+        prefer=channels.installed(base.root_of(like)) if like else (),
+        cuda=request.cuda,
+        first=own_channels,
+        constraints=constraints,
+    )
     name = files.key(sorted((record.url, record.sha256) for record in records), cache.root())
-    what = base.title(pins) or specs[0]
+    what = request.title
     base.obtain(name, what, lambda folder: channels.install(records, folder, base.root_of(name), what))
     base.remember_solution(name, note, default=cache.note("conda solution", *subject, ""))
     return name
+
+
+def _from_lock(request: Request, manager: Manager) -> tuple[str, Path]:
+    name = files.key(manager.key(), cache.root())
+
+    def install(folder: Path) -> None:
+        own = manager.install(request.files.copy(), folder)
+        own_packages.record(manager.prefix(folder), own)
+
+    return name, manager.prefix(base.obtain(name, request.title, install, in_place=True))
+
+
+def _package_variables(prefix: Path) -> dict[str, str]:
+    """What the packages set without a script."""
+    found: dict[str, str] = {}
+    for path in sorted(prefix.glob("etc/conda/env_vars.d/*")):
+        try:
+            found |= msgspec.json.decode(path.read_bytes(), type=dict[str, str])
+        except msgspec.DecodeError as error:
+            raise Unsolvable(f"conda could not activate it: {path.relative_to(prefix)}: {error}") from None
+    return found
 
 
 def _activated(place: Place, prefix: Path) -> Place:
@@ -60,34 +108,32 @@ def _activated(place: Place, prefix: Path) -> Place:
 
 
 def install(request: Request, below: Installed, like: Installed) -> Installed:
-    name = _solved(request, like.solutions.get("conda", ""))
-    prefix, place = base.root_of(name), below.place
-    found = {
-        record.name.normalized: packages.Package(
-            version=str(record.version),
-            files=[file for file in map(str, record.files) if "__pycache__" not in file],
-            requires={spec.partition(" ")[0]: spec.partition(" ")[2] for spec in record.depends},
-        )
-        for record in channels.installed(prefix)
-    }
-    pinned = {pin.name: pin.manifest.source.address.lower() for pin in request.of("conda")}
+    if request.manager and request.manager.makes_prefix:
+        name, prefix = _from_lock(request, request.manager)
+    else:
+        name = _solved(request, like.solutions.get("conda", ""))
+        prefix = base.root_of(name)
+    name, prefix = base.with_loan("conda", name, prefix, request.loan)
+    found, place = packages.of_conda(prefix), below.place
     first = {variable: (str(prefix / folder),) for variable, folder in _FOLDERS.items()}
     place = replace(
         place,
         key=files.key(place.key, name),
-        variables=place.variables | {"CONDA_PREFIX": str(prefix)},
+        variables=place.variables | _package_variables(prefix) | {"CONDA_PREFIX": str(prefix)},
         paths=place.paths | first,
         folders=(*place.folders, str(prefix)),
     )
     if os.path.lexists(python := prefix / "bin/python"):
         place = replace(place, python=str(python), variables=place.variables | {"PYTHONNOUSERSITE": "1"})
-    own = {
-        pin: trees.Tree(prefix, trees.scan(prefix, packages.files_of(package, found)))
-        for pin, package in pinned.items()
-    }
+    own = {}
+    for pin in request.of("conda"):
+        package = pin.manifest.source.address.lower()
+        names = packages.files_of(package, found) if package in found else []
+        own[pin.name] = trees.Tree(prefix, trees.scan(prefix, names))
     return Installed(
         place=place if request.is_passive else _activated(place, prefix),
         trees={**below.trees, **own},
-        packages={**below.packages, **packages.others(list(pinned.values()), found)},
+        packages={**below.packages, **packages.versions(found)},
         solutions={**below.solutions, "conda": name},
+        prefixes={**below.prefixes, "conda": prefix},
     )

@@ -125,7 +125,7 @@ def install(request: Request, below: Installed, like: Installed) -> Installed:
     repository = request.project.repository  # a scratch copy borrows its objects
     objects = [str(repository.common_dir / "objects")] if repository else []
     has_conda_python = any(package.manifest.source.address == "python" for package in request.of("conda"))
-    needs_python = request.needs_tools_python or bool(request.of("pypi") and not has_conda_python)
+    needs_python = request.needs_tools_python or (request.needs("pypi") and not has_conda_python)
     place = enter(image, request.backend, needs_python, objects)
     assert place.container
     # A file that is read in the working tree is no file of the image, however it came to be seen there.

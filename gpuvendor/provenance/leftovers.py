@@ -51,11 +51,13 @@ def may_be_left(path: str) -> bool:
 def left_by(trace: Trace, side: RunEnvironment, derived: Collection[str]) -> set[Left]:
     """The files that a trace wrote outside the trial's folder. `derived` are the paths made from a pin."""
     own = tuple(os.path.realpath(folder) + "/" for folder in (side.folder, cache.root()))
+    shared = tuple(os.path.realpath(folder) + "/" for folder in side.place.folders)  # if both sides have one
     downloaded = {path for process in trace.processes if process.is_connected for path in process.results}
     found = set()
     for path in trace.written().intersection(derived):
         now = stamp(path)
-        if now and now[0] and os.access(path, os.R_OK) and not (path.startswith(own) or is_tools_own(path)):
+        is_own = path.startswith(own) and not path.startswith(shared)
+        if now and now[0] and os.access(path, os.R_OK) and not (is_own or is_tools_own(path)):
             is_code = path.endswith(".py") or file_types.is_object(path) or file_types.is_compiled(Path(path))
             facts = Leftover(
                 is_code, is_download=path in downloaded, is_database=path in trace.updated_in_place

@@ -3,17 +3,13 @@
 import asyncio
 import functools
 import hashlib
-import os
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Literal, TypeVar
 
-import msgspec
-import yaml
-
 from gpuvendor.errors import BadInput, EnvironmentFault, Missing, Unsolvable
-from gpuvendor.sources import archives, download
+from gpuvendor.sources import archives, conda_settings, download
 from gpuvendor.system import cache, console, files, network, process, trees
 
 try:
@@ -28,18 +24,7 @@ except ImportError:
 T = TypeVar("T")
 Record = rattler.RepoDataRecord
 
-DEFAULT_CHANNEL = "conda-forge"
 DOWNLOADS_AT_ONCE = 8
-# Later files overrule earlier ones, and their channels come first.
-_SETTINGS_FILES = (
-    "/etc/conda/.condarc",
-    "~/.config/conda/.condarc",
-    "~/.conda/.condarc",
-    "~/.condarc",
-    "~/.mambarc",
-    "$CONDA_PREFIX/.condarc",
-    "$CONDARC",
-)
 _FAULTS = (
     exceptions.GatewayError,
     exceptions.FetchRepoDataError,
@@ -52,42 +37,29 @@ _FAULTS = (
 )
 
 
-class _Settings(msgspec.Struct):
-    channels: list[str] | None = None
-    default_channels: list[str] | None = None
-    channel_alias: str | None = None
-
-
-def _read(path: Path) -> _Settings:
-    try:
-        return msgspec.convert(yaml.safe_load(path.read_bytes()) or {}, _Settings)
-    except (yaml.YAMLError, msgspec.ValidationError) as error:
-        raise BadInput(f"{path}: {console.one_line(str(error))}", "Correct conda's settings there.") from None
-
-
 @functools.cache
-def channels() -> list[rattler.Channel]:
-    paths = (Path(os.path.expandvars(name)).expanduser() for name in reversed(_SETTINGS_FILES))
-    names = [name.strip() for name in os.environ.get("CONDA_CHANNELS", "").split(",") if name.strip()]
-    alias, defaults = os.environ.get("CONDA_CHANNEL_ALIAS"), None
-    for settings in map(_read, filter(Path.is_file, paths)):
-        names += settings.channels or []
-        alias = alias or settings.channel_alias
-        defaults = defaults or settings.default_channels
+def channels(first: tuple[str, ...] = ()) -> list[rattler.Channel]:
+    """The user's channels, after those that a project's file names."""
+    settings = conda_settings.load()
+    alias = settings.channel_alias
     config = rattler.ChannelConfig(alias.rstrip("/") + "/") if alias else rattler.ChannelConfig()
-    named: list[str] = []
-    for name in names or ["defaults"]:
-        named += (defaults or [DEFAULT_CHANNEL]) if name == "defaults" else [name]
     try:
-        return [rattler.Channel(name, config) for name in dict.fromkeys(named) if name != "nodefaults"]
+        return [rattler.Channel(name, config) for name in settings.resolved(first)]
     except exceptions.InvalidChannelError as error:
         raise BadInput(
             f"conda's settings name no usable channel: {error}", "Correct your .condarc."
         ) from None
 
 
-def addresses() -> list[str]:
-    return [channel.base_url for channel in channels()]
+def addresses(first: tuple[str, ...] = ()) -> list[str]:
+    return [channel.base_url for channel in channels(first)]
+
+
+def _priority() -> rattler.ChannelPriority:
+    """As in conda, a later channel may supply what an earlier one cannot, unless the user says otherwise."""
+    kinds = rattler.ChannelPriority
+    stated = {"strict": kinds.Strict, "disabled": kinds.Disabled, "false": kinds.Disabled}
+    return stated.get((conda_settings.load().channel_priority or "").lower(), kinds.Flexible)
 
 
 def _client() -> rattler.Client:
@@ -117,15 +89,15 @@ def _run(work: Callable[[], Awaitable[T]], what: str, seconds: float = network.T
 
 
 @functools.cache
-def builds(name: str) -> list[Record]:
+def builds(name: str, first: tuple[str, ...] = ()) -> list[Record]:
     """A package's builds in the first channel that has it, the newest build of each version first."""
     found = _run(
-        lambda: _gateway().query(channels(), _platforms(), [name], recursive=False),
+        lambda: _gateway().query(channels(first), _platforms(), [name], recursive=False),
         f"the versions of {name}",
         10 * network.timeout(),
     )
     every = [record for listed in found for record in listed]
-    for address in addresses():
+    for address in addresses(first):
         if own := [record for record in every if f"{record.channel}/".startswith(address)]:
             return sorted(own, key=lambda record: (record.build_number, str(record.timestamp)), reverse=True)
     return every
@@ -144,21 +116,36 @@ def machine(cuda: str = "") -> list[rattler.GenericVirtualPackage]:
     return found
 
 
-def solve(specs: Sequence[str], prefer: Sequence[Record] = (), cuda: str = "") -> list[Record]:
+def _with_address(spec: str) -> str:
+    """rattler would look for a named channel at its usual address, whatever the user's settings say."""
+    name, _, rest = spec.rpartition("::")
+    return f"{addresses((name, 'nodefaults'))[0].rstrip('/')}::{rest}" if name else spec
+
+
+def solve(
+    specs: Sequence[str],
+    *,
+    prefer: Sequence[Record] = (),
+    cuda: str = "",
+    first: tuple[str, ...] = (),
+    constraints: Sequence[str] = (),
+) -> list[Record]:
     """Find packages that meet the specs, keeping the preferred ones where possible. Raises Unsolvable."""
     try:
         return _run(
             lambda: rattler.solve(
-                channels(),
-                specs,
+                channels(first),
+                [_with_address(spec) for spec in specs],
                 _gateway(),
                 _platforms(),
                 locked_packages=prefer,
                 virtual_packages=machine(cuda),
+                channel_priority=_priority(),
+                constraints=constraints,
             ),
-            f"what {specs[0]} requires",
+            f"what {', '.join(specs[:3])} requires",
         )
-    except exceptions.SolverError as error:
+    except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
         raise Unsolvable(" ".join(re.sub(r"[─│├└]+", " ", str(error)).split())) from None
 
 
@@ -212,7 +199,7 @@ def cached_package(record: Record) -> Path:
 
 
 def install(records: list[Record], folder: Path, prefix: Path, what: str) -> None:
-    """Install into a folder that will be moved to `prefix`. Files are hard links, and no script is run."""
+    """Install into a folder that will be moved to `prefix`. No script is run."""
     # rattler keeps lock files beside the packages, so it gets a folder of links to them.
     links = cache.temporary()
     packages = process.in_parallel(cached_package, records, DOWNLOADS_AT_ONCE)

@@ -45,7 +45,7 @@ class Choice:
         scheme, floor, is_ahead = self._position(releases)
         ranked = [(rank, pin) for pin in releases if (rank := scheme.release(pin.label))]
         self._explain_no_release(scheme, releases, [rank for rank, _ in ranked], floor)
-        if not self.policy.tags and self.upstream.manifest.source.kind in ("git", "url"):
+        if not self.policy.tags and (self.upstream.manifest.source.kind in ("git", "url") or floor.local):
             newer = [pin.label for rank, pin in ranked if rank > floor]
             self._name_later_tag(scheme, releases, newer)
         for rank, pin in sorted(ranked, key=lambda pair: (pair[0], pair[1].label), reverse=True):

@@ -1,11 +1,14 @@
 """Conda packages. Of the builds of a version, the pin takes the one with its digest, or else the newest."""
 
+import functools
+
 from msgspec.structs import replace
 
 from gpuvendor.config.manifest import Pin, this_platform
 from gpuvendor.errors import BadInput, NotUpstream
-from gpuvendor.sources import channels, selection
+from gpuvendor.sources import channels, holders, selection
 from gpuvendor.sources.base import Upstream
+from gpuvendor.sources.project_files import Files
 from gpuvendor.system import cache, console, files, trees
 
 
@@ -17,9 +20,19 @@ def _place(name: str) -> str | None:
 
 
 class CondaUpstream(Upstream):
+    @functools.cached_property
+    def _own_channels(self) -> tuple[str, ...]:
+        """Those that the project's environment files name."""
+        managers = holders.of(Files(self.project), self.dependency)
+        return tuple(dict.fromkeys(channel for manager in managers for channel in manager.channels()))
+
+    def why_not(self, pin: Pin) -> str | None:
+        return holders.upper_bound(Files(self.project), self.dependency, pin)
+
     def _builds(self, version: str | None = None) -> list[channels.Record]:
         package = self.manifest.source.address
-        found = [build for build in channels.builds(package) if version in (None, str(build.version))]
+        every = channels.builds(package, self._own_channels)
+        found = [build for build in every if version in (None, str(build.version))]
         if not found:
             wanted = f"{package} {version}" if version else package
             raise NotUpstream(
@@ -42,6 +55,9 @@ class CondaUpstream(Upstream):
 
     def resolve(self, ref: str) -> Pin:
         pin = Pin(version=ref)
+        if not holders.needs_files(self.project, self.dependency):
+            self._builds(ref)
+            return pin
         return self.with_digest(pin, self.fetch(pin))
 
     def with_digest(self, pin: Pin, tree: trees.Tree) -> Pin:
@@ -50,12 +66,14 @@ class CondaUpstream(Upstream):
 
     def _subject(self, pin: Pin) -> tuple[object, ...]:
         package = self.manifest.source.address.lower()
-        return "conda", package, pin.label, self.manifest.include, channels.addresses()
+        return "conda", package, pin.label, self.manifest.include, channels.addresses(self._own_channels)
 
     def cached(self, pin: Pin) -> trees.Tree | None:
         return trees.recall(*self._subject(pin), pin.local_digest)
 
     def fetch(self, pin: Pin) -> trees.Tree:
+        if not holders.needs_files(self.project, self.dependency):
+            return trees.adopt(cache.temporary())
         with files.locked(cache.lock_file(files.key(*self._subject(pin))), f"the package {self.name}"):
             if tree := self.cached(pin):
                 return tree

@@ -11,7 +11,7 @@ from gpuvendor.config import decode
 from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.errors import BadInput, Unsolvable
-from gpuvendor.sources import requirements, solving
+from gpuvendor.system import cache
 
 Offers = Sequence[tuple[Dependency, Sequence[Pin]]]  # each with the pins that it may have, newest first
 
@@ -26,6 +26,9 @@ def members(project: Project, group: str) -> list[str]:
 
 
 def _by_pip(project: Project, offers: Offers) -> Iterator[Pin | None]:
+    from gpuvendor.sources import uv
+    from gpuvendor.sources.pypi import PypiUpstream
+
     wanted, options = [], dict[str, None]()
     for dependency, pins in offers:
         allowed = {Version(pin.label) for pin in pins}
@@ -36,12 +39,11 @@ def _by_pip(project: Project, offers: Offers) -> Iterator[Pin | None]:
             excluded = (other for other in sorted(listed - allowed) if other > lowest and not other.local)
             bounds = [f">={lowest.public}", *(f"!={other}" for other in excluded)]
         wanted.append(dependency.manifest.source.address + ",".join(bounds))
-        options |= dict.fromkeys(requirements.index_options(project, dependency))
-    solved = {
-        wheel.name: Version(wheel.version) for wheel in solving.solve(sys.executable, wanted, list(options))
-    }
+        options |= dict.fromkeys(PypiUpstream(project, dependency).options)
+    problem, indexes = uv.Problem(wanted, arguments=uv.WHEELS_ONLY), uv.Indexes(list(options))
+    solved = uv.solve(problem, indexes, sys.executable, cache.temporary(), {}, "the group").versions
     for dependency, pins in offers:
-        version = solved[canonicalize_name(dependency.manifest.source.address)]
+        version = Version(solved[canonicalize_name(dependency.manifest.source.address)])
         yield next((pin for pin in pins if Version(pin.label) in (version, Version(version.public))), None)
 
 

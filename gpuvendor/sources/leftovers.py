@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_version
 from gpuvendor.config.manifest import Pin
 from gpuvendor.config.patterns import Pattern
 from gpuvendor.config.project import Dependency, Project
-from gpuvendor.sources import requirements, versions
+from gpuvendor.sources import holders, requirements, versions
 
 NEARBY_LINES = 3
 _LOCKS = {
@@ -18,6 +18,8 @@ _LOCKS = {
     "pdm.lock": "pdm lock",
     "pylock.toml": "pip lock",
     "Pipfile.lock": "pipenv lock",
+    "pixi.lock": "pixi lock",
+    "conda-lock.yml": "conda-lock lock",
 }
 _SHALLOW = re.compile(r"""(?i)\bGIT_SHALLOW["\s:]+(TRUE|ON|YES|1)\b""")
 
@@ -39,8 +41,9 @@ def notes(project: Project, dependency: Dependency, old: Pin, new: Pin) -> Itera
                 f"{file}:{line} asks for a shallow clone, which will not find the commit {new.label} once "
                 "upstream's branch has moved on; turn that off"
             )
-    if package := dependency.manifest.source.pypi:
-        yield from _stale_locks(project, package, stating, new)
+    if package := dependency.manifest.source.pypi or dependency.manifest.source.conda:
+        relocked = [environment.file for environment in holders.environments(project, dependency.name)]
+        yield from _stale_locks(project, package, [*stating, *relocked], relocked, new)
 
 
 def _line(text: str, offset: int) -> int:
@@ -76,14 +79,22 @@ def _shallow(text: str, dependency: Dependency) -> int:
     return 0
 
 
-def _stale_locks(project: Project, package: str, stating: list[str], new: Pin) -> Iterator[str]:
+def _stale_locks(
+    project: Project, package: str, stating: list[str], relocked: list[str], new: Pin
+) -> Iterator[str]:
     name = requirements.name_pattern(package)
-    entry = re.compile(rf'''"{name}"(?:\nversion = "|: \{{[^{{}}]*"version": "==)([^"+]+)''')
+    before_version = (
+        rf'"{name}"\nversion = "',  # TOML
+        rf'"{name}": \{{[^{{}}]*"version": "==',  # Pipfile.lock
+        rf"name: {name}\n +version: '?",  # YAML
+        rf"conda: \S+/(?i:{re.escape(package)})-(?=[^-\s]+-[^-\s]+\s)",  # pixi's conda packages
+    )
+    entry = re.compile(rf"(?:{'|'.join(before_version)})([\w.!]+)")
     folders = dict.fromkeys(folder for file in stating for folder in PurePosixPath(file).parents)
     wanted = canonicalize_version(new.label.partition("+")[0])
     for folder in folders:
         for lock, command in _LOCKS.items():
             file = str(folder / lock)
             locked = entry.findall(requirements.read(project, file))
-            if locked and wanted not in map(canonicalize_version, locked):
+            if locked and file not in relocked and wanted not in map(canonicalize_version, locked):
                 yield f"{file} is stale: it has {package} {locked[0]}; run `{command}` after the move"

@@ -1,4 +1,4 @@
-"""What only pip's log tells: where wheels are, which are for other Pythons, and why none fit."""
+"""What only pip's log tells: where wheels are, and which are for other Pythons."""
 
 import re
 from collections.abc import Iterator
@@ -52,16 +52,6 @@ def releases(log: Path) -> dict[str, Release]:
     found = _wheels(log.read_text(errors="replace") if log.exists() else "")
     # The last of a version stands: this Python's, or else the oldest Python's.
     return dict(sorted(found, key=lambda pair: _rank(pair[1]), reverse=True))
-
-
-def conflict(said: str) -> str:
-    """Why the resolver found no set of wheels, if that is what it says."""
-    if causes := re.search(r"(?s)The conflict is caused by:\n(.*?)\n\n", said):
-        return "; ".join(line.strip() for line in causes[1].splitlines())
-    if python := re.search(r"Package .* requires a different Python.*", said):
-        return python[0]
-    lacking = re.search(r"satisfies the requirement (.*?) \(from versions", said)
-    return f"there is no wheel of {lacking[1]} for this machine" if lacking else ""
 
 
 def _rank(release: Release) -> tuple[bool, int, str, bool]:

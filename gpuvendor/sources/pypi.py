@@ -2,9 +2,11 @@
 
 import functools
 import re
+import sys
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name, canonicalize_version
@@ -12,10 +14,14 @@ from packaging.version import InvalidVersion, Version
 
 from gpuvendor.config.manifest import Pin, this_platform
 from gpuvendor.errors import BadInput, EnvironmentFault, NotUpstream
-from gpuvendor.sources import archives, requirements, selection, solving, wheels
+from gpuvendor.sources import archives, holders, requirements, selection, specifiers, wheels
 from gpuvendor.sources.base import Upstream
 from gpuvendor.sources.pip_log import Release
-from gpuvendor.system import cache, file_types, files, trees
+from gpuvendor.sources.project_files import Files, table
+from gpuvendor.system import cache, file_types, files, network, trees
+
+if TYPE_CHECKING:
+    from gpuvendor.sources.managers.base import Manager
 
 _FOR_ONE_PYTHON = re.compile(r"\.cpython-\d[^/]*\.so$")
 
@@ -31,11 +37,40 @@ def _place(member: str) -> str | None:
 class PypiUpstream(Upstream):
     @functools.cached_property
     def options(self) -> tuple[str, ...]:
-        return requirements.index_options(self.project, self.dependency)
+        """Where the package comes from, by the project's environments or else the files that state it."""
+        stated = (manager.indexes(self.manifest.source.address) for manager in self._managers)
+        if options := next(filter(None, stated), ()):
+            return (*options, wheels.NO_OTHER_INDEX) if options[0].startswith("--index-url") else options
+        return requirements.index_options(self._files, self.dependency)
+
+    @functools.cached_property
+    def _files(self) -> Files:
+        return Files(self.project)
+
+    @functools.cached_property
+    def _managers(self) -> list["Manager"]:
+        return holders.of(self._files, self.dependency)
+
+    @functools.cached_property
+    def _needs_files(self) -> bool:
+        return holders.needs_files(self.project, self.dependency)
+
+    @functools.cached_property
+    def _has_local_part(self) -> bool:
+        """While `init` looks a pin up, only the project's files have its version."""
+        texts = map(self._files.text, requirements.stating(self.dependency))
+        stated = (
+            version for text in texts for version in specifiers.exact(text, self.manifest.source.address)
+        )
+        return any("+" in version for version in (self.manifest.pin.label, *stated))
 
     def _as_pinned(self, version: str) -> str:
         """Drop a local part such as +cu128 if the pin has none. To pip, ==2.9.0 matches 2.9.0+cu128."""
-        return version if "+" in self.manifest.pin.label or not self.options else version.partition("+")[0]
+        return (
+            version
+            if self._has_local_part or not (self.options or self._managers)
+            else version.partition("+")[0]
+        )
 
     def _versions(self, *options: str, before: float | None = None) -> dict[str, Release]:
         listed = wheels.releases(self.manifest.source.address, (*self.options, *options), before)
@@ -45,6 +80,8 @@ class PypiUpstream(Upstream):
         return [Pin(version=version) for version in self._versions()]
 
     def why_not(self, pin: Pin) -> str | None:
+        if reason := holders.upper_bound(self._files, self.dependency, pin):
+            return reason
         listed = self._versions()
         # A requirement that the project states would no longer install with the Python that it does now.
         is_installed = self.manifest.also_pinned_in or self.manifest.vendor not in ("cache", "copy")
@@ -55,7 +92,34 @@ class PypiUpstream(Upstream):
         spelled = wheels.releases(self.manifest.source.address, self.options, None)
         if allowed and pin.label not in map(self._as_pinned, allowed.filter(spelled, prereleases=True)):
             return f"outside pip's constraints ({allowed})"
+        if oldest := self._oldest_python:
+            fitting = self._versions_for(oldest)
+            if pin.label not in fitting and any(
+                specifiers.is_same(self.manifest.pin.label, label) for label in fitting
+            ):
+                return f"it drops Python {oldest}, which is in the project's requires-python"
         return None
+
+    @functools.cached_property
+    def _oldest_python(self) -> str | None:
+        """The oldest that the project supports, if the project's files hold all Pythons to one release."""
+        fixed = holders.fixed_versions(self._files, self.dependency)
+        ranges = [
+            manager.requires_python()
+            for manager in self._managers
+            if len(set(fixed.get(manager.file, ()))) == 1
+        ]
+        if self.manifest.also_pinned_in:
+            ranges.append(table(self._files.toml("pyproject.toml"), "project").get("requires-python", ""))
+        minors = [int(minor) for text in ranges for minor in re.findall(r"[>~=]=\s*3\.(\d+)", text)]
+        return f"3.{min(minors)}" if minors and min(minors) != sys.version_info.minor else None
+
+    def _versions_for(self, python: str) -> list[str]:
+        try:
+            listed = self._versions(f"--python-version={python}")
+        except NotUpstream:
+            return []
+        return [label for label, release in listed.items() if not release.python]
 
     def published_before(self, pin: Pin, moment: float) -> bool:
         release, place = self._versions()[pin.label], f"{self.dependency.file}: policy.min_age"
@@ -84,10 +148,30 @@ class PypiUpstream(Upstream):
 
     def resolve(self, ref: str) -> Pin:
         pin = Pin(version=str(self._version(ref)))
+        if not self._needs_files:
+            return self._listed(pin)
         tree = self.fetch(pin)
         spelled = cache.load(cache.note("spelling", *self._subject(pin)), str)
         version = spelled or pin.label
         return self.with_digest(Pin(version=version if "+" in ref else self._as_pinned(version)), tree)
+
+    def _listed(self, pin: Pin) -> Pin:
+        """The pin as the project's files or the index spell it, without a download."""
+        fixed = holders.fixed_versions(self._files, self.dependency)
+        held = [
+            version
+            for versions in fixed.values()
+            for version in versions
+            if specifiers.is_same(pin.label, version)
+        ]
+        for version in held or wheels.releases(self.manifest.source.address, self.options, None):
+            if specifiers.is_same(pin.label, version):
+                return Pin(version=version if "+" in pin.label else self._as_pinned(version))
+        network.require(f"{self.name} {pin.label}")
+        raise NotUpstream(
+            f"the project's index has no wheel of {self.name} {pin.label} for this machine",
+            "Check the version; `gpuvendor outdated` shows the newest.",
+        )
 
     def with_digest(self, pin: Pin, tree: trees.Tree) -> Pin:
         """Add the digest, for this platform alone if the vendored files include machine code."""
@@ -102,6 +186,8 @@ class PypiUpstream(Upstream):
         return tree if tree and pin.local_digest in (None, tree.digest) else None
 
     def fetch(self, pin: Pin) -> trees.Tree:
+        if not self._needs_files:
+            return trees.adopt(cache.temporary())
         if tree := self.cached(pin):
             return tree
         with files.locked(cache.lock_file(files.key(*self._subject(pin))), f"the wheel of {self.name}"):
@@ -141,10 +227,6 @@ class PypiUpstream(Upstream):
     def _download(self, pin: Pin) -> trees.Tree:
         wheel = wheels.download(self.manifest.source.address, pin.label, self.options)
         cache.store(cache.note("spelling", *self._subject(pin)), wheel.name.split("-")[1])
-        if self.manifest.is_environment:  # which will link to the same files
-            whole, folder = solving.unpacked(wheel), cache.temporary()
-            trees.link(whole.root, {name: place for name in whole.files if (place := _place(name))}, folder)
-            return trees.adopt(folder)
         if not zipfile.is_zipfile(wheel):
             raise EnvironmentFault(f"{wheel.name} is damaged", "Get it again; see `pip cache purge`.")
         with zipfile.ZipFile(wheel) as zipped:

@@ -13,7 +13,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from gpuvendor.config.project import Dependency
-from gpuvendor.errors import BadInput, EnvironmentFault, Failure, NotUpstream, Unsolvable
+from gpuvendor.errors import BadInput, EnvironmentFault, Failure, NotUpstream
 from gpuvendor.sources import pip_log
 from gpuvendor.sources.pip_log import Release
 from gpuvendor.system import cache, console, network, pip_settings, process
@@ -22,6 +22,7 @@ _UNREACHABLE = re.compile(r"Could not fetch URL (\S+): (?!404 )(.*?)(?: - skippi
 _ABSENT = re.compile(r"No matching distribution found|Invalid requirement")
 # Nothing is installed, and what pip prints is read.
 _SETTINGS = {"PIP_QUIET": "0", "PIP_VERBOSE": "0", "PIP_REQUIRE_VIRTUALENV": "0", "PIP_NO_COLOR": "1"}
+NO_OTHER_INDEX = "--extra-index-url="  # among options: leave out the extra indexes of the user's settings
 _at_once = threading.Semaphore(16)  # each pip takes some 50 MB
 
 
@@ -88,13 +89,14 @@ def _ask(*args: str | Path, log: Path) -> tuple[process.Finished, dict[str, str]
     """Run pip, and also return the indexes that failed, and why. pip itself treats those as empty."""
     silence = network.timeout()
     log.unlink(missing_ok=True)
+    env = {"PIP_EXTRA_INDEX_URL": " ", "PIP_NO_INDEX": "0"} if NO_OTHER_INDEX in args else {}
     result = _run(
-        *args,
+        *(argument for argument in args if argument != NO_OTHER_INDEX),
         "--only-binary=:all:",
         f"--log={log}",
         f"--timeout={silence}",
         f"--retries={network.ATTEMPTS - 1}",
-        env=_only_folders() if network.offline else {},
+        env=env | _only_folders() if network.offline else env,
         timeout=10 * silence if args[0] == "index" else network.TRANSFER_SECONDS,
     )
     failed = dict(_UNREACHABLE.findall(log.read_text(errors="replace") if log.exists() else ""))
@@ -116,9 +118,6 @@ def _pip(*args: str | Path, what: str, log: Path | None = None) -> process.Finis
             break
     for url, why in failed.items():
         raise EnvironmentFault(f"cannot ask {url} for {what}: {network.cause(why)}", network.REMEDY)
-    if result.code and "install" in args[:2] and (conflict := pip_log.conflict(result.out + result.err)):
-        network.require(what)
-        raise Unsolvable(conflict)
     if result.code and "(constraint)" in result.out + result.err:
         raise EnvironmentFault(
             f"pip's constraints rule out {what}", "Change the file that pip's `constraint` setting names."
@@ -203,23 +202,6 @@ def download(name: str, version: str, options: tuple[str, ...] = ()) -> Path:
     if yanked := re.search(r"Reason for being yanked: (.*)", result.err):
         console.note(f"{what} was yanked: {console.one_line(yanked[1])}")
     return next(folder.glob("*.whl"))
-
-
-def download_for(python: str, name: str, version: str, options: tuple[str, ...]) -> Path:
-    """The wheel that this Python would install."""
-    folder, what = cache.temporary(), f"{name} {version}"
-    with console.step(f"Fetching {what}"):
-        wanted = (f"{name}(=={version})", *_usable(options))
-        _pip(f"--python={python}", "download", *wanted, "--no-deps", "-d", folder, what=what)
-    return next(folder.glob("*.whl"))
-
-
-def resolve(python: Path, wanted: Sequence[str], options: tuple[str, ...]) -> None:
-    """Have pip work out what it would install for that Python. Raises Unsolvable."""
-    # As in `download`, the brackets keep pip from building a file that is named like a requirement.
-    named = (re.sub(r"^([\w.-]+)([<>=!~][^;]*)$", r"\1(\2)", line) for line in wanted)
-    asked = (f"--python={python}", "install", "--dry-run", "--no-user", *_usable(options), *named)
-    _pip(*asked, what=f"what {wanted[0]} requires")
 
 
 def installed(name: str) -> importlib.metadata.Distribution | None:

@@ -125,15 +125,24 @@ def stamp(root: Path) -> str:
     return files.key([(name, status.st_size, status.st_mtime_ns, status.st_mode) for name, status in found])
 
 
-def obtain_folder(kind: str, name: str, title: str, make: Callable[[Path], None]) -> Path:
-    """Return the cache entry's folder `root`, which `make` fills if it is missing or has been written to."""
+def obtain_folder(
+    kind: str, name: str, title: str, make: Callable[[Path], None], *, in_place: bool = False
+) -> Path:
+    """Return the cache entry's folder `root`, which `make` fills if it is missing or has been written to.
+
+    It is made elsewhere and moved there, unless it must be made `in_place`. It is whole once it has a seal.
+    """
     entry = cache.claim(kind, name)
     with files.locked(cache.lock_file(f"{kind}-{name}"), title):
         if not is_untouched(entry):
             made = cache.temporary()
+            if in_place:
+                cache.publish(made, entry)
+                made = entry
             make(made / "root")
             cache.store(made / "seal", stamp(made / "root"))
-            cache.publish(made, entry)
+            if not in_place:
+                cache.publish(made, entry)
     return entry / "root"
 
 

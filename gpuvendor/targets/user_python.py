@@ -35,8 +35,14 @@ for folder in filter(os.path.isdir, dict.fromkeys(folders)):
     for name in os.listdir(folder):
         if name.isprintable() and is_own_script(folder + "/" + name):
             scripts[name] = folder + "/" + name
+# If a .pth file listed the standard library, pip's isolated builds would drop it from their path.
+standard = os.path.dirname(os.__file__)
+own_path = [
+    folder for folder in sys.path
+    if folder != standard and not re.search(r"/(lib-dynload|python\d+\.zip)$", folder)
+]
 print(json.dumps(dict(
-    executable=sys.executable, version=sys.version, prefix=sys.prefix, path=sys.path, scripts=scripts,
+    executable=sys.executable, version=sys.version, prefix=sys.prefix, path=own_path, scripts=scripts,
     include=sysconfig.get_path("include"), has_user_site=bool(site.ENABLE_USER_SITE),
 )))
 """
@@ -57,7 +63,7 @@ class Python(msgspec.Struct):
     executable: str
     version: str
     prefix: str
-    path: list[str]  # sys.path
+    path: list[str]  # sys.path, without the standard library
     scripts: dict[str, str]  # the path of each program that starts this Python, such as pytest
     include: str
     has_user_site: bool  # `pip install --user` works

@@ -99,6 +99,8 @@ def entered(target: Target, side: RunEnvironment) -> RunEnvironment:
     is_one_active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     if is_one_active or not is_over_users_python(target, side.place):
         env["VIRTUAL_ENV"] = folder
+    if target.environment:  # `uv run` is to use what is installed, and make no second environment
+        env |= {"UV_PROJECT_ENVIRONMENT": folder, "UV_PYTHON": folder, "UV_NO_SYNC": "1"}
     paths = side.paths | {"PATH": (f"{folder}/bin",)}
     return replace(side, env=env | side.env, paths=paths)
 

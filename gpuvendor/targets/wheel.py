@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from gpuvendor.environments import own_packages
 from gpuvendor.provenance import downloads
 from gpuvendor.system import process
 from gpuvendor.targets import environment, pep517, user_python, venvs
@@ -30,6 +31,11 @@ class Wheel(Own):
         base = venvs.base(self.target, place, str(scratch.layout.original))
         downloaded = filter(downloads.is_downloaded, scratch.request.used.values())
         pins = environment.pip_requirements(downloaded)
+        own = own_packages.of(place)
+
+        def is_shipped(folder: str) -> bool:
+            return bool(self.target.environment) and folder.startswith(place.folders)
+
         request = pep517.Request(
             python=str(venvs.home(scratch.slot.work) / "bin/python"),
             pip=str(venvs.pip_folder()),
@@ -38,6 +44,8 @@ class Wheel(Own):
             requires=build.requires,
             pins=pins if base.packages else [],
             trusted_folders=[] if build.isolation else base.packages,
+            other_sources=[str(scratch.root / folder) for folder in own if Path(folder) != Path(build.wheel)],
+            shipped_folders=[folder for folder in base.packages if is_shipped(folder)],
         )
         python = base.executable if place.container else sys.executable
         yield [python, "-I", pep517.__file__, json.dumps(request)]

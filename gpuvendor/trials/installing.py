@@ -4,12 +4,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpuvendor import environments, targets, toolchains
+from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.errors import BadInput, Missing, Unsolvable
-from gpuvendor.sources import cuda_toolkit
+from gpuvendor.sources import cuda_toolkit, managers, specifiers
+from gpuvendor.sources.project_files import Files
 from gpuvendor.system import console
+from gpuvendor.system.trees import Tree
 from gpuvendor.toolchains import Toolchain
+from gpuvendor.trials.layout import Layout
 from gpuvendor.trials.trial import Trial
 from gpuvendor.worktree.materials import Material
 
@@ -25,23 +29,68 @@ class Stack(NamedTuple):
     conflict: str = ""  # why it cannot be installed
 
 
-def _request(project: Project, pins: Sequence[Dependency], cell: Cell, target: Target) -> "Request | None":
-    """What one side of a target needs installed, or None if it needs nothing."""
-    installed = [dependency for dependency in pins if dependency.manifest.is_environment]
-    backend = toolchains.BACKENDS[cell.backend]
-    toolkit = () if any(map(cuda_toolkit.may_bring_nvcc, installed)) else backend.conda_packages(cell)
-    if not installed and not toolkit:
-        return None
+def _needs_installing(pins: Sequence[Dependency], cell: Cell, target: Target) -> bool:
+    has_pins = any(dependency.manifest.is_environment for dependency in pins)
+    return bool(has_pins or target.environment or _python(cell, target) or _toolkit(pins, cell))
+
+
+def _python(cell: Cell, target: Target) -> str:
+    """The suite runs on gpuvendor's own."""
+    return "" if target.suite else cell.python or ""
+
+
+def _toolkit(pins: Sequence[Dependency], cell: Cell) -> Sequence[str]:
+    installed = (dependency for dependency in pins if dependency.manifest.is_environment)
+    has_nvcc = any(map(cuda_toolkit.may_bring_nvcc, installed))
+    return () if has_nvcc else toolchains.BACKENDS[cell.backend].conda_packages(cell)
+
+
+def _request(files: Files, pins: Sequence[Dependency], cell: Cell, target: Target) -> "Request":
+    """What one side of a target needs installed."""
     from gpuvendor.environments.base import Request
 
     return Request(
-        project=project,
-        pins=installed,
+        project=files.project,
+        files=files,
+        pins=[dependency for dependency in pins if dependency.manifest.is_environment],
         backend=cell.backend,
-        more={"conda": toolkit, "pypi": target.requires},
+        more={"conda": _toolkit(pins, cell), "pypi": target.requires},
         needs_tools_python="suite" in targets.of(target).machine,
-        cuda=backend.release(cell),
+        cuda=toolchains.BACKENDS[cell.backend].release(cell),
+        manager=managers.of(files, target.installed_from) if target.installed_from else None,
+        python=_python(cell, target),
     )
+
+
+def _install(
+    trial: Trial, cell_name: str, cell: Cell, target: Target, like: "Installed | None"
+) -> "Installed":
+    """Raises Unsolvable."""
+    from gpuvendor.environments.base import Loan
+
+    loan = None
+    if trial.loan and target.environment:
+        loan = Loan(_install(trial.loan.lender, cell_name, cell, target, like), trial.loan.packages)
+        trial, like = trial.loan.base, None
+    pins = [trial.material(name, cell).dependency for name in target.uses]
+    reads_files = target.environment or any(pin.manifest.also_pinned_in for pin in pins)
+    files = Layout(trial, cell, target).files if reads_files else Files(trial.checkout.project)
+    request = _request(files, pins, trial.cell(cell_name, cell), target)
+    return environments.install(request._replace(moved={*trial.moved, *cell.pins}, loan=loan), like)
+
+
+def _package(material: Material) -> str:
+    from gpuvendor.sources.managers.base import Package
+
+    return Package.of(material.dependency.manifest.source).name
+
+
+def _as_installed(material: Material, tree: Tree, version: str | None, *, is_moved: bool) -> Material:
+    """A project's environment may have another version than the pin, which is no evidence for a move."""
+    if not version or specifiers.is_same(material.dependency.pin.label, version):
+        return material._replace(tree=tree)
+    dependency = material.dependency.changed(pin=Pin(version=version))
+    return Material(dependency, Tree(tree.root, {}) if is_moved else tree)
 
 
 def stacks(trials: Sequence[Trial], cell_name: str, cell: Cell, target: Target) -> Iterator[Stack]:
@@ -49,18 +98,23 @@ def stacks(trials: Sequence[Trial], cell_name: str, cell: Cell, target: Target) 
     first: Installed | None = None
     for trial in trials:
         used, own = {name: trial.material(name, cell) for name in target.uses}, trial.cell(cell_name, cell)
-        pins = [material.dependency for material in used.values()]
-        if not (request := _request(trial.checkout.project, pins, own, target)):
+        if not _needs_installing([material.dependency for material in used.values()], own, target):
             yield Stack(own, toolchains.find(own), used)
             continue
         try:
-            installed = environments.install(request, first)
+            installed = _install(trial, cell_name, cell, target, first)
         except Unsolvable as conflict:
             yield Stack(own, Toolchain(own.backend, {}, (), {}, {}), used, conflict=str(conflict))
             continue
         first = first or installed
-        used |= {name: used[name]._replace(tree=tree) for name, tree in installed.trees.items()}
-        yield Stack(own, toolchains.find(own, place=installed.place), used, installed.packages)
+        packages = dict(installed.packages)
+        for name, tree in installed.trees.items():
+            is_moved = any(name in side.moved for side in trials)
+            version = installed.packages.get(_package(used[name])) if target.environment else None
+            used[name] = _as_installed(used[name], tree, version, is_moved=is_moved)
+            if is_moved:
+                packages.pop(_package(used[name]), None)
+        yield Stack(own, toolchains.find(own, place=installed.place), used, packages)
 
 
 def fetch(project: Project, names: Collection[str]) -> None:
@@ -71,8 +125,9 @@ def fetch(project: Project, names: Collection[str]) -> None:
             pins = list(map(project.dependency, target.uses))
             is_wanted = any(pin.manifest.is_environment and pin.name in names for pin in pins)
             is_overridden = not cell.pins.keys().isdisjoint(target.uses)
-            if is_wanted and not is_overridden and (request := _request(project, pins, cell, target)):
-                _fetch_one(title, request)
+            # A project's own environment is left to the first trial, since its tool may run code.
+            if is_wanted and not is_overridden and not target.environment:
+                _fetch_one(title, _request(Files(project), pins, cell, target))
 
 
 def _fetch_one(target_name: str, request: "Request") -> None:

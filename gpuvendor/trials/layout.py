@@ -2,10 +2,13 @@
 
 import os
 import shutil
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from gpuvendor.config.project import Project
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.errors import BadInput, EnvironmentFault
+from gpuvendor.sources.project_files import Files
 from gpuvendor.system import cache, files, git, process, secrets, trees
 from gpuvendor.trials.trial import Trial
 from gpuvendor.worktree import moves, patches, submodule
@@ -27,7 +30,10 @@ class Layout:
             for name, file in material.tree.files.items():
                 path = f"{self._path(material.dependency.manifest.path)}/{name}"
                 self._sources[path], self.index[path] = material.tree.root / name, file
+        self.files = _Files(project, self._sources, self)
+        before = _Files(project, dict(self._sources), self)
         self._restate(trial)
+        self.environment_edits = self._relock(trial, cell, target, before)  # by path from the project's root
 
     def _path(self, path: str | None) -> str:
         return f"{self.prefix}/{path}".removeprefix("./")
@@ -48,10 +54,29 @@ class Layout:
                 raise BadInput(
                     f"{file} states a pin, but git ignores it, so no trial has it", "Add it to git."
                 )
-            edited = cache.temporary() / "edited"
-            edited.write_bytes(change(files.read(self._sources[name], patches.SIZE_LIMIT, file)))
-            shutil.copymode(self._sources[name], edited)
-            self._sources[name], self.index[name] = edited, trees.identify(edited) or self.index[name]
+            self._replace(name, change(files.read(self._sources[name], patches.SIZE_LIMIT, file)))
+
+    def _relock(self, trial: Trial, cell: Cell, target: Target, before: Files) -> dict[str, bytes]:
+        """Move the files of the target's environment to the trial's pins. Raises Unsolvable."""
+        if not target.installed_from or trial.loan:
+            return {}
+        from gpuvendor.trials import locking
+
+        pins = []
+        for name in locking.pins_in(trial.pins.project, target.installed_from):
+            new = trial.material(name, cell).dependency
+            if name in trial.moved or name in cell.pins:
+                pins.append((self.checkout.stated.get(name, new), new))
+        edits = locking.edits(before, self.files, target.installed_from, pins)
+        for file, data in edits.items():
+            self._replace(self.project.real_path(file), data)
+        return edits
+
+    def _replace(self, name: str, data: bytes) -> None:
+        edited = cache.temporary() / "edited"
+        edited.write_bytes(data)
+        shutil.copymode(self._sources[name], edited)
+        self._sources[name], self.index[name] = edited, trees.identify(edited) or self.index[name]
 
     def write(self, top: Path, present: trees.Index) -> None:
         top.mkdir(parents=True, exist_ok=True)
@@ -110,6 +135,28 @@ class Layout:
         process.in_parallel(submodule.point, places, process.cores())
         if origin != repository.origin():
             _remove_logins(git_dir)
+
+
+class _Files(Files):
+    """A layout's files, as a package manager reads them."""
+
+    def __init__(self, project: Project, sources: Mapping[str, Path], layout: Layout) -> None:
+        super().__init__(project)
+        self.sources, self.layout = sources, layout
+
+    def read(self, name: str) -> bytes | None:
+        path = self.sources.get(os.path.relpath((self.project.root / name).resolve(), self.project.top))
+        return files.read(path, patches.SIZE_LIMIT, name) if path and path.is_file() else None
+
+    def names(self) -> Iterable[str]:
+        start = "" if self.layout.prefix == "." else f"{self.layout.prefix}/"
+        return (name.removeprefix(start) for name in self.sources if name.startswith(start))
+
+    def copy(self) -> Path:
+        top = cache.temporary()
+        self.layout.write(top, {})
+        self.layout.make_repository(top)  # from which a package may take its version
+        return top / self.layout.prefix
 
 
 def _remove_logins(git_dir: Path) -> None:

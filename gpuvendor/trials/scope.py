@@ -68,7 +68,8 @@ def covered(settings: Settings, name: str, trial: Trial) -> dict[str, tuple[str,
             if not trial.pins.is_overridden(dependency, cell)
             and (kind.can_use(cell, material) if dependency in target.uses else kind.can_reach(material))
         )
-        if moved or name in trial.settings or not (trial.moved or trial.settings):
+        is_on_trial = name in trial.settings or target_name in trial.environments
+        if moved or is_on_trial or not (trial.moved or trial.settings or trial.environments):
             found[target_name] = moved
     return found
 

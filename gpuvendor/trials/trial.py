@@ -72,8 +72,18 @@ def _swap(project: Project, swap: str) -> tuple[str, Material]:
     return name, Material(dependency, tree, swapped=True)
 
 
+class Loan(NamedTuple):
+    """Gives a trial the project's environments of `base`, with some packages as `lender` has them."""
+
+    base: "Trial"
+    lender: "Trial"
+    packages: tuple[str, ...]
+
+
 class Trial:
     settings: Mapping[str, tuple[str, ...]] = {}  # for each cell that is on trial, what is new in it
+    environments: frozenset[str] = frozenset()  # the targets whose `environment` is on trial
+    loan: Loan | None = None
 
     def __init__(self, pins: Pins, checkout: Checkout, moved: Mapping[str, Material]) -> None:
         self.pins, self.checkout, self.moved = pins, checkout, moved

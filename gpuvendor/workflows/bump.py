@@ -19,7 +19,7 @@ from gpuvendor.trials.scope import Scope
 from gpuvendor.trials.trial import Question
 from gpuvendor.verdict import decide
 from gpuvendor.verdict.model import Report, Tried
-from gpuvendor.workflows import advice, catch_up, comparison
+from gpuvendor.workflows import advice, catch_up, comparison, locks
 from gpuvendor.workflows.candidates import Candidates
 from gpuvendor.workflows.comparison import Comparison
 from gpuvendor.worktree import journal, lagging, moves, staging, survey
@@ -102,21 +102,27 @@ def _attempt(
         return report
     now = projects.load(project.root)
     judged = question.new.checkout
-    _refuse_if_changed(project, now, judged, report)
+    environment_files = locks.judged_files(project, question.new)
+    uncommitted = [name for name in environment_files if name in (*judged.edited, *judged.untracked)]
+    read = tuple(dict.fromkeys([*report.project.read, *uncommitted]))
+    report = replace(report, project=replace(report.project, read=read))
+    _refuse_if_changed(project, now, judged, [*read, *environment_files])
     edits = _edits_to_commit(now, judged, report) if request.commit else []
     report = replace(report, applied=True, accepted=None if report.verdict == "safe" else request.accept)
-    _write(now, _plan(now, question), request, report, edits)
+    rewrites = locks.rewrites(now, question.new)
+    planned = [replace(move, rewrites=rewrites) for move in _plan(now, question)]
+    _write(now, [*planned, *locks.followers(now, question.new, rewrites, report)], request, report, edits)
     return report
 
 
-def _refuse_if_changed(before: Project, now: Project, judged: Checkout, report: Report) -> None:
+def _refuse_if_changed(before: Project, now: Project, judged: Checkout, read: Sequence[str]) -> None:
     """A verdict holds only for the files that it was reached with."""
     if now.dependencies != before.dependencies or now.settings != before.settings:
         raise BadInput("a manifest or gpuvendor.yaml was edited while the trials ran", "Run it again.")
     tree = Checkout(now)
     if tree.commit != judged.commit:
         raise BadInput("another commit was checked out while the trials ran", "Run it again.")
-    for name in report.project.read:
+    for name in read:
         if tree.digest(name) != judged.digest(name):
             raise BadInput(f"{name} was edited while the trials ran", "Run it again.")
 

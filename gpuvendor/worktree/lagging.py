@@ -14,6 +14,8 @@ from gpuvendor.config import document
 from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Dependency, Project, parse_manifest
 from gpuvendor.errors import Failure
+from gpuvendor.sources import holders, requirements
+from gpuvendor.sources.project_files import Files
 from gpuvendor.system import console
 from gpuvendor.worktree import history, materials, other_pins, stated
 from gpuvendor.worktree.history import Place, Unclear, Written
@@ -27,9 +29,10 @@ class Lag(NamedTuple):
     versions: list[Written]  # versions or commits
     digests: list[Written]  # only for a source that is named by its digest
     edited: list[str]  # the places in which an uncommitted change moves the pin yet again
+    locked: holders.Locked | None = None  # what the project's environment has, which needs no history
 
     def __str__(self) -> str:
-        return ", and ".join(map(str, self.versions or self.digests))
+        return str(self.locked or ", and ".join(map(str, self.versions or self.digests)))
 
     def describe(self, new: Dependency) -> str:
         old = self.state.dependency
@@ -38,7 +41,7 @@ class Lag(NamedTuple):
     def caught_up(self, project: Project) -> Dependency:
         """The dependency at the pin that these values name."""
         dependency = self.state.dependency
-        pin = dependency.pin
+        pin = self.locked.pin if self.locked else dependency.pin
         if self.versions:
             values = [stated.Value(written.place, written.value) for written in self.versions]
             pins = self.state.pins(project, values)
@@ -102,7 +105,10 @@ def _other_file(
     def agrees(value: str) -> bool:
         if value == dependency.pin.local_digest:
             return True
-        return Claim(file=file, line=0, kind="version", value=value, start=0).agrees(dependency.pin)
+        is_range = any(claim.is_range for claim in state.claims if claim.file == file)
+        return Claim(file, line=0, kind="version", value=value, start=0, is_range=is_range).agrees(
+            dependency.pin
+        )
 
     current = [value_of(claim) for claim in state.claims if claim.file == file]
     return Place(file, project.real_path(file), list(filter(None, current)), parse, agrees)
@@ -156,7 +162,24 @@ def _moved_last(project: Project, dependency: Dependency, manifest: Place, other
 
 
 def find(project: Project, dependency: Dependency, gitlinks: Mapping[str, str]) -> Lag | None:
-    """How the manifest lags, if it does. History is read only if some place disagrees with it."""
+    """How the manifest lags, if it does."""
+    lag, files = _by_history(project, dependency, gitlinks), Files(project)
+    if not holders.fixed_versions(files, dependency):
+        return lag
+    if lag and (locked := holders.other_version(files, lag.caught_up(project))):
+        raise Unclear(
+            f"{lag}, but {locked}",
+            f"Choose one with `gpuvendor bump {dependency.name} --to VERSION`, or lock it again by hand.",
+        )
+    if lag or not (locked := holders.other_version(files, dependency)):
+        return lag
+    if locked.file in requirements.stating(dependency):
+        return None  # history has been asked about that file, and the manifest moved last
+    return Lag(stated.Stated(dependency, None, [], {}), [], [], [], locked)
+
+
+def _by_history(project: Project, dependency: Dependency, gitlinks: Mapping[str, str]) -> Lag | None:
+    """History is read only if some place disagrees with the manifest."""
     gitlink = gitlinks.get(project.from_top(dependency.manifest.path or "."))
     reader = functools.partial(materials.read, project)
     state = stated.read(dependency.changed(patches=()), gitlink, reader)._replace(dependency=dependency)

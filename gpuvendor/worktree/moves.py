@@ -17,11 +17,28 @@ from gpuvendor.worktree import materials, other_pins, submodule, survey
 Edit = Callable[[bytes], bytes]
 
 
+class Rewrite(Struct, frozen=True):
+    """A file of the project's environment, such as a lock, that is replaced whole."""
+
+    before: bytes
+    after: bytes
+
+    def apply(self, file: str, data: bytes) -> bytes:
+        """Git's index may have the file with other line ends than the working tree."""
+        plain, before, after = (text.replace(b"\r\n", b"\n") for text in (data, self.before, self.after))
+        if plain == after:
+            return data
+        if plain != before:
+            raise BadInput(f"{file} was edited after it was judged", "Run the bump again.")
+        return self.after if data == self.before else after
+
+
 class Move(Struct, frozen=True):
     old: Dependency
     new: Dependency
     before: trees.Index | None  # the folder when the move was planned; None leaves it alone
     hashes: dict[str, str]
+    rewrites: dict[str, Rewrite] = {}
 
     @property
     def dropped(self) -> list[str]:
@@ -54,7 +71,12 @@ def plan(project: Project, old: Dependency, new: materials.Material) -> Move:
 def undoing(project: Project, move: Move) -> Move:
     """The move that undoes one that was begun."""
     written = None if move.before is None else materials.prepare(project, move.new).tree.files
-    return Move(move.old, move.old, written, archive_hashes(project, move.old))
+    rewrites = {
+        file: Rewrite(before=rewrite.after, after=rewrite.before)
+        for file, rewrite in move.rewrites.items()
+        if materials.read(project, file) == rewrite.after
+    }
+    return Move(move.old, move.old, written, archive_hashes(project, move.old), rewrites)
 
 
 def refuse_to_lose_work(
@@ -95,7 +117,8 @@ def _edit_manifest(move: Move, data: bytes) -> bytes:
 
 def text_edits(moves: Sequence[Move]) -> dict[str, Edit]:
     """For each file that states a pin, the function that moves it. Dependencies may share a file."""
-    steps: dict[str, list[Edit]] = {}
+    # A lock is written before the manifests, which would follow it anyway.
+    steps: dict[str, list[Edit]] = {file: [] for move in moves for file in move.rewrites}
     for move in moves:
         for file in dict.fromkeys(other.file for other in move.new.manifest.also_pinned_in):
             steps.setdefault(file, []).append(
@@ -103,6 +126,9 @@ def text_edits(moves: Sequence[Move]) -> dict[str, Edit]:
             )
         if move.old != move.new:
             steps.setdefault(move.old.file, []).append(functools.partial(_edit_manifest, move))
+    for move in moves:
+        for file, rewrite in move.rewrites.items():
+            steps[file] = [functools.partial(rewrite.apply, file)]  # which has the other edits already
     return {file: functools.partial(_apply_all, edits) for file, edits in steps.items()}
 
 

@@ -25,6 +25,7 @@ class Claim(NamedTuple):
     kind: str  # version, commit, sha256 or sha1
     value: str
     start: int
+    is_range: bool = False  # it follows `~=`, so its number of parts says which releases are allowed
 
     @property
     def place(self) -> str:
@@ -43,6 +44,8 @@ class Claim(NamedTuple):
             return not pin.commit and pin.label.lower().startswith(self.value.lower())
         if not pin.version:
             return False
+        if self.is_range and pin.version.startswith(f"{self.value}."):
+            return True
         without_flavour = pin.version.removesuffix(versions.flavour(pin.version))
         return _normalised(self.value) in (_normalised(pin.version), _normalised(without_flavour))
 
@@ -70,7 +73,10 @@ def search(dependency: Dependency, other: OtherPin, data: bytes) -> list[Claim]:
             if value and kind and start >= 0:
                 line = bisect.bisect_left(line_ends, start) + 1
                 offset = start + bisect.bisect_right(hidden_at, start)
-                claims.append(Claim(file=other.file, line=line, kind=kind[1], value=value, start=offset))
+                is_range = text[max(0, start - 8) : start].rstrip().endswith("~=")
+                claims.append(
+                    Claim(other.file, line, kind=kind[1], value=value, start=offset, is_range=is_range)
+                )
     return claims
 
 
@@ -170,6 +176,8 @@ def _respell(claim: Claim, pin: Pin, hashes: Mapping[str, str], before: str) -> 
         number = number.removesuffix(versions.flavour(pin.label))
     # With another separator than the tag's, a value is a name that holds the version, and no git ref.
     is_ref = prefix and pin.commit and number == _number(pin.label)
+    if claim.is_range:
+        number = ".".join(number.split(".")[: claim.value.count(".") + 1])
     new = prefix + number
     if claim.is_commit or not pin.version or is_ref:
         new = pin.version or pin.commit or ""

@@ -130,10 +130,14 @@ class _Index:
                 data = bytes(source.readlink()) if file.kind == "link" else source.read_bytes()
                 self._put(f"{path}/{name}", _MODES[file.kind], data)
 
-    def lacking(self, dependency: Dependency) -> list[str]:
-        """The files that the dependency needs as the working tree has them, before it can move here."""
-        project = self.project
+    def lacking(self, move: Move) -> list[str]:
+        """The files that a move needs as the working tree has them, before it can be made here."""
+        project, dependency = self.project, move.old
         paths = [project.from_top(patch) for patch in dependency.manifest.patches]
+        for file, rewrite in move.rewrites.items():
+            path = project.real_path(file)
+            if self.read(path) != rewrite.before and git.names("ls-files", "-z", "--", path, cwd=project.top):
+                paths.append(path)
         if not self._has_manifest(dependency):
             paths.append(project.real_path(dependency.file))
         for other in dependency.manifest.also_pinned_in:
@@ -156,13 +160,13 @@ def save_judged(
 ) -> Judged:
     """Store the files in git's object database. The user's index is not touched."""
     users_index = _Index(project)
-    index_paths = [*edits, *(path for move in planned for path in users_index.lacking(move.old))]
+    index_paths = [*edits, *(path for move in planned for path in users_index.lacking(move))]
     if not index_paths and not for_commit:
         return Judged()
     scratch = _Index.temporary(project, head)
     commit_paths = []
     if for_commit:
-        commit_paths = [*edits, *(path for move in planned for path in scratch.lacking(move.old))]
+        commit_paths = [*edits, *(path for move in planned for path in scratch.lacking(move))]
     scratch.take(dict.fromkeys([*index_paths, *commit_paths]))
     return Judged(for_index=scratch.entries(index_paths), for_commit=scratch.entries(commit_paths))
 

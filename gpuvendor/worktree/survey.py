@@ -10,6 +10,8 @@ from gpuvendor import sources
 from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.errors import BadInput, Failure
+from gpuvendor.sources import holders
+from gpuvendor.sources.project_files import Files
 from gpuvendor.system import files, git, trees
 from gpuvendor.worktree import materials, other_pins, submodule
 
@@ -141,6 +143,9 @@ def disagreements(
     for claim in claims(project, dependency):
         if claim.kind not in other_pins.HASHES and not any(map(claim.agrees, pins)):
             found.append(f"{claim.place} says {claim.value}, {said}")
+    locked = [holders.other_version(Files(project), dependency.changed(pin=pin)) for pin in pins]
+    if all(locked):
+        found.append(f"{locked[0]}, {said}")
     if dependency.manifest.vendor == "submodule":
         path = project.from_top(dependency.manifest.path or "")
         if path in gitlinks and gitlinks[path] not in [pin.commit for pin in pins]:

@@ -3,9 +3,11 @@
 import hashlib
 import io
 import json
+import os
 import shutil
 import socket
 import subprocess
+import sys
 import tarfile
 import time
 from contextlib import contextmanager
@@ -14,7 +16,7 @@ from pathlib import Path
 import pytest
 import requests
 
-from tests.support import wheel
+from tests.support import serving, wheel
 
 
 def tar(files, mode="w"):
@@ -38,6 +40,7 @@ def pinned(project, name, version, kind="pypi", package=None, vendor="environmen
 def index(tmp_path, monkeypatch):
     """Publishes a package whose module has a VERSION, and whatever else is given."""
     monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv-cache"))
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
 
     def publish(name, version, code="", requires=(), files=None):
@@ -136,3 +139,23 @@ def registry(tmp_path):
 @pytest.fixture
 def apptainer():
     return shutil.which("apptainer") or pytest.skip("apptainer is not installed")
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """An index with lib 1.0, which needs part 1.0. Only a project's own files name it."""
+    from tests.environments.shipped import Index
+
+    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_", "POETRY_", "PIXI_"))]:
+        monkeypatch.delenv(name)
+    (tmp_path / "empty").mkdir()
+    settings = {"PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": (tmp_path / "empty").as_uri()}
+    settings |= {"PIP_NO_CACHE_DIR": "1", "UV_PYTHON": sys.executable, "UV_PYTHON_DOWNLOADS": "never"}
+    settings |= {f"{name}_CACHE_DIR": str(tmp_path / f"{name}-cache") for name in ("UV", "POETRY", "PIXI")}
+    for name, value in (settings | {"no_proxy": "127.0.0.1", "POETRY_KEYRING_ENABLED": "false"}).items():
+        monkeypatch.setenv(name, value)
+    with serving(tmp_path / "served") as url:
+        index = Index(tmp_path / "served/simple", f"{url}/simple")
+        index.publish("part", "1.0", "GOOD = True")
+        index.lib("1.0")
+        yield index

@@ -152,6 +152,11 @@ def test_a_package_is_downloaded_once_and_again_only_if_it_was_written_to(projec
         project.run("test")
         assert asked.count("/noarch/lib-1.0-0.tar.bz2") == 1
         [installed] = Path(os.environ["GPUVENDOR_CACHE_DIR"]).glob("environments/*/root/include/lib.h")
-        installed.write_text("spoiled, through a hard link")
+        installed.write_text("spoiled")
+        project.run("test")
+        assert asked.count("/noarch/lib-1.0-0.tar.bz2") == 1
+        [cached] = Path(os.environ["GPUVENDOR_CACHE_DIR"]).glob("packages/*/root/*/include/lib.h")
+        for path in (installed, cached):
+            path.write_text("spoiled")
         project.run("test")
         assert asked.count("/noarch/lib-1.0-0.tar.bz2") == 2

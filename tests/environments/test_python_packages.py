@@ -1,4 +1,4 @@
-"""`vendor: environment` for PyPI, with real wheels and pip's resolver."""
+"""`vendor: environment` for PyPI, with real wheels and uv."""
 
 import json
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.environments.conftest import pinned
+from tests.support import wheel
 
 CHECK = {"run": "python -c 'import lib; assert lib.ANSWER == 42'"}
 
@@ -41,20 +42,72 @@ def test_each_side_runs_its_own_release_and_a_second_verdict_installs_nothing(us
     assert user.run("status", "--json").json["ok"]
 
 
-def test_only_what_the_pin_forces_differs_and_the_rest_shares_its_files(project, index):
+def test_only_what_the_pin_forces_differs_and_only_large_libraries_are_shared(project, index):
     for name in ("free", "forced", "dropped", "added"):
         index(name, "1.0"), index(name, "2.0")
     index("lib", "1.0", "ANSWER = 42", ["free<2", "forced<2", "dropped"])
     index("lib", "2.0", "ANSWER = 42", ["free", "forced>=2", "added<2"])
-    index("tool", "1.0")
+    index("tool", "1.0", files={"tool/__init__.py": "", "tool/libtool.so": b"\x7fELF" + bytes(1 << 20)})
     pinned(project, "lib", "1.0")
     check = "python -c 'import lib, tool, free; assert free.VERSION == \"1.0\"'"
     project.settings({"app": {"uses": ["lib"], "requires": ["tool"], "smoke": {"run": check}}})
     run = project.run("bump", "lib", "--json")
     assert "added (absent to 1.0), dropped (2.0 to absent), forced (1.0 to 2.0)" in notes(run)
     assert "free" not in notes(run)
-    one, other = (next(root.glob("lib/*/site-packages/free/__init__.py")) for root in environments())
-    assert one.samefile(other)
+    modules = [next(root.glob("lib/*/site-packages/free/__init__.py")) for root in environments()]
+    assert [module.stat().st_nlink for module in modules] == [1, 1]
+    one, other = (next(root.glob("lib/*/site-packages/tool/libtool.so")) for root in environments())
+    assert one.samefile(other) or one.stat().st_nlink == 1  # as where uv can clone files, or must copy them
+
+
+TUNER = """
+import pathlib
+def best(work):
+    kept = pathlib.Path(__file__).with_name("result.txt")
+    if not kept.read_text():
+        kept.write_text(str(work()))
+    return int(kept.read_text())
+"""
+
+
+def test_a_result_that_a_package_keeps_in_its_folder_does_not_reach_the_other_side(user, index):
+    index("tuner", "1.0", files={"tuner/__init__.py": TUNER, "tuner/result.txt": ""})
+    index("lib", "2.0", "ANSWER = 41")
+    check = "python -c 'import lib, tuner; assert tuner.best(lambda: lib.ANSWER) == 42'"
+    user.settings({"app": {"uses": ["lib"], "requires": ["tuner"], "smoke": {"run": check}}})
+    user.run("bump", "lib", code=1)
+
+
+def test_such_a_result_is_no_evidence_where_both_sides_have_one_environment(app, index):
+    index("tuner", "1.0", files={"tuner/__init__.py": TUNER, "tuner/result.txt": ""})
+    pinned(app, "tuner", "1.0")
+    answer = 'int("41" not in open("third_party/lib/lib.h").read())'
+    check = {"run": f"python -c 'import tuner; assert tuner.best(lambda: {answer})'"}
+    app.settings({"app": {"uses": ["lib", "tuner"], "smoke": check}})
+    app.commit()
+    assert "result.txt" in app.run("bump", "lib", "--to", "v1.2", "--json", code=3).out
+
+
+def test_the_other_pins_of_a_file_that_states_the_pin_hold(user, index):
+    index("part", "1.0"), index("part", "2.0")
+    index("lib", "1.1", "import part; ANSWER = 41 if part.VERSION == '1.0' else 42", ["part"])
+    index("lib", "1.2", "ANSWER = 42", ["part>=2"])
+    pinned(
+        user, "lib", "1.0", also_pinned_in=[{"file": "requirements.txt", "match": r"^lib==(?P<version>\S+)"}]
+    )
+    user.commit({"requirements.txt": "-c base.txt\nlib==1.0\n", "base.txt": "part==1.0\n"})
+    assert user.run("bump", "lib", "--to", "1.1", "--json", code=1).cases("regressed") == ["(command)"]
+    assert "part==1.0" in user.run("bump", "lib", "--json", code=1).findings("regressed")[0]["detail"]
+
+
+def test_a_requirement_with_an_address_gets_that_file(project, index, tmp_path):
+    index("part", "1.0", "ORIGIN = 'index'")
+    elsewhere = wheel(tmp_path / "elsewhere", "part", "1.0", {"part/__init__.py": "ORIGIN = 'address'\n"})
+    index("lib", "1.0", "from part import ORIGIN", [f"part @ {elsewhere.as_uri()}"])
+    pinned(project, "lib", "1.0")
+    check = {"run": "python -c 'import lib; assert lib.ORIGIN == \"address\"'"}
+    project.settings({"app": {"uses": ["lib"], "smoke": check}})
+    project.run("test")
 
 
 def test_a_set_that_cannot_be_solved_names_the_conflict(user, index):
@@ -64,9 +117,9 @@ def test_a_set_that_cannot_be_solved_names_the_conflict(user, index):
     pinned(user, "base", "1.0")
     user.settings({"app": {"uses": ["lib", "base"], "smoke": CHECK}})
     [finding] = user.run("bump", "lib", "--to", "2.0", "--json", code=1).findings("regressed")
-    assert "lib 2.0 depends on base>=2" in finding["detail"] and "base==1.0" in finding["detail"]
+    assert "depends on base>=2" in finding["detail"] and "base==1.0" in finding["detail"]
     [finding] = user.run("bump", "lib", "--json", code=1).findings("regressed")
-    assert "no wheel of unpublished" in finding["detail"]
+    assert "unpublished was not found" in finding["detail"]
 
 
 def test_what_cannot_be_had_offline_is_not_the_pins_fault(user, index):

@@ -28,6 +28,8 @@ class Recipe(NamedTuple):
     origin: str = ""  # the file that its options were taken from
     include_ignored: tuple[str, ...] = ()
     may_be_a_front: bool = False  # for another build system, so it is no second target
+    environment: object = None
+    requires: tuple[str, ...] = ()
 
 
 class Survey(NamedTuple):

@@ -3,27 +3,35 @@
 import re
 import shlex
 
-from gpuvendor.adopt import ci
+from gpuvendor.adopt import ci, python_project
 from gpuvendor.adopt.builds.base import Recipe, Survey, portable
-from gpuvendor.adopt.forms import cmake
+from gpuvendor.adopt.forms import cmake, environment
 
 FILES = rf"pyproject\.toml|setup\.cfg|[^/]*(setup|build)[^/]*(/[^/]+)?\.py|meson\.build|{cmake.FILES}"
 # By default pytest may put the source folder first on the path, and the package there has no extension built.
-_PYTEST_OPTIONS = '--import-mode=append --junitxml="$GPUVENDOR_RESULT"'
+_IMPORT_MODE = "--import-mode=append"
+# One module that cannot be imported at either pin would otherwise keep all the tests from running.
+_PYTEST_OPTIONS = '--continue-on-collection-errors --junitxml="$GPUVENDOR_RESULT"'
 _INSTALLS = re.compile(
     r"\bpip3? (install|wheel)\b.* \.(\[\S*\])?( |$)|\bsetup\.py (bdist|install|build)|-m build\b"
 )
 
 
 def find(survey: Survey) -> Recipe | None:
+    shipped = environment.keys(survey.texts)
+    tests = python_project.tests_folder(survey.texts)
+    smoke = {"run": f"pytest {shlex.quote(tests)} {_IMPORT_MODE} {_PYTEST_OPTIONS}"} if tests else None
     if not survey.says("setup.py") and not survey.says("pyproject.toml", r"^\[build-system\]"):
-        return None
+        if not shipped.environment or not tests:
+            return None
+        smoke = {"run": f"python -m pytest {shlex.quote(tests)} {_PYTEST_OPTIONS}"}
+        return Recipe("python", FILES, {}, smoke, environment=shipped.environment, requires=shipped.requires)
     commands = (command for command in survey.commands if command.folder == ".")
     command = next((command for command in commands if _INSTALLS.search(" ".join(command.words))), None)
     build: dict[str, object] = {"wheel": "."}
     if options := _config_settings(command):
         build["options"] = options
-    if tests := _tests(survey):
+    if tests and not shipped.environment:
         build["requires"] = ["pytest"]
     # An extension must be built against the PyTorch that it will run with.
     needs_torch = survey.says("setup.py", r"^\s*(import|from) torch\b")
@@ -34,15 +42,12 @@ def find(survey: Survey) -> Recipe | None:
         name="python",
         files=FILES,
         build=build,
-        smoke={"run": f"pytest {shlex.quote(tests)} {_PYTEST_OPTIONS}"} if tests else None,
+        smoke=smoke,
+        environment=shipped.environment,
+        requires=shipped.requires,
         env=env,
         origin=command.file if command and (options or env) else "",
     )
-
-
-def _tests(survey: Survey) -> str:
-    folders = (re.match(r"(tests?)/(.*/)?test_.*\.py$", name) for name in survey.texts.names)
-    return next((folder[1] for folder in folders if folder), "")
 
 
 def _config_settings(command: ci.Command | None) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from gpuvendor.adopt.forms import (
     cmake,
     conda,
+    environment,
     image,
     mentions,
     pin_file,
@@ -21,6 +22,7 @@ FORMS = (
     rapids.find,
     pin_file.find,
     image.find,
+    environment.find,  # before the two below, which leave its lines alone
     conda.find,
     requirement.find,  # after conda, whose pins look the same
     mentions.find,  # last, since it lists what the others have not read

@@ -38,9 +38,13 @@ def find(texts: ProjectFiles) -> Iterator[Found]:
         channels = {item.value for item in lists.get("channels", ())}
         items = ((item, _SPEC.fullmatch(item.value)) for item in lists.get("dependencies", ()))
         pinned = [(item, spec) for item, spec in items if spec]
+        own_lines: set[int] = set()
         for item, spec in pinned:
             if (start := text.content.find(item.value, item.start_mark.index, item.end_mark.index)) < 0:
                 continue
+            if text.line(start) in text.declaring and text.line(start) not in own_lines:
+                continue  # the project's environment has it
+            own_lines.add(text.line(start))
             text.declaring.add(text.line(start))
             found = _site(text, start, spec, channels)
             is_whole = spec["operator"] == "==" or spec["version"].count(".") > 1

@@ -9,20 +9,21 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from gpuvendor.adopt import pin_sites, traced
-from gpuvendor.adopt.pin_sites import Found, PinSite, Skipped
+from gpuvendor.adopt.pin_sites import Found, PinSite, Skipped, Span
 from gpuvendor.adopt.project_files import ProjectFiles, Text
 from gpuvendor.config.manifest import Source
 from gpuvendor.sources import requirements
+from gpuvendor.sources.project_files import Files
 
 # Nearly every project gives these a lower bound, so only an exact version is a pin.
 _FRAMEWORKS = re.compile(r"(torch)(?:vision|audio)?|(jax)(?:lib|-(?:cuda|rocm)\d+-(?:plugin|pjrt))?")
 # Imported or run, and so judged with all that they require.
-_INSTALLED = re.compile(
+INSTALLED = re.compile(
     rf"{_FRAMEWORKS.pattern}|nvidia-(cutlass-dsl|cuda-nvcc)|cuda-(python|bindings|core|tile)|cupy-(cuda|rocm).+"
     r"|(pytorch-)?triton(-rocm)?|tensorrt(-cu\d+)?(-bindings)?|flashinfer-(python|cubin)|flash-attn(-\d)?"
     r"|xformers|transformer-engine(-cu\d+)?|amd-aiter"
 )
-_FILES_ONLY = re.compile(
+FILES_ONLY = re.compile(
     r"nvidia-(?!ml-py|pyindex|smi).+|cuda-cccl|cutensor-cu\d+|tensorrt(-cu\d+)?-libs|rocm-sdk-.+"
 )
 
@@ -70,10 +71,10 @@ def find(texts: ProjectFiles) -> Iterator[Found]:
         for requirement in _requirements(text):
             by_name.setdefault(requirement.name, []).append(requirement)
     for stated in by_name.values():
-        yield from _package(stated)
+        yield from _package(Files(texts.project), stated)
 
 
-def _package(stated: list[_Stated]) -> Iterator[Found]:
+def _package(files: Files, stated: list[_Stated]) -> Iterator[Found]:
     """Its pins are its exact versions or, where it has none, its highest lower bound."""
     has_newer_line = not all(requirement.python_limit for requirement in stated)
     for requirement in list(stated):
@@ -102,7 +103,8 @@ def _package(stated: list[_Stated]) -> Iterator[Found]:
             reason = "it is only a lower bound, and another place has the pin"
             yield Skipped(requirement.name, place, reason, "Give it the pin's version, and both will move.")
         else:
-            yield _site(requirement, place, is_floor=not exact)
+            indexes = requirements.indexes_in(files, requirement.text.file, requirement.name)
+            yield _site(requirement, place, is_floor=not exact)._replace(indexes=indexes)
 
 
 def _requirements(text: Text) -> Iterator[_Stated]:
@@ -110,7 +112,7 @@ def _requirements(text: Text) -> Iterator[_Stated]:
         name, start = canonicalize_name(match["name"]), match.start()
         if _FRAMEWORKS.fullmatch(name) and not match["operator"].startswith("=="):
             continue
-        is_known = _INSTALLED.fullmatch(name) or _FILES_ONLY.fullmatch(name)
+        is_known = INSTALLED.fullmatch(name) or FILES_ONLY.fullmatch(name)
         if is_known and not text.is_commented(start) and text.line(start) not in text.declaring:
             yield _Stated(name, text, match)
 
@@ -125,14 +127,26 @@ def _site(stated: _Stated, place: str, *, is_floor: bool) -> PinSite:
     if "python_" in text.content and not stated.python_limit:
         lead += r"(?![\w.+!]*\s*;[^\n,#]*?python_\w*version\s*(?:<|==))"
     version = traced.typed(text.file, match.start("version"), match["version"], lead)
+    is_installed = bool(INSTALLED.fullmatch(name))
+    bounds = re.sub(r"\s", "", match["bounds"]).lstrip(",")
+    spans: tuple[Span, ...] = (pin_sites.span(version, "version", _VERSION),)
+    if is_installed and is_floor:  # a bump moves the manifest alone, and never raises the lower bound
+        spans = ()
+        bounds = ",".join(filter(None, [f"~={version.text}" if match["operator"] == "~=" else "", bounds]))
     return PinSite(
         name,
         place,
         Source(pypi=name),
         version.text,
-        (pin_sites.span(version, "version", _VERSION),),
-        allow=re.sub(r"\s", "", match["bounds"]).lstrip(","),
+        spans,
+        allow=bounds,
         note="the project states only a lower bound, which is taken as the pin" if is_floor else "",
-        is_environment=bool(_INSTALLED.fullmatch(name)),
-        group="".join(framework.groups("")) if (framework := _FRAMEWORKS.fullmatch(name)) else "",
+        is_environment=is_installed,
+        group=family(name),
     )
+
+
+def family(name: str) -> str:
+    """The group of a package that is built for a framework's release, as torchvision is."""
+    framework = _FRAMEWORKS.fullmatch(name)
+    return "".join(framework.groups("")) if framework else ""

@@ -10,12 +10,13 @@ from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Dependency, Project
 from gpuvendor.config.settings import Cell
 from gpuvendor.errors import BadInput
+from gpuvendor.sources.managers.base import Package
 from gpuvendor.trials.checkout import Checkout
 from gpuvendor.trials.scope import Scope
-from gpuvendor.trials.trial import Question, Trial
+from gpuvendor.trials.trial import Loan, Question, Trial
 from gpuvendor.verdict.model import Report
 from gpuvendor.workflows import verify
-from gpuvendor.workflows.bisect import releases
+from gpuvendor.workflows.bisect import packages, releases
 from gpuvendor.workflows.bisect.search import Ask, Search
 from gpuvendor.worktree import materials
 from gpuvendor.worktree.materials import Material
@@ -24,11 +25,26 @@ from gpuvendor.worktree.materials import Material
 class _Part(Trial):
     """One side's project files, in which only the pins in `moved` differ from the base's."""
 
-    def __init__(self, whole: Question, state: Trial, moved: Mapping[str, Material]) -> None:
+    def __init__(
+        self,
+        whole: Question,
+        state: Trial,
+        moved: Mapping[str, Material],
+        packages: Sequence[str] | None = (),
+    ) -> None:
+        """`packages` have no manifest, and move too. With None, the environment is locked for the pins."""
         super().__init__(state.pins, state.checkout, moved)
         self.old = whole.trials[0]
         self.new = whole.new
         self.state = state
+        self.environments = whole.new.environments
+        if packages is None:
+            return
+        if any(material is not self.new.moved[name] for name, material in moved.items()):
+            self.loan = Loan(_Part(whole, self.old, moved, None), self.old, ())  # a release between the ends
+        else:
+            pinned = (Package.of(material.dependency.manifest.source).name for material in moved.values())
+            self.loan = Loan(self.old, self.new, (*pinned, *packages))
 
     def cell(self, name: str, cell: Cell) -> Cell:
         return self.state.cell(name, cell)
@@ -40,14 +56,16 @@ class _Part(Trial):
         return (self.old if name in self.new.moved else self.state).material(name, cell)
 
 
-def _alone(project: Project, whole: Question, state: Trial, name: str, pin: Pin) -> Question:
+def _alone(
+    project: Project, whole: Question, state: Trial, name: str, unnamed: Sequence[str], pin: Pin
+) -> Question:
     """The question whether moving just this dependency, to this pin, is safe."""
     material = whole.new.moved[name]
     if pin != material.dependency.pin:
         if not pin.commit:
             pin = sources.upstream(project, material.dependency).resolve(pin.label)
         material = materials.prepare(project, material.dependency.changed(pin=pin))
-    return whole._replace(new=_Part(whole, state, {name: material}), notes=(), obstacles=())
+    return whole._replace(new=_Part(whole, state, {name: material}, unnamed), notes=(), obstacles=())
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -91,6 +109,17 @@ def bisect(project: Project, base: str, scope: Scope, *, by_commit: bool) -> Rep
     unmoved = whole._replace(new=_Part(whole, new, {}), notes=(), obstacles=())
     is_own_fault = search.is_bad(search.answer("no pin", lambda: unmoved))
     states = {"base": old} if is_own_fault else {"new": new, "base": old}
+    unnamed = packages.moved(project, whole, report)
+
+    def with_packages(names: Sequence[str]) -> Question:
+        part = _Part(whole, old if is_own_fault else new, {}, names)
+        part.environments = frozenset(
+            name for name, target in project.settings.targets.items() if target.environment
+        )
+        return whole._replace(new=part, notes=(), obstacles=())
+
+    if found := packages.culprit(search, unnamed, with_packages):
+        return search.ended(found, partial=report.partial)
     culprits, unknown = [], []
     broken_targets = [
         project.settings.targets[finding.target] for finding in report.regressions if finding.target
@@ -102,7 +131,7 @@ def bisect(project: Project, base: str, scope: Scope, *, by_commit: bool) -> Rep
             continue
         good, bad = old.moved[name].dependency.pin, material.dependency.pin
         for setting, state in states.items():
-            ask = partial(_alone, project, whole, state, name)
+            ask = partial(_alone, project, whole, state, name, list(unnamed))
             alone = search.judge(name, good, bad, ask, setting)
             is_bad = search.is_bad(alone)
             if is_bad:
@@ -126,5 +155,5 @@ def bisect(project: Project, base: str, scope: Scope, *, by_commit: bool) -> Rep
         why = f"no pin is shown to be at fault, since {_listed(unknown)} could not be judged alone"
         return search.ended(report, verdict="inconclusive", reason=f"{why}: {report.reason}")
     else:
-        why = f"each pin is good alone, and only a combination of {_listed(list(new.moved))} fails"
+        why = f"each pin is good alone, and only a combination of {_listed([*new.moved, *unnamed])} fails"
     return search.ended(report, reason=f"{why}: {report.reason}")

@@ -6,14 +6,17 @@ import shlex
 from collections.abc import Iterator
 
 from gpuvendor.config import revision
+from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Dependency, Project
+from gpuvendor.sources import holders
+from gpuvendor.sources.project_files import Files
 from gpuvendor.system import git
 from gpuvendor.trials import checkout, scope
 from gpuvendor.trials.trial import Question
 from gpuvendor.verdict.model import Report
 from gpuvendor.verdict.plan import Obstacle
 from gpuvendor.workflows import comparison, judging
-from gpuvendor.workflows.verify import base, difference, loosened, sides
+from gpuvendor.workflows.verify import base, difference, locks, loosened, sides
 from gpuvendor.workflows.verify.difference import Difference
 from gpuvendor.worktree import materials, patches, stated, survey
 from gpuvendor.worktree.stated import Stated
@@ -36,7 +39,12 @@ def cells(project: Project, label: str) -> list[str]:
 
 class _Review:
     def __init__(self, project: Project, before: revision.Revision) -> None:
-        self.project = project
+        self.manifests = project.dependencies
+        self.files, self.files_before = Files(project), locks.AtRevision(before)
+        locked = {
+            name: locks.as_locked(self.files, dependency) for name, dependency in self.manifests.items()
+        }
+        self.project = project = dataclasses.replace(project, dependencies=locked)
         self.before = before
         self.gitlinks = project.gitlinks()
         self.notes: list[str] = []
@@ -75,8 +83,12 @@ class _Review:
         survey.claims(project, dependency)  # refuses a pattern that matches nothing, which could hide a move
         # The revision may have had the pin, though no manifest yet.
         was = Dependency(name, earlier.file, earlier.manifest) if earlier else dependency.changed(patches=())
+        was_manifest, was = was, locks.as_locked(self.files_before, was)
         old, new = self._stated_at_base(was, dependency), self._stated_now(dependency, was)
-        if not (earlier or old.values or difference.committed_folder(project, commit, dependency)):
+        was_installed = holders.fixed_versions(self.files_before, was)
+        if not (
+            earlier or old.values or was_installed or difference.committed_folder(project, commit, dependency)
+        ):
             text = f"{name} is new since {self.before.label}, so there is no old pin to judge it against"
             if any(name in target.uses for target in project.settings.targets.values()):
                 self._cannot_judge(name, f"{text}; check it with `gpuvendor test`")
@@ -87,7 +99,23 @@ class _Review:
         self._note_unstaged(old, new)
         found = difference.between(project, commit, old, new)
         self._explain(dependency, found)
+        self._explain_lock(was_manifest.pin, found)
         return found
+
+    def _explain_lock(self, was: Pin, found: Difference) -> None:
+        """A trial would lock the environment for a new pin, but the change is merged with its own lock."""
+        new = found.new.dependency
+        manifest = self.manifests[new.name]
+        claimed = new if manifest.pin.is_same(was) else manifest
+        if locked := holders.other_version(self.files, claimed):
+            bump = shlex.join(["gpuvendor", "bump", new.name, "--to", claimed.pin.label])
+            self._cannot_judge(
+                new.name, f"{new.name} is moved to {claimed.pin.label}, but {locked}; run `{bump}`"
+            )
+        elif found.moved and manifest != self.project.dependencies[new.name]:
+            self.notes.append(
+                f"{manifest.file} was left at {manifest.pin.label}; `gpuvendor sync` brings it along"
+            )
 
     def _explain(self, dependency: Dependency, found: Difference) -> None:
         """Add the notes and obstacles for places that do not have the new pin."""
@@ -171,7 +199,10 @@ class _Review:
             self._cannot_judge(
                 name, f"every cell that uses {name} pins it, so the manifest's move is not judged"
             )
-        if not plan.shown and not plan.cells:
+        environments = locks.changes(project, self.files_before)
+        self.notes += environments.notes
+        self.obstacles += environments.obstacles
+        if not plan.shown and not plan.cells and not environments.targets:
             report = Report(
                 verdict="up-to-date",
                 reason=f"no pin differs from {label}",
@@ -191,6 +222,7 @@ class _Review:
         files = checkout.Committed(then, commit, self.earlier, self.before.gitlinks())
         old = sides.Old(held, files, self.removed)
         new = sides.New(held, checkout.Checkout(project))
+        new.environments = environments.targets
         return Question(
             old,
             new,

@@ -8,7 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from gpuvendor.config import decode, document
-from gpuvendor.config.project import SETTINGS_FILES, Dependency, Project
+from gpuvendor.config.project import SETTINGS_FILES, Dependency, Project, with_implied_uses
 from gpuvendor.config.revision import Revision
 from gpuvendor.config.settings import Cell, Settings
 from gpuvendor.system import git
@@ -32,7 +32,8 @@ def settings_at(project: Project, before: Revision) -> Settings | None:
         if git.ask("cat-file", "-t", f"{before.commit}:{project.from_top(file)}", cwd=project.top):
             shown = f"{before.label}:{file}"
             text = document.decode_text(before.read(file, document.SIZE_LIMIT), shown)
-            return decode.decode(document.parse(text, shown), Settings, shown)
+            settings = decode.decode(document.parse(text, shown), Settings, shown)
+            return with_implied_uses(settings, before.dependencies())
     return None
 
 
@@ -69,7 +70,7 @@ def cells(old: Settings, project: Project, names: Mapping[str, str]) -> dict[str
         lambda cell: cell,
         lambda cell: cell.pins and (cell.backend, cell.cxx, cell.arch, sorted(cell.pins)),
         lambda cell: sorted(cell.pins),
-        lambda cell: replace(cell, cxx=None, cuda=None, flags=()),
+        lambda cell: replace(cell, cxx=None, cuda=None, flags=(), python=None),
     ]
     current = project.settings.cells
     renamed = {old_name: new_name for new_name, old_name in names.items()}

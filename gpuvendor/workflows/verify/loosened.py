@@ -33,7 +33,7 @@ def _target(old: Target, new: Target) -> Iterator[str]:
         for name in getattr(old, key):
             if name not in getattr(new, key):
                 yield f"drops {name} from the `{key}`"
-    for key in ("env", "requires"):
+    for key in ("env", "requires", "environment"):
         if getattr(old, key) != getattr(new, key):
             yield f"changes the `{key}`"
 

@@ -14,7 +14,7 @@ from gpuvendor.worktree.materials import Material
 from gpuvendor.worktree.stated import Stated, same_files
 
 Pair = tuple[Material, Material]
-_COMPILING = ("cxx", "cuda", "flags")
+_COMPILING = ("cxx", "cuda", "flags", "python")
 
 
 class Plan(NamedTuple):
@@ -37,7 +37,7 @@ def plan(project: Project, differences: Mapping[str, Difference], earlier: Mappi
 
 
 def _add_compiler_changes(result: Plan, name: str, before: Cell, cell: Cell) -> None:
-    old_cell = replace(cell, cxx=before.cxx, cuda=before.cuda, flags=before.flags)
+    old_cell = replace(cell, cxx=before.cxx, cuda=before.cuda, flags=before.flags, python=before.python)
     if old_cell == cell:
         return
     result.cells[name] = old_cell

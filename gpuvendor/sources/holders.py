@@ -1,0 +1,81 @@
+"""The environment files that hold a pin. Where one fixes the package's version, it has the true pin."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpuvendor.config.environment import Environment
+from gpuvendor.config.manifest import Pin
+from gpuvendor.config.project import Dependency, Project
+from gpuvendor.sources import managers, specifiers, versions
+from gpuvendor.sources.project_files import Files
+
+if TYPE_CHECKING:
+    from gpuvendor.sources.managers.base import Manager
+
+
+def environments(project: Project, name: str) -> list[Environment]:
+    """Those of the targets that use a dependency."""
+    users = (target for target in project.settings.targets.values() if name in target.uses)
+    return list(dict.fromkeys(target.installed_from for target in users if target.installed_from))
+
+
+def of(files: Files, dependency: Dependency) -> list["Manager"]:
+    """The managers that install a pin."""
+    if not dependency.manifest.is_environment:
+        return []
+    found = (managers.of(files, environment) for environment in environments(files.project, dependency.name))
+    return [manager for manager in found if dependency.manifest.source.kind in manager.kinds]
+
+
+def needs_files(project: Project, dependency: Dependency) -> bool:
+    """Whether a pin must be downloaded by itself. If managers install it, their copy is all that is read."""
+    users = [target for target in project.settings.targets.values() if dependency.name in target.uses]
+    is_left_to_managers = of(Files(project), dependency) and all(target.environment for target in users)
+    return not is_left_to_managers or "licence" in project.settings.gate.block
+
+
+class Locked(NamedTuple):
+    file: str
+    pin: Pin
+
+    def __str__(self) -> str:
+        return f"{self.file} has {self.pin.label}"
+
+
+def fixed_versions(files: Files, dependency: Dependency) -> dict[str, list[str]]:
+    """By environment file, the versions at which it holds a pin's package."""
+    if not (holders := of(files, dependency)):
+        return {}
+    from gpuvendor.sources.managers.base import Package
+
+    package = Package.of(dependency.manifest.source)
+    found: dict[str, list[str]] = {}
+    for manager in holders:
+        if held := manager.versions().get(package):
+            found.setdefault(manager.file, []).extend(held)
+    return found
+
+
+def other_version(files: Files, dependency: Dependency) -> Locked | None:
+    """The version that the environment files have, if none of them has the dependency's pin."""
+    fixed, label = fixed_versions(files, dependency), dependency.pin.label
+    if not fixed or any(specifiers.is_same(label, version) for held in fixed.values() for version in held):
+        return None
+    file, held = next(iter(fixed.items()))
+    newest = max(held, key=versions.loose_rank)
+    return Locked(file, Pin(version=spelled_like(label, newest)))
+
+
+def spelled_like(label: str, version: str) -> str:
+    """Drop a local part such as +cu128 if the pin has none."""
+    return version if "+" in label else version.partition("+")[0]
+
+
+def upper_bound(files: Files, dependency: Dependency, pin: Pin) -> str | None:
+    """Why the project's own requirements rule a release out, if they do."""
+    for manager in of(files, dependency):
+        for name in manager.declaring():
+            if bound := specifiers.upper_bound(
+                files.text(name), dependency.manifest.source.address, pin.label
+            ):
+                return f"{name} requires {bound}; --to widens that"
+    return None

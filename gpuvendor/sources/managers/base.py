@@ -1,0 +1,194 @@
+"""What every kind of environment file can do."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from gpuvendor.config.environment import Environment
+from gpuvendor.config.manifest import Source
+from gpuvendor.sources import requirements, specifiers
+from gpuvendor.sources.project_files import Files, beside, table
+from gpuvendor.system import files as system_files
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
+
+# Files that a tool may read to learn what the project's own packages require.
+_PACKAGING = re.compile(
+    r"(^|/)((pyproject|uv|poetry|pixi)\.toml|setup\.(py|cfg)|\.python-version|\.pixi/config\.toml)$"
+    r"|(requirements|constraints).*\.(txt|in)$"
+)
+
+
+class Package(NamedTuple):
+    kind: str  # pypi or conda
+    name: str
+
+    @classmethod
+    def of(cls, source: Source) -> "Package":
+        return cls.pypi(source.address) if source.pypi else cls(source.kind, source.address.lower())
+
+    @classmethod
+    def pypi(cls, name: str) -> "Package":
+        return cls("pypi", canonicalize_name(name))
+
+
+Versions = dict[Package, list[str]]  # a lock may hold several of a package, for different Pythons or extras
+
+
+class Manager:
+    """One environment of one state of the project. Subclasses override what their tool does differently."""
+
+    kinds: tuple[str, ...] = ("pypi",)  # of the packages that it installs
+    is_lock = False  # it fixes every version, and `install` installs it; else gpuvendor resolves it
+    makes_prefix = False  # `install` makes a conda prefix, and not a virtual environment's packages
+
+    def __init__(self, files: Files, environment: Environment) -> None:
+        self.files, self.environment, self.file = files, environment, environment.file
+        self.folder = posixpath.dirname(self.file) or "."
+        self.pyproject = beside(self.file, "pyproject.toml")
+
+    def versions(self) -> Versions:
+        """The packages that the file holds at one version."""
+        raise NotImplementedError
+
+    def declaring(self) -> list[str]:
+        """The files in which the project states what it requires."""
+        return [self.pyproject]
+
+    def statement(self) -> object:
+        """All that decides what is installed. It differs between two states only if that may."""
+        return [
+            _pyproject_statement(self.files.toml(name))
+            if name.endswith("pyproject.toml")
+            else self.files.text(name)
+            for name in self.own_files()
+        ]
+
+    def indexes(self, package: str) -> tuple[str, ...]:
+        """Where a PyPI package comes from, as pip's options."""
+        return ()
+
+    def channels(self) -> tuple[str, ...]:
+        return ()
+
+    def conda_specs(self) -> list[str]:
+        """What to resolve from conda channels, for a file that is no lock."""
+        return []
+
+    def pip_arguments(self, root: Path) -> list[str]:
+        """What `uv pip compile` is to resolve in a copy of the project, for a file that is no lock."""
+        return []
+
+    def pip_lines(self) -> list[str]:
+        """The lines in pip's own syntax, for a file that has such."""
+        return []
+
+    def pip_options(self) -> tuple[str, ...]:
+        """The file's own options for where all of its packages come from."""
+        return tuple(map(os.path.expandvars, requirements.options_in("\n".join(self.pip_lines()))))
+
+    def has_uv_indexes(self) -> bool:
+        """Whether the file tells uv where its packages come from, so that pip's indexes do not apply."""
+        return False
+
+    def own_packages(self) -> list[str]:
+        """The folders of the project's own packages that belong in the environment, where the file tells."""
+        return []
+
+    def has_pip_part(self) -> bool:
+        return True
+
+    def needs_relock(self) -> bool:
+        """Whether a tool wrote the file, and must write it again after a move."""
+        return self.is_lock
+
+    def relock(self, root: Path, wanted: Mapping[Package, str]) -> None:
+        """Lock these versions in a copy of the project, and move no more than needed. Raises Unsolvable."""
+        raise NotImplementedError
+
+    def install(self, root: Path, destination: Path) -> list[str]:
+        """Install a lock from a copy of the project. Leave out its own packages, and return their folders."""
+        raise NotImplementedError
+
+    def prefix(self, destination: Path) -> Path:
+        """Where `install` puts the environment."""
+        return destination
+
+    def own_files(self) -> list[str]:
+        return list(dict.fromkeys([self.file, *self.declaring()]))
+
+    def key(self, *, with_parts: bool = True) -> str:
+        """A key of all that the tool may read, and of the extras and groups that are chosen."""
+        names = sorted({*self.own_files(), *filter(_PACKAGING.search, self.files.names())})
+        chosen = self.environment if with_parts or self.makes_prefix else None
+        return system_files.key(chosen, [(name, self.files.read(name)) for name in names])
+
+    def requires_python(self) -> str:
+        return str(table(self.files.toml(self.pyproject), "project").get("requires-python", ""))
+
+    def python_request(self) -> str:
+        """The Python that the project asks for, as uv takes it. It is empty if any will do."""
+        chosen = requirements.lines(self.files.text(beside(self.pyproject, ".python-version")))
+        return os.environ.get("UV_PYTHON") or (chosen[0] if chosen else self.requires_python())
+
+    def python(self) -> str:
+        """The interpreter to lock with."""
+        from gpuvendor.sources import uv
+
+        return uv.find_python(self.python_request(), self.files.project.root)
+
+    def holds(self, package: Package, version: str) -> bool:
+        return any(specifiers.is_same(version, held) for held in self.versions().get(package, ()))
+
+    def _own_package(self) -> list[str]:
+        """The folder of the file, if it holds a package that can be built."""
+        document = self.files.toml(self.pyproject)
+        is_built = "build-system" in document or self.files.read(beside(self.file, "setup.py")) is not None
+        is_opted_out = False in (
+            table(document, "tool", "uv").get("package"),
+            table(document, "tool", "poetry").get("package-mode"),
+        )
+        return [self.folder] if is_built and not is_opted_out else []
+
+
+def _pyproject_statement(document: Mapping[str, Any]) -> object:
+    """The parts of a pyproject.toml that say what is installed."""
+    keys = ("dependencies", "optional-dependencies", "requires-python")
+    tools = table(document, "tool")
+    poetry = [table(tools, "poetry").get(key) for key in ("dependencies", "group", "extras", "source")]
+    return (
+        [table(document, "project").get(key) for key in keys],
+        document.get("dependency-groups"),
+        (tools.get("uv"), tools.get("pixi"), poetry),
+    )
+
+
+def exact_versions(stated: Iterable["Requirement"]) -> Versions:
+    """The packages that requirements hold at one version on this machine."""
+    found: Versions = {}
+    for requirement in stated:
+        if requirement.marker and not requirements.holds_here(str(requirement.marker)):
+            continue
+        for clause in requirement.specifier:
+            if clause.operator in ("==", "===") and "*" not in clause.version:
+                found.setdefault(Package.pypi(requirement.name), []).append(clause.version)
+    return found
+
+
+def locked_versions(entries: Sequence[Mapping[str, object]]) -> Versions:
+    """The versions in a lock's list of PyPI packages."""
+    found: Versions = {}
+    for entry in entries:
+        if "version" in entry:
+            found.setdefault(Package.pypi(str(entry["name"])), []).append(str(entry["version"]))
+    return found
+
+
+def pins(wanted: Mapping[Package, str]) -> list[str]:
+    return [f"{package.name}=={version}" for package, version in wanted.items()]

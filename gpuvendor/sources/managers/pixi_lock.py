@@ -1,0 +1,131 @@
+"""pixi.lock, through the user's pixi. The target's one group names the environment of the workspace."""
+
+import functools
+import posixpath
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gpuvendor.errors import BadInput
+from gpuvendor.sources import package_tools
+from gpuvendor.sources.managers.base import Manager, Package, Versions
+from gpuvendor.sources.project_files import beside, table
+from gpuvendor.system import console, network
+
+_GET_IT = "Install it, as with `conda install -c conda-forge pixi`."
+
+
+@functools.lru_cache(4)
+def _parse(text: str) -> Any:
+    return yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+
+
+class PixiLock(Manager):
+    kinds = ("conda", "pypi")
+    is_lock = True
+    makes_prefix = True
+
+    @property
+    def _name(self) -> str:
+        return self.environment.groups[0] if self.environment.groups else "default"
+
+    def _lock(self) -> dict[str, Any]:
+        try:
+            return table(_parse(self.files.text(self.file)))
+        except yaml.YAMLError as error:
+            raise BadInput(f"{self.file}: {console.one_line(str(error))}", "Run `pixi lock`.") from None
+
+    def _locked(self) -> dict[str, Any]:
+        return table(self._lock(), "environments", self._name)
+
+    def _entries(self) -> Iterator[dict[str, Any]]:
+        """The packages of this environment, on any platform."""
+        listed = (entry for entries in table(self._locked(), "packages").values() for entry in entries)
+        places = {entry.get("conda") or entry.get("pypi") for entry in listed}
+        for entry in self._lock().get("packages", ()):
+            if (entry.get("conda") or entry.get("pypi")) in places:
+                yield entry
+
+    def _own(self) -> list[dict[str, Any]]:
+        return [entry for entry in self._entries() if _is_folder(entry.get("pypi"))]
+
+    def versions(self) -> Versions:
+        found: Versions = {}
+        for entry in self._entries():
+            parts = posixpath.basename(entry.get("conda", "")).rsplit("-", 2)
+            if len(parts) == 3:
+                found.setdefault(Package("conda", parts[0]), []).append(parts[1])
+            elif "version" in entry and "pypi" in entry and not _is_folder(entry["pypi"]):
+                found.setdefault(Package.pypi(entry["name"]), []).append(entry["version"])
+        return {package: list(dict.fromkeys(versions)) for package, versions in found.items()}
+
+    def declaring(self) -> list[str]:
+        manifest = beside(self.file, "pixi.toml")
+        return [manifest if self.files.read(manifest) is not None else self.pyproject]
+
+    def channels(self) -> tuple[str, ...]:
+        return (*(channel["url"] for channel in self._locked().get("channels", ())), "nodefaults")
+
+    def indexes(self, package: str) -> tuple[str, ...]:
+        main, *others = self._locked().get("indexes") or [""]
+        return (f"--index-url={main}", *(f"--extra-index-url={url}" for url in others)) if main else ()
+
+    def _run(self, folder: Path, command: str, *args: str) -> None:
+        program = package_tools.find("pixi", self.file, _GET_IT)
+        network.require(f"the environment of {self.file}")  # pixi has no such mode
+        manifest = folder / posixpath.basename(self.declaring()[0])
+        argv = [program, command, f"--manifest-path={manifest}", "--no-progress", *args]
+        package_tools.run(argv, folder, {}, f"the packages of {self.file}")
+
+    def _feature(self, package: Package) -> list[str]:
+        """The option for the feature in which a requirement binds this environment, and no other."""
+        document = self.files.toml(self.declaring()[0])
+        workspace = table(document, "tool", "pixi") or document
+        described = table(workspace, "environments").get(self._name, [])
+        features = described.get("features", []) if isinstance(described, dict) else described
+        key = "dependencies" if package.kind == "conda" else "pypi-dependencies"
+        if package.name in table(workspace, key):
+            return []
+        stating = [name for name in features if package.name in table(workspace, "feature", name, key)]
+        return [f"--feature={name}" for name in (stating or features)[:1]]
+
+    def relock(self, root: Path, wanted: Mapping[Package, str]) -> None:
+        """pixi cannot be told a version. So it locks with a requirement for it, and again without."""
+        path = root / self.declaring()[0]
+        original = path.read_bytes()
+        by_options: dict[tuple[str, ...], list[str]] = {}
+        for package, version in wanted.items():
+            options = (*self._feature(package), *(["--pypi"] if package.kind == "pypi" else []))
+            by_options.setdefault(options, []).append(f"{package.name}=={version}")
+        for options, specs in by_options.items():
+            self._run(root / self.folder, "add", "--no-install", *options, *specs)
+        path.write_bytes(original)
+        self._run(root / self.folder, "lock")
+
+    def install(self, root: Path, destination: Path) -> list[str]:
+        self._run(root / self.folder, "lock", "--check")
+        # pixi installs beside its manifest, and the environment cannot be moved afterwards.
+        (destination / ".pixi").mkdir(parents=True)
+        (destination / ".pixi/config.toml").write_text(
+            "detached-environments = false\n"
+            if self.files.read(beside(self.file, ".pixi/config.toml")) is None
+            else self.files.text(beside(self.file, ".pixi/config.toml"))
+        )
+        for name in self.own_files():
+            shutil.copy(root / name, destination)
+        skipped = (f"--skip={entry['name']}" for entry in self._own())
+        self._run(destination, "install", "--frozen", f"--environment={self._name}", *skipped)
+        return [beside(self.file, entry["pypi"]) for entry in self._own()]
+
+    def prefix(self, destination: Path) -> Path:
+        return destination / ".pixi/envs" / self._name
+
+
+def _is_folder(place: str | None) -> bool:
+    return place is not None and "://" not in place and not place.endswith((".whl", ".tar.gz", ".zip"))
+
+
+MANAGER = PixiLock

@@ -1,0 +1,119 @@
+"""The versions that a project's files allow of a package, and the smallest edit that admits another.
+
+It works on the text, so that all else in a file stays as it is. It reads requirements (`torch>=2,<3`),
+conda's specs (`nccl=2.21.5`), and the tables of Poetry and pixi (`torch = "^2.7"`).
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from gpuvendor.sources import requirements, versions
+
+_OPERATOR = r"===?|[<>!~]=|[<>=^~]"
+_NUMBER = r"\d[\w.+!*]*"
+_CLAUSE = re.compile(rf"(?P<operator>{_OPERATOR})?[ \t]*(?P<number>{_NUMBER})")
+_MORE_CLAUSES = rf"(?:[ \t]*,[ \t]*(?:{_OPERATOR})[ \t]*{_NUMBER})*"
+
+
+class _Clause(NamedTuple):
+    operator: str
+    number: str
+    start: int
+    end: int
+
+    @property
+    def is_exact(self) -> bool:
+        if self.operator == "=":  # to conda, =12.4 is any 12.4.x
+            return self.number.count(".") > 1 and "*" not in self.number
+        return self.operator in ("", "==", "===") and "*" not in self.number
+
+    @property
+    def floor(self) -> str:
+        return self.number.rstrip(".*")
+
+    def fixed_parts(self, bound: Version) -> int:
+        """How many leading numbers a version must share with this clause's. Zero if it has no such rule."""
+        if self.operator == "~=":
+            return len(bound.release) - 1
+        if self.operator == "~":
+            return min(len(bound.release), 2)
+        if self.operator == "^":
+            return next((index + 1 for index, part in enumerate(bound.release) if part), len(bound.release))
+        return len(bound.release) if self.operator in ("", "=", "==") else 0
+
+    def widened(self, version: Version) -> str | None:
+        """The clause with an upper bound that admits the version, or None if it admits that already."""
+        bound = versions.parse(self.floor)
+        if not bound or self.is_exact:
+            return None
+        if self.operator == "<=":
+            return f"<={version.public}" if Version(version.public) > bound else None
+        if self.operator == "<":
+            parts = max((index + 1 for index, part in enumerate(bound.release) if part), default=1)
+            return f"<{_next(version, parts)}" if version >= bound else None
+        parts = self.fixed_parts(bound)
+        if parts and version >= Version(_next(bound, parts)):
+            return f">={self.floor},<{_next(version, parts)}"
+        return None
+
+
+def _next(version: Version, parts: int) -> str:
+    """The first version after those that start with the same `parts` numbers."""
+    *leading, last = (*version.release, *[0] * parts)[:parts]
+    return ".".join(map(str, (*leading, last + 1)))
+
+
+def _clauses(text: str, package: str) -> Iterator[_Clause]:
+    name = requirements.name_pattern(package)
+    inline = rf"{name}(?:\[[\w, .-]*\])?[ \t]*\(?(?P<inline>(?:{_OPERATOR})[ \t]*{_NUMBER}{_MORE_CLAUSES})"
+    keyed = (
+        rf"""^[ \t]*["']?{name}["']?[ \t]*=[ \t]*(?:\{{[^}}\n]*?\bversion[ \t]*=[ \t]*)?["']"""
+        rf"(?P<keyed>(?:{_OPERATOR})?[ \t]*{_NUMBER}{_MORE_CLAUSES})"
+    )
+    for mention in re.finditer(f"{keyed}|{inline}", text, re.MULTILINE):
+        start, end = mention.span("keyed" if mention["keyed"] else "inline")
+        is_commented = "#" in text[text.rfind("\n", 0, start) + 1 : start]
+        limit = requirements.python_limit(text[start : start + 1000])
+        if is_commented or (limit and not requirements.holds_here(limit)):
+            continue
+        for clause in _CLAUSE.finditer(text, start, end):
+            yield _Clause(clause["operator"] or "", clause["number"], clause.start(), clause.end())
+
+
+def is_same(stated: str, version: str) -> bool:
+    """Whether `==stated` takes the version. So 2.7 is 2.7.0, and 2.7.0 takes 2.7.0+cu128."""
+    one, other = versions.parse(stated), versions.parse(version)
+    if not one or not other:
+        return stated == version
+    return one == (other if one.local else Version(other.public))
+
+
+def exact(text: str, package: str) -> list[str]:
+    return [clause.number for clause in _clauses(text, package) if clause.is_exact]
+
+
+def upper_bound(text: str, package: str, version: str) -> str | None:
+    """The upper bound that rules a version out, if there is one."""
+    if not (parsed := versions.parse(version)):
+        return None
+    ruling = (clause for clause in _clauses(text, package) if clause.widened(parsed))
+    return next((text[clause.start : clause.end] for clause in ruling), None)
+
+
+def admitting(text: str, package: str, old: str, new: str) -> str:
+    """Move the package's exact pins from `old` to `new`, and widen its upper bounds. Lower bounds stay."""
+    parsed = versions.parse(new)
+    is_only_pin = len(set(exact(text, package))) == 1
+    for clause in reversed(list(_clauses(text, package))):
+        edited = clause.widened(parsed) if parsed else None
+        is_moving = clause.is_exact and (is_only_pin or is_same(old, clause.number))
+        if is_moving and not is_same(new, clause.number):
+            _, plus, local = clause.number.partition("+")
+            number = new if "+" in new else new + plus + local
+            edited = text[clause.start : clause.end].removesuffix(clause.number) + number
+        if edited:
+            text = text[: clause.start] + edited + text[clause.end :]
+    return text
