@@ -17,7 +17,7 @@ from gpuvendor.verdict.reach import Reach
 class Parts(NamedTuple):
     """The parts of one pin that are in use."""
 
-    is_used: bool = False  # in any way, if only by reading its build scripts
+    used: frozenset[str] = frozenset()  # its files that are read in any way, if only its build scripts
     names: frozenset[str] = frozenset()  # by which its headers and modules were asked for
     folders: frozenset[str] = frozenset()  # of the pin, in which they were found by those names
 
@@ -32,7 +32,14 @@ def parts_in_use(reaches: Sequence[Reach], pin: str) -> Parts:
                 names.add(file.name)
                 if f"/{pinned.name}".endswith(f"/{file.name}"):
                     folders.add(pinned.name.removesuffix(file.name))
-    return Parts(any(reach.gates(pin) for reach in reaches), frozenset(names), frozenset(folders))
+    used = frozenset(name for reach in reaches for name in reach.used(pin))
+    return Parts(used, frozenset(names), frozenset(folders))
+
+
+def _is_beside_a_used_file(folder: str, parts: Parts) -> bool:
+    """As include/ is beside CMakeLists.txt, and contrib/include/ is not."""
+    parent = "".join(f"{name}/" for name in folder.split("/")[:-2])
+    return any(name.startswith(parent) for name in parts.used)
 
 
 def _has_the_pins_name(file: File, pin: str, parts: Parts) -> bool:
@@ -43,8 +50,11 @@ def _has_the_pins_name(file: File, pin: str, parts: Parts) -> bool:
         return file.name in parts.names or not parts.folders.isdisjoint(folders)
     # Nothing of the pin was asked for by name, so any of its folders may be the one that was meant; but not
     # one within `include`, or the standard <limits> would pass for libcu++'s cuda/std/limits.
-    is_wanted = parts.is_used or file.role is Role.IMPORTED
-    return is_wanted and any("include" not in folder.split("/")[:-2] for folder in folders)
+    return any(
+        file.role is Role.IMPORTED or _is_beside_a_used_file(folder, parts)
+        for folder in folders
+        if "include" not in folder.split("/")[:-2]
+    )
 
 
 def _is_read_beside(reach: Reach, file: File, pin: str) -> bool:
@@ -130,7 +140,7 @@ def _of_gate(reach: Reach, gate: str, parts: dict[str, Parts]) -> Iterator[tuple
     yield Code.WORKING_TREE, "", list(filter(_is_from_working_tree, files))
     yield Code.SHARED_FILE, "", list(filter(_is_shared, files))
     for name, pin in reach.side.pins.items():
-        if pin.is_on_trial and (pin.is_named or parts[name].is_used):
+        if pin.is_on_trial and (pin.is_named or parts[name].used):
             # A target that does not name this pin may be there to use another, such as an older version.
             strangers = files if pin.is_named else [file for file in files if not file.pinned]
             copies = _in_place_of(reach, strangers, name, parts[name])

@@ -121,7 +121,7 @@ def test_another_flavour_is_refused_where_a_file_has_only_the_number(user, regis
     assert "Dockerfile:1: holds only the number" in said
 
 
-def test_the_images_copy_of_a_pinned_header_is_seen(user, registry, upstream, apptainer):
+def test_the_images_copy_of_a_pinned_header_is_not_taken_for_the_pin(user, registry, upstream, apptainer):
     digest = registry.push("1", {"usr/include/lib.h": "#define ANSWER 42 /* as the image has it */\n"})
     user.manifest(
         "cuda", {"image": registry.image}, {"version": "1", "digest": digest}, "environment", path=None
@@ -129,7 +129,8 @@ def test_the_images_copy_of_a_pinned_header_is_seen(user, registry, upstream, ap
     user.manifest("lib", {"git": upstream.url}, upstream.pin("v1.0"), "cache", path=None)
     for header, code in (("/usr/include/lib.h", 3), ('"$GPUVENDOR_DEP_LIB/lib.h"', 1)):
         user.settings({"app": {"uses": ["cuda", "lib"], "smoke": {"run": f"grep -q 42 {header}"}}})
-        assert ("another copy" in user.run("bump", "lib", "--json", code=code).out) == (code == 3)
+        said = user.run("bump", "lib", "--json", code=code).out
+        assert ("no target was built against lib" in said) == (code == 3)
 
 
 def test_a_bundle_pulls_the_images_by_their_digests(user, registry, apptainer, tmp_path):

@@ -93,6 +93,20 @@ def test_a_standard_header_is_no_copy_of_one_that_the_pin_keeps_in_a_namespace()
 
 @table(
     {
+        "is not in use": ("lib/include/lib.h", "safe"),
+        "is in use": ("lib/contrib/more.h", "other-copy"),
+    }
+)
+def test_a_header_that_has_a_namesake_in_a_folder_that(case):
+    read, expected = case
+    steps = step("cat", read, "made.h"), step("cc", "made.h /usr/stdio.h", "app")
+    files = {"/usr/stdio.h": header("stdio.h", "contrib/include/stdio.h")}
+    trial = side(build=graph(*steps, files=files))
+    assert outcome(trial, trial) == expected
+
+
+@table(
+    {
         "whose sources changed": ("src/lib.c", "", "other-copy"),
         "whose sources changed and were compiled": ("src/lib.c", "lib/src/lib.c", "safe"),
         "where only another folder's changed": ("tests/one.c", "", "safe"),
