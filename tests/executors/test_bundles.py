@@ -87,7 +87,8 @@ def test_a_bundle_gives_the_report_that_compare_gives(app, there):
     before = app.snapshot()
     direct = app.run("compare", "lib", "v1.0", "v1.1", "--json").json
     app.run("bundle", "pack", "lib", "v1.0", "v1.1", "-o", there.bundle)
-    assert there.judge().json == direct
+    cells = [cell | {"from_bundle": True} for cell in direct["cells"]]
+    assert there.judge().json == direct | {"cells": cells}
     assert (direct["verdict"], app.snapshot()) == ("safe", before)
 
 
