@@ -20,7 +20,11 @@ from pathlib import Path
 from uv import find_uv_bin
 
 LIMIT = 1.25
-TESTS = "pytest -q --pyargs numpy.lib.tests.test_function_base numpy.lib.tests.test_histograms"
+# NumPy's tests keep files in the temporary folder, which the two sides must not share.
+TESTS = (
+    'TMPDIR=$(mktemp -d -p "$PWD") '
+    "pytest -q --pyargs numpy.lib.tests.test_function_base numpy.lib.tests.test_histograms"
+)
 
 
 def run(command, cwd, **env):
