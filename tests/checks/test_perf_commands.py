@@ -10,7 +10,9 @@ from tests.support import BENCH
 def timed(project, upstream, tmp_path):
     project.write({"bench.sh": BENCH})
     perf = {"run": f"cat third_party/lib/cost >> {tmp_path}/order; sh bench.sh"}
-    return project.with_library(upstream, "copy", {"build": None, "smoke": None, "perf": perf})
+    project.with_library(upstream, "copy", {"build": None, "smoke": None, "perf": perf})
+    project.commit({"main.c": None})
+    return project
 
 
 @pytest.mark.parametrize(

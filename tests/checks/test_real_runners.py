@@ -46,7 +46,7 @@ def test_a_runner_that_retries(project, upstream):
 
 
 def test_ctest_with_colours_and_a_failure_that_changes_only_its_exit_code(project, upstream):
-    lists = """cmake_minimum_required(VERSION 3.28)
+    lists = """cmake_minimum_required(VERSION 3.20)
         project(app C)
         enable_testing()
         include_directories(third_party/lib)

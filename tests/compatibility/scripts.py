@@ -158,7 +158,7 @@ def variables(script):
         "cmake": {"build": {"cmake": "."}, "smoke": {"run": script.dump("cmake-smoke")}},
     }
     _app(script, {})
-    script.project.write({"CMakeLists.txt": "cmake_minimum_required(VERSION 3.28)\nproject(app NONE)\n"})
+    script.project.write({"CMakeLists.txt": "cmake_minimum_required(VERSION 3.20)\nproject(app NONE)\n"})
     script.project.settings(targets, matrix={"one": {"backend": "host", "cxx": "g++", "flags": ["-O1"]}})
     script.step("test", "test")
     script.step("bench", "bench --target app --case lib")

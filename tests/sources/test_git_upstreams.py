@@ -154,7 +154,8 @@ def test_git_describe_names_the_release_in_trials_and_in_the_checkout(project, u
     between = upstream.commit({"lib.h": "later"})
     upstream.release("v2.2", {"lib.h": "2.2"}, annotated=True)
     describe = f"git -C third_party/lib describe --dirty >> '{tmp_path}/described'"
-    project.settings({"app": {"uses": ["lib"], "build": {"run": f"cat third_party/lib/lib.h; {describe}"}}})
+    target = {"uses": ["lib"], "build": {"run": describe}, "smoke": {"run": "cat third_party/lib/lib.h"}}
+    project.settings({"app": target})
     project.run("bump", "lib", "--to", "v2.1")
     assert project.git("-C", "third_party/lib", "describe") == "v2.1"
     for ref in (between, "v2.2"):

@@ -7,7 +7,7 @@ from gpuvendor.system import tools
 from tests.support import BENCH
 
 LISTS = """
-cmake_minimum_required(VERSION 3.28)
+cmake_minimum_required(VERSION 3.20)
 project(app C)
 enable_testing()
 include_directories(third_party/lib fallback)
@@ -187,7 +187,7 @@ def test_ccache_sees_an_edit_that_only_one_architecture_compiles(project, upstre
             tag, {"lib.h": f"#if __CUDA_ARCH__ == 900\n#define V {value}\n#else\n#define V 0\n#endif\n"}
         )
     lists = (
-        "cmake_minimum_required(VERSION 3.28)\nproject(k "
+        "cmake_minimum_required(VERSION 3.20)\nproject(k "
         "CUDA)\ninclude_directories(third_party/lib)\nadd_library(k OBJECT k.cu)\n"
     )
     project.write(

@@ -110,7 +110,7 @@ def test_a_failed_build_leaves_nothing_to_the_next_pin(project, upstream):
 
 @pytest.mark.parametrize("default", ["ON", "$ENV{BROKEN}"])
 def test_cmakes_cache_does_not_outlast_what_set_it(project, upstream, default):
-    lists = 'cmake_minimum_required(VERSION 3.28)\nproject(a NONE)\noption(BROKEN "" {})\n'
+    lists = 'cmake_minimum_required(VERSION 3.20)\nproject(a NONE)\noption(BROKEN "" {})\n'
     lists += "if(BROKEN)\nmessage(FATAL_ERROR broken)\nendif()\n"
     project.write({"CMakeLists.txt": lists.replace("{}", default.replace("ON", "OFF"))})
     project.with_library(upstream, target={"build": {"cmake": "."}})
@@ -156,7 +156,7 @@ def test_a_header_that_only_hips_device_code_includes(project, upstream, tmp_pat
     upstream.write({"lib.h": '#ifdef __gfx942__\n#include "device.h"\n#endif\n'})
     for tag, text in (("v2.0", ""), ("v2.1", "\n"), ("v2.2", "#error\n")):
         upstream.release(tag, {"device.h": text})
-    lists = "cmake_minimum_required(VERSION 3.28)\nproject(k CXX)\nadd_library(k OBJECT k.cc)\n"
+    lists = "cmake_minimum_required(VERSION 3.20)\nproject(k CXX)\nadd_library(k OBJECT k.cc)\n"
     lists += "target_compile_options(k PRIVATE -xhip --offload-arch=gfx942 -nogpuinc -nogpulib)\n"
     project.write({"CMakeLists.txt": lists, "k.cc": '#include "third_party/lib/lib.h"\n'})
     project.with_library(upstream, tag="v2.0")

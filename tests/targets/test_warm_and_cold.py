@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import MAIN, Upstream
 
-HEAD = "cmake_minimum_required(VERSION 3.28)\nproject(app C)\n"
+HEAD = "cmake_minimum_required(VERSION 3.20)\nproject(app C)\n"
 APP = "add_executable(app main.c)\nadd_library(tracked OBJECT main.c)\n"
 TRACKED = "target_include_directories(tracked PRIVATE third_party/lib)\n"
 FORGETFUL = "app: main.c\n\tcc -Ithird_party/lib main.c -o app\n"

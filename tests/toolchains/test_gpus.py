@@ -79,7 +79,7 @@ def test_the_real_hip_runtime_with_no_visible_gpu(hip, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 def test_host_flags_with_commas_reach_the_host_compiler_through_nvcc(project):
-    cmake = "cmake_minimum_required(VERSION 3.28)\nproject(app CUDA)\nadd_executable(app a.cu)\n"
+    cmake = "cmake_minimum_required(VERSION 3.20)\nproject(app CUDA)\nadd_executable(app a.cu)\n"
     source = "#if ONE + TWO != 3 || !defined(__SANITIZE_ADDRESS__)\n#error\n#endif\nint main() {}\n"
     project.write({"CMakeLists.txt": cmake, "a.cu": source})
     flags = [
