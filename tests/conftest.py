@@ -26,6 +26,11 @@ SLOW = tuple(
         *("sources/test_network_faults", "worktree/test_conditions", "system/test_leftovers"),
         *("provenance/test_stand_ins", "checks/test_unreported", "targets/test_hidden_failures"),
         *("checks/test_real_runners", "environments/test_python_packages", "environments/test_groups"),
+        *("environments/test_conda_packages", "github/test_pre_commit", "adopt/test_init_submodules"),
+        *("targets/test_reuse", "targets/test_compile", "workflows/test_bisect", "workflows/test_cells"),
+        # These try end to end what the tables in tests/verdict try with no process.
+        *("checks/test_known_failures", "provenance/test_use", "targets/test_unresolved_symbols"),
+        *("workflows/test_reach", "workflows/test_adapted_code"),
     )
 )
 

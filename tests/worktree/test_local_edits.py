@@ -65,7 +65,7 @@ def test_commits_on_no_branch(app):
 
 def test_an_edit_made_while_the_trials_run(project, upstream):
     editing = f"echo '/* mine */' > '{project.root / LIB}/cost'"
-    project.with_library(upstream, target={"smoke": {"run": editing}})
+    project.with_library(upstream, target={"smoke": {"run": f"./app && {editing}"}})
     assert "local edits" in project.run("bump", "lib", "--to", "v1.1", code=2).err
     assert (project.pin()["version"], project.read(f"{LIB}/cost")) == ("v1.0", "/* mine */\n")
 
