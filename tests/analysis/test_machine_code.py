@@ -9,6 +9,7 @@ import pytest
 from gpuvendor.analysis.machine_code import is_binary, read_kernels
 from gpuvendor.errors import Unreadable
 from gpuvendor.verdict import static
+from gpuvendor.verdict.plan import Rules
 from gpuvendor.verdict.results import Artifacts, Kernel
 
 SOURCE = """
@@ -67,6 +68,11 @@ def built(request, tmp_path_factory, run):
     return backend, tool, binaries
 
 
+def spills(old, new):
+    found = static.spills(static.compare("target", old, new), Rules({}, 0), has_gpu=True)
+    return {spill.case: spill.facts for spill in found}
+
+
 def test_what_changed(built):
     backend, tool, binaries = built
     old, new = (Artifacts(kernels=read_kernels([path], backend, tool)) for path in binaries)
@@ -81,10 +87,8 @@ def test_what_changed(built):
         assert kernels[FLIP, arch].new.shared >= 1024
         assert kernels[FLIP, arch].new.registers > 0
         assert kernels["count", arch].new.spill >= 256
-    assert {case for case, _ in static.new_spills(change)} == {
-        f"spill/{arch}/count" for arch in ARCHS[backend]
-    }
-    assert static.new_spills(static.compare("target", new, old)) == []
+    assert spills(old, new).keys() == {f"spill/{arch}/count" for arch in ARCHS[backend]}
+    assert spills(new, old) == {}
 
 
 def test_a_copy_and_a_host_binary_add_nothing(built):
@@ -139,5 +143,4 @@ def test_an_unread_side_is_not_taken_for_an_empty_one():
     spilling = Artifacts(kernels=(Kernel("k", "sm_90", 8, 16, 0, "code"),), warnings=("kept", "new"))
     change = static.compare("target", Artifacts(warnings=("kept",), unread="no cuobjdump"), spilling)
     assert (change.kernels, change.unread, change.new_warnings) == ((), "no cuobjdump", ("new",))
-    ((_, detail),) = static.new_spills(static.compare("target", Artifacts(), spilling))
-    assert "a new kernel" in detail
+    assert spills(Artifacts(), spilling) == {"spill/sm_90/k": {"old": None, "new": 16}}

@@ -27,6 +27,16 @@ def test_a_module_that_no_longer_imports(project, upstream):
     assert run.findings("regressed")[0]["detail"].startswith("collection failure: ")
 
 
+def test_a_failure_inside_a_library_has_the_projects_own_line(project, upstream):
+    files = {
+        "test_all.py": "import reading\ndef test_read(): reading.read()\n",
+        "reading.py": 'import json\ntext = open("third_party/lib/lib.h").read()\n'
+        'def read(): json.loads("?" if "41" in text else "1")\n',
+    }
+    [finding] = judged(project, upstream, files, smoke={"run": PYTEST})("v1.2", 1).findings("regressed")
+    assert finding["detail"].split("\n")[0].endswith("(char 0) (reading.py:3)")
+
+
 def test_a_case_named_after_its_scratch_path(project, upstream):
     named = "import os, pytest\n"
     named += '@pytest.mark.parametrize("path", [os.path.abspath("third_party/lib/lib.h")], ids=str)\n'
