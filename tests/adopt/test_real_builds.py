@@ -1,6 +1,9 @@
 """The targets that `init` writes for a project's own build, and what it leaves alone."""
 
 import json
+import os
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -112,8 +115,9 @@ def vendoring(project, upstream):
 
 
 @pytest.mark.slow
-def test_meson_from_init_to_both_verdicts(vendoring, run):
+def test_meson_from_init_to_both_verdicts(vendoring, run, monkeypatch):
     run("meson", "--version", cwd=vendoring.root)
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{Path(sys.executable).parent}")
     build = (
         "project('app', 'c')\ntest('answer', executable('app', 'main.c', include_directories: 'ext/lib'))\n"
     )

@@ -34,7 +34,7 @@ int main(int count, char **words) {
 BUILD = "for name in main two quiet; do cc -Ithird_party/lib $name.c -o $name; done"
 SCRIPTS = {
     "a fix beside a program that breaks": (
-        f"{PYTEST} test_known.py test_fixed.py; code=$?; ./main; exit $((code | $?))",
+        f"{PYTEST} test_known.py test_fixed.py test_other.py; code=$?; ./main; exit $((code | $?))",
         "main ended with exit code 1 at the new pin only",
     ),
     "a result file that the next runner overwrites": (
