@@ -1,5 +1,6 @@
 """Building a project's own target in a scratch copy that lasts from run to run."""
 
+import functools
 import os
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
@@ -278,20 +279,30 @@ class Scratch:
         env |= side.environment() | {"PATH": os.pathsep.join([*side.paths.get("PATH", ()), env["PATH"]])}
         return env | {"CPM_SOURCE_CACHE": str(self.slot.work / "cpm")} | environment.constraints(self.request)
 
-    def run_commands(self, title: str, env: dict[str, str], traces: Path, seconds: float) -> process.Finished:
+    def run_commands(
+        self,
+        title: str,
+        env: dict[str, str],
+        traces: Path,
+        seconds: float,
+        recording: tracing.Recording = "files",
+    ) -> process.Finished:
         """Run the build's commands until one fails, for this long in all."""
         side, logs, spent = self.environment, [], 0.0
         run = process.Finished(0, "")
         venvs.prepare(self.request.target, side)
         if not self.request.target.build:
             return run
+        execute = functools.partial(
+            side.place.execute, traces=traces, cwd=self.root, env=env, recording=recording
+        )
         with console.step(title) as step:
             for argv in self.kind.commands(self):
                 left = max(1.0, seconds - spent)
-                run = side.place.execute(argv, traces, cwd=self.root, env=env, timeout=left, step=step)
+                run = execute(argv, timeout=left, step=step)
                 if "--build-constraint cannot be used" in run.out:  # with pip's --no-build-isolation
                     env["PIP_BUILD_CONSTRAINT"] = ""
-                    run = side.place.execute(argv, traces, cwd=self.root, env=env, timeout=left, step=step)
+                    run = execute(argv, timeout=left, step=step)
                 logs.append(run.out)
                 spent += run.seconds
                 if run.code:

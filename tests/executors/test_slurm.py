@@ -164,7 +164,7 @@ def test_a_job_that_can_never_start_is_cancelled(on_slurm, cluster):
 def test_a_check_that_slurm_suspends_does_not_time_out(on_slurm, cluster, tmp_path):
     mark, project = tmp_path / "mark", on_slurm()
     wait = f"echo >> {mark}; until test -e {mark}.go; do sleep 0.2; done; sleep 0.2"
-    smoke = {"run": f"test ! -e third_party/lib/new.h || {{ {wait}; }}", "timeout": "10s"}
+    smoke = {"run": f"./app && test ! -e third_party/lib/new.h || {{ {wait}; }}", "timeout": "10s"}
     project.settings(
         {"app": APP | {"smoke": smoke}}, matrix={"c": {"backend": "host", "slurm": {"partition": "gpus"}}}
     )

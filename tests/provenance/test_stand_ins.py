@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from gpuvendor.targets.quick import recording
 from tests.support import Upstream
 from tests.targets.test_outside import LINKED, SHARED
 
@@ -138,6 +139,19 @@ def test_a_dependency_that_the_build_installs_only_once(project, compiled, tmp_p
     build = f"{once}; {CC} main.c {library} -o app"
     project.with_library(compiled, tag="v2.0", target={"build": {"run": build}})
     assert f"{library} is shared by both pins" in reason(project)
+
+
+def test_the_quick_check_leaves_no_placeholder_in_a_prefix(project, compiled, tmp_path):
+    prefix, log = tmp_path / "prefix", tmp_path / "log"
+    log.write_text("mine\n")
+    install = (
+        f"test -d {prefix} || {{ mkdir {prefix}; cp app {prefix}; }}; cat third_party/lib/lib.h >> {log}"
+    )
+    build = f"{CC} main.c third_party/lib/lib.c -o app; {install}"
+    project.with_library(compiled, tag="v2.0", target={"build": {"run": build}})
+    project.run("bump", "lib", "--dry-run", "--require", "compile", "--jobs", "1", code=None)
+    assert (prefix / "app").exists() and not recording.is_placeholder(f"{prefix}/app")
+    assert log.read_text().startswith("mine\n")
 
 
 @pytest.mark.parametrize("way", ["> {}", "| cat > {}", "| tee {}", "> mine; cp mine {}"])

@@ -213,9 +213,9 @@ def _is_conclusive(recorded: Recording) -> bool:
 
 
 def _has_leaked(copy: Copy) -> bool:
-    """Whether the build put a placeholder outside its folder. Only a full build will overwrite that."""
+    """Whether the build put its outputs outside its folder. Only a full build will make those right."""
     outside = (path for path in copy.trace.written() if not path.startswith(str(copy.work.parent)))
-    return any(map(recording.is_placeholder, outside))
+    return copy.had_strays or any(map(recording.is_placeholder, outside))
 
 
 def _joined(failures: Sequence[Failed]) -> process.Finished:

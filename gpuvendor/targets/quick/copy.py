@@ -13,6 +13,7 @@ from gpuvendor.system.places import Place
 from gpuvendor.system.tracing.trace import NO_PARENT, Process, Trace
 from gpuvendor.targets import slots
 from gpuvendor.targets.base import BuildRequest
+from gpuvendor.targets.quick import strays
 from gpuvendor.targets.quick.recording import Compile
 from gpuvendor.targets.scratch import Recipe, Scratch, build_key
 
@@ -34,6 +35,7 @@ class Copy:
         self.pins: Mapping[str, Path] = {pin.name: Path(pin.root) for pin in self.scratch.environment.pins}
         self.env: Mapping[str, str] = self.scratch.build_variables(jobs)
         self.trace = Trace()
+        self.had_strays = False
         self._is_fresh = True
 
     def build(self, env: process.Env) -> process.Finished:
@@ -43,8 +45,9 @@ class Copy:
         (self.work / "tmp").mkdir(exist_ok=True)
         traces = tracing.folder(name for pin in self.scratch.environment.pins for name in pin.files)
         title = f"Configuring {self.request.title}"
-        run = self.scratch.run_commands(title, {**self.env, **env}, traces, self.seconds)
+        run = self.scratch.run_commands(title, {**self.env, **env}, traces, self.seconds, "probes")
         self.trace = tracing.load(tracing.files_in(traces))
+        self.had_strays |= strays.remove(self.trace, self.work, self.pins.values())
         return run
 
     def run(self, argv: process.Argv, cwd: Path, env: process.Env) -> process.Finished:
