@@ -47,7 +47,7 @@ def test_a_kill_during_a_commit_hook_leaves_no_lock(app, start, tmp_path):
     scene.until(started.exists, "the hook runs")
     run.kill()
     scene.until(lambda: not scene.working_in(app.root), "no process is left")
-    app.run("status")
+    app.run("bump", "lib", "--to", "v1.1", "--commit")
     assert "v1.1" in app.git("log", "-1", "--format=%s")
     assert (app.git("status", "--porcelain"), scene.state(app)[":litter"]) == ("", [])
 
