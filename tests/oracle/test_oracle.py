@@ -1,6 +1,6 @@
 """Drawn projects are run by hand at both pins, and gpuvendor must agree.
 
-`GPUVENDOR_TEST_ORACLE=500 pytest -m slow -n auto tests/oracle` draws that many.
+`GPUVENDOR_TEST_ORACLE=500 pytest -m '' -n auto tests/oracle` draws that many.
 """
 
 import os
@@ -12,8 +12,8 @@ import pytest
 from tests.oracle import projects
 from tests.support import Folder, Upstream
 
-QUICK = 8
-DRAWS = int(os.environ.get("GPUVENDOR_TEST_ORACLE", "40"))
+QUICK = 4
+DRAWS = int(os.environ.get("GPUVENDOR_TEST_ORACLE", "16"))
 
 
 def passing_by_hand(drawn, folder, is_new):

@@ -85,6 +85,7 @@ def test_sources_that_do_not_read_the_pin_or_are_not_there_give_no_verdict(proje
 def test_device_code(project, tiles, backend, request):
     request.getfixturevalue("hip") if backend == "rocm" else shutil.which("nvcc") or pytest.skip("no nvcc")
     compiling(project, tiles, None)
+    project.write({"src/a b/[1].cpp": None, "own/own.h": None})
     runtime = "#include <hip/hip_runtime.h>\n" * (backend == "rocm")
     project.write(
         {"k.cu": f"{runtime}#include <tiles/core.h>\n__global__ void k(int* x) {{ *x = tiles::rows; }}\n"}
