@@ -47,6 +47,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(SLOW):
             item.add_marker("slow")
+    # The longest tests start first, so that no core waits for them at the end.
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/releases/"))
 
 
 @pytest.fixture(autouse=True)
