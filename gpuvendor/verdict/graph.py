@@ -99,19 +99,11 @@ class Graph(Struct, frozen=True, dict=True):
 
     @cached_property
     def writers(self) -> dict[int, list[int]]:
-        found: dict[int, list[int]] = {}
-        for number, process in enumerate(self.processes):
-            for file in process.writes:
-                found.setdefault(file, []).append(number)
-        return found
+        return _processes_by_file(process.writes for process in self.processes)
 
     @cached_property
     def readers(self) -> dict[int, list[int]]:
-        found: dict[int, list[int]] = {}
-        for number, process in enumerate(self.processes):
-            for file in process.reads:
-                found.setdefault(file, []).append(number)
-        return found
+        return _processes_by_file(process.reads for process in self.processes)
 
     @cached_property
     def compiled(self) -> list[int]:
@@ -171,3 +163,11 @@ class Graph(Struct, frozen=True, dict=True):
                         found.add(file)
                         pending.append(file)
         return found
+
+
+def _processes_by_file(files_by_process: Iterable[Iterable[int]]) -> dict[int, list[int]]:
+    found: dict[int, list[int]] = {}
+    for process, files in enumerate(files_by_process):
+        for file in files:
+            found.setdefault(file, []).append(process)
+    return found
