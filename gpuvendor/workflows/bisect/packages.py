@@ -41,17 +41,7 @@ def culprit(search: Search, moves: Moves, ask: Callable[[Sequence[str]], Questio
 
     if not names or not search.is_bad(report := judge(names)):
         return None
-    good, bad = 0, len(names)  # how many are moved
-    skipped: set[int] = set()
-    while untried := [count for count in range(good + 1, bad) if count not in skipped]:
-        count = untried[len(untried) // 2]
-        step = judge(names[:count])
-        if (is_bad := search.is_bad(step)) is None:
-            skipped.add(count)
-        elif is_bad:
-            bad, report = count, step
-        else:
-            good = count
+    good, bad, report = search.halve(len(names), report, lambda count: judge(names[:count]))
     if bad - good > 1:
         reason = f"the fault came with {' or '.join(names[good:bad])}, which could not be judged apart"
         return replace(report, verdict="inconclusive", reason=f"{reason}: {report.reason}")

@@ -78,17 +78,9 @@ def first_bad(
 ) -> Report:
     """Bisect a line of pins. The first is good, and `report` shows that the last is bad."""
     name = dependency.name
-    low, high = 0, len(line) - 1
-    skipped: set[int] = set()  # those that could not be judged
-    while untried := [number for number in range(low + 1, high) if number not in skipped]:
-        middle = untried[len(untried) // 2]
-        step = search.judge(name, line[0], line[middle], ask, setting)
-        if (is_bad := search.is_bad(step)) is None:
-            skipped.add(middle)
-        elif is_bad:
-            high, report = middle, step
-        else:
-            low = middle
+    low, high, report = search.halve(
+        len(line) - 1, report, lambda number: search.judge(name, line[0], line[number], ask, setting)
+    )
     first = line[high]
     if first.commit and not first.version:
         first = sources.upstream(search.project, dependency).named(first.commit)

@@ -91,6 +91,24 @@ class Search:
             return True
         return False if report.verdict == "safe" else None
 
+    def halve(self, last: int, report: Report, judge: Callable[[int], Report]) -> tuple[int, int, Report]:
+        """The last good step, the first bad one, and its report. Any between them could not be judged.
+
+        Step 0 is good, and `report` shows that step `last` is bad.
+        """
+        good, bad = 0, last
+        skipped: set[int] = set()
+        while untried := [number for number in range(good + 1, bad) if number not in skipped]:
+            middle = untried[len(untried) // 2]
+            step = judge(middle)
+            if (is_bad := self.is_bad(step)) is None:
+                skipped.add(middle)
+            elif is_bad:
+                bad, report = middle, step
+            else:
+                good = middle
+        return good, bad, report
+
     def ended(self, report: Report, **fields: object) -> Report:
         self.record.unlink(missing_ok=True)
         return msgspec.structs.replace(report, tried=tuple(self.tried), **fields)
