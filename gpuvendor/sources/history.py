@@ -95,9 +95,9 @@ def _updated(url: str) -> Path:
 def _fetch(url: str, folder: Path) -> str:
     """Fetch every branch and tag, without files. Return git's complaint if that fails."""
     options = ("-q", "--prune", "--filter=tree:0", "--no-auto-gc", "--update-head-ok", "--update-shallow")
-    result = git.remote(
-        "--git-dir=.", "-c", f"remote.origin.url={url}", "fetch", *options, "origin", *EVERY_REF, cwd=folder
-    )
+    fetch = ("--git-dir=.", "-c", f"remote.origin.url={url}", "fetch", *options, "origin", *EVERY_REF)
+    # Git would look up a shallow upstream's oldest commits with another fetch, and so on without end.
+    result = git.remote(*fetch, cwd=folder, env={"GIT_NO_LAZY_FETCH": "1"})
     return git.complaint(result) if result.code else ""
 
 

@@ -144,6 +144,16 @@ def test_the_log_of_an_upstream_that_filters_as_github_does(project, upstream):
     assert [line.partition(" ")[2] for line in change["log"]] == ["Release v1.2", "Release v1.1"]
 
 
+@pytest.mark.parametrize("filters", ["true", "false"])
+def test_the_log_of_a_mirror_that_is_itself_shallow(project, upstream, tmp_path, filters):
+    mirror = tmp_path / "mirror.git"
+    upstream.git("clone", "-q", "--bare", "--depth=2", upstream.url, mirror)
+    upstream.git("-C", mirror, "config", "uploadpack.allowFilter", filters)
+    project.vendored({"git": mirror.as_uri()}, upstream.pin("v1.1"), "cache")
+    [change] = project.run("bump", "lib", "--json").json["changes"]
+    assert [line.partition(" ")[2] for line in change["log"]] == ["Release v1.2"]
+
+
 @pytest.mark.parametrize("whole", [False, True])
 def test_git_describe_names_the_release_in_trials_and_in_the_checkout(project, upstream, tmp_path, whole):
     upstream.release("v2.0", annotated=True)
