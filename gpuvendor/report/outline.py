@@ -215,9 +215,21 @@ def _entries(report: Report, status: Status, names: dict[str, str]) -> list[Entr
     is_cut_short = (report.verdict, status) == ("unsafe", "undecided")
     shown = _examples([finding for finding in listed if not (is_cut_short and _looks_fine(finding))])
     entries = [_finding(report, finding, names) for finding in shown]
-    if count := is_cut_short and sum(map(_looks_fine, listed)):
-        entries.append(entry(f"timings that look within the gate, but were not sampled to the end: {count}"))
+    if is_cut_short and (count := _count_left_open(report)):
+        entries.append(entry(f"cases that look within the gate, but were not sampled to the end: {count}"))
     return entries
+
+
+def _count_left_open(report: Report) -> int:
+    """A case has a finding for each of its metrics. It counts here if none of them is listed as a fault."""
+    fine, listed = set(), set()
+    for finding in report.findings:
+        case = finding.cell, finding.target, finding.gate, finding.case
+        if finding.status == "undecided" and _looks_fine(finding):
+            fine.add(case)
+        elif finding.status in ("undecided", "regressed"):
+            listed.add(case)
+    return len(fine - listed)
 
 
 def _looks_fine(finding: Finding) -> bool:

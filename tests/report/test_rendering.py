@@ -223,7 +223,8 @@ def test_a_bad_destination_is_refused(tmp_path, name):
 
 
 def test_timings_left_open_crowd_no_unsafe_verdict():
-    report = replace(unsafe(), findings=(timed("fine", "undecided", 1.01), timed("slow", "undecided", 1.05)))
+    ratios = (("fine", 1.01), ("fine", 1.02), ("slow", 1.05), ("slow", 1.01))  # two metrics of each case
+    report = replace(unsafe(), findings=tuple(timed(case, "undecided", ratio) for case, ratio in ratios))
     text = screen(report)
     assert ("perf fine" in text, "perf slow" in text, "not sampled to the end: 1" in text) == (
         False,
