@@ -15,6 +15,7 @@ static inline int half(int x) { return x / 2; }
 """
 FASTER = HEADER.replace("2 * x", "x + x")
 USER = '#include "lib.h"\nint {0}(void) {{ return {1}(2); }}\n'.format
+MAIN = "int main(void) { return 0; }\n"
 MAKEFILE = """\
 CFLAGS = -Werror=implicit-function-declaration -Ithird_party/lib
 app: $(patsubst %.c,%.o,$(wildcard *.c))
@@ -56,7 +57,7 @@ def compiles(tmp_path, monkeypatch):
 def made(project, lib):
     project.with_library(lib, target={"build": {"run": "make"}})
     sources = {"a.c": USER("a", "twice"), "y.c": USER("y", "half"), "z.c": USER("z", "half")}
-    project.commit(sources | {"Makefile": MAKEFILE, "main.c": "int main(void) { return 0; }\n"})
+    project.commit(sources | {"Makefile": MAKEFILE, "main.c": MAIN})
     return project
 
 
@@ -100,7 +101,13 @@ def test_a_failure_that_the_build_puts_up_with_is_left_to_the_full_build(made):
 
 
 @pytest.mark.parametrize(
-    ("probe", "options"), [("int value = absent;\n", "-c"), ("int main(void) { return 0; }\n", "-labsent")]
+    ("probe", "options"),
+    [
+        ("int value = absent;\n", "-c"),
+        (MAIN, "-labsent"),
+        (MAIN, "-c && cc probe.o -labsent"),
+        (MAIN, "main.c"),
+    ],
 )
 def test_the_code_that_a_failed_probe_chooses_is_judged(made, probe, options):
     script = f"""
@@ -112,6 +119,18 @@ def test_the_code_that_a_failed_probe_chooses_is_judged(made, probe, options):
     source = f"#if FOUND\n{USER('k', 'twice')}#else\n{USER('k', 'half')}#endif\n"
     made.commit({"build.sh": script, "probe.c": probe, "k.c": source})
     assert "half" in bump(made, "v1.2", "--require", "compile", code=1).out
+
+
+@pytest.mark.parametrize(
+    "makefile",
+    [
+        "all: main.o\n\t$(CC) main.o -o first\n\t$(CC) $(CFLAGS) -c a.c\n",
+        "all: main.o a.o\n\tif $(CC) main.o a.o -o last; then echo linked; fi\n",
+    ],
+)
+def test_a_link_that_cannot_choose_flags_needs_no_full_build(made, makefile):
+    made.commit({"Makefile": f"{MAKEFILE.splitlines()[0]}\n{makefile}"})
+    assert bump(made, "v1.1", "--require", "compile").out.startswith("safe (compile only)")
 
 
 def test_a_header_that_the_build_rewrites_between_compiles(made):

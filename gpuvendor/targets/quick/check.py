@@ -108,7 +108,12 @@ class _Check:
         if self.is_whole:
             if not _is_sound(self.sweep.old()[1]):
                 raise NeedsFullBuild("its compile commands could not be recorded at the old pin")
-            self.sweep.probes = recording.possible_probes(recorded.compiles, self.new.trace.read())
+            read = self.new.trace.read()
+            if links := recording.possible_link_probes(recorded, read):
+                raise NeedsFullBuild(
+                    f"a script may choose its flags by whether {self._shown(links[0])} links"
+                )
+            self.sweep.probes = recording.possible_probes(recorded.compiles, read)
         self._compile(recorded.compiles)
         failed = self.sweep.broken or next(iter(self.sweep.failed), None)
         if not self.is_whole and not self.sweep.broken:

@@ -68,6 +68,7 @@ class Recording(NamedTuple):
     run: process.Finished
     compiles: list[Compile]
     is_faithful: bool = True  # no placeholder can have changed how the build ended
+    script_links: Sequence[tuple[str, int]] = ()  # what scripts linked from placeholders, and when
 
 
 def folders(site: Site) -> dict[str, str]:
@@ -102,13 +103,15 @@ def record(site: Site, compiler: str, real: Collection[str] = ()) -> Recording:
             break
         keys |= wanted
     _restore_temporary_files(site, folder)
-    return Recording(run, _compiles(folder), is_faithful=not wanted)
+    linked = (folder / "script-links").iterdir()
+    script_links = [(os.fsdecode(note.read_bytes()), note.stat().st_mtime_ns) for note in linked]
+    return Recording(run, _compiles(folder), is_faithful=not wanted, script_links=script_links)
 
 
 def _prepare(site: Site, folder: Path, compiler: str, real: set[str]) -> process.Finished | None:
     """Build the hook and write the launcher's plan. Returns the step that failed, if one did."""
     files.remove(folder)
-    for name in ("commands", "links", "wanted", "kept"):
+    for name in ("commands", "links", "script-links", "wanted", "kept"):
         (folder / name).mkdir(parents=True)
     python = site.place.container.python if site.place.container else [sys.executable]
     (folder / "launcher").write_text(f'exec {shlex.join([*python, "-IS", "-c", _START, str(folder)])} "$@"\n')
@@ -168,6 +171,12 @@ def possible_probes(compiles: Sequence[Compile], read: Collection[str]) -> set[s
         for compile in compiles
         if not compile.is_required and compile.object not in read and compile.time < last
     }
+
+
+def possible_link_probes(recorded: Recording, read: Collection[str]) -> list[str]:
+    """The outputs of the links whose success may have chosen a later command's flags. No step read them."""
+    last = max(compile.time for compile in recorded.compiles)
+    return sorted(path for path, time in recorded.script_links if path not in read and time < last)
 
 
 def is_placeholder(path: str) -> bool:

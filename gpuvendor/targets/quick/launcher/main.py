@@ -112,6 +112,9 @@ class Launch:
         standing_for = {key.encode() for key in keys.values()}.union(*map(marks, self._linked()))
         if not standing_for:
             self.compile_as_usual()
+        if self._may_be_a_link_probe():
+            with open(f"{self.folder}/script-links/{os.getpid()}", "wb") as file:
+                file.write(os.fsencode(os.path.realpath(line.output or "a.out")))
         if {"-dlink", "--device-link", "-r", "-lib", "--lib"}.isdisjoint(line.flags):
             self._write_linked(line.output or "a.out", standing_for)
         else:
@@ -128,6 +131,12 @@ class Launch:
         """Whether its messages are kept from the build's log, as those of a compile that may fail are."""
         is_captured = bool(self.line.sources) and self.logs != self.usual_logs and not self._is_required()
         return is_captured or self.logs[1] == os.devnull
+
+    def _may_be_a_link_probe(self) -> bool:
+        """Whether a script sees how this link ends, and no one source's command could try it again."""
+        is_run_by_make = bool(self.ancestors) and os.path.basename(self.ancestors[0][0]) in ("make", "gmake")
+        is_one_command = bool(self.line.sources) and self._own_link() is not None
+        return not (self._is_required() or is_run_by_make or is_one_command)
 
     def _output_of(self, source: str) -> str:
         stem = os.path.splitext(os.path.basename(source))[0]
