@@ -135,7 +135,11 @@ def work_seconds(build_dir: Path) -> float:
 
 
 def examine(
-    request: BuildRequest, run: process.Finished, outputs: Sequence[Path], label: Callable[[str], str] = str
+    request: BuildRequest,
+    run: process.Finished,
+    outputs: Sequence[Path],
+    label: Callable[[str], str] = str,
+    link_inputs: Sequence[Path] = (),
 ) -> Artifacts:
     """`label` gives a path as the build's graph has it."""
     binaries = [path for path in outputs if machine_code.is_binary(path)]
@@ -145,6 +149,7 @@ def examine(
         return known
     tools = toolchains.BACKENDS[request.cell.backend].binary_tools(request.toolchain.root)
     try:
-        return replace(known, kernels=machine_code.read_kernels(binaries, request.cell.backend, tools, label))
+        kernels = machine_code.read_kernels(binaries, request.cell.backend, tools, label, link_inputs)
     except Unreadable as error:
         return replace(known, unread=str(error))
+    return replace(known, kernels=kernels)

@@ -261,7 +261,12 @@ class Scratch:
         record.is_tracked = not (
             record.has_edited_pin or seen.trace.blind or history.is_handed_on(seen, labels)
         )
-        artifacts = base.examine(self.request, run, self._products(record), labels.shown)
+        link_inputs = [
+            Path(path)
+            for path in symbols.libraries
+            if path.endswith(".o") or (path.endswith(".a") and labels.pinned(path))
+        ]
+        artifacts = base.examine(self.request, run, self._products(record), labels.shown, link_inputs)
         record.artifacts = replace(
             artifacts,
             warnings=record.artifacts.warnings,

@@ -20,11 +20,14 @@ EXPLAINED = 5  # kernels of a slow case, whose instructions are given with it
 
 
 def _own(reach: Reach) -> list[Kernel]:
-    """The build's kernels, without those that only a pin's own sources were compiled into."""
+    """The build's kernels, without those that come only from a pin's own sources or static libraries."""
     graph, kernels = reach.build, reach.side.build.artifacts.kernels
 
     def is_upstreams(path: str) -> bool:
-        inputs = (graph.files[file] for file in graph.behind(graph.named([path])))
+        named = graph.named([path])
+        if any(graph.is_the_pins(graph.files[file]) for file in named):
+            return True
+        inputs = (graph.files[file] for file in graph.behind(named))
         sources = [file for file in inputs if file.form is Form.SOURCE]
         return any(map(reach.pin_files, sources)) and not any(map(reach.is_projects, sources))
 
@@ -32,13 +35,25 @@ def _own(reach: Reach) -> list[Kernel]:
     return [kernel for kernel in kernels if not kernel.objects or not upstreams.issuperset(kernel.objects)]
 
 
+def _differing(old: Sequence[Kernel], new: Sequence[Kernel]) -> set[tuple[str, str]]:
+    """By name and architecture. A kernel that does nothing at either pin has not changed."""
+    working_before, working_now = (
+        {(kernel.name, kernel.arch) for kernel in side if not kernel.is_empty} for side in (old, new)
+    )
+    found = set()
+    for change in static.changes(old, new):
+        before, now = (change.old_name or change.name, change.arch), (change.name, change.arch)
+        if not change.identical and (before in working_before or now in working_now):
+            found.add(now)
+    return found
+
+
 def own_and_changed(reaches: Sequence[Reach], archs: Sequence[str] | None) -> dict[str, bool]:
     """The project's kernels at the new pin, and whether each has changed.
 
     `archs` are those that the GPU runs, in the order in which it prefers them. With None, any counts.
     """
-    changes = static.changes(*(reach.side.build.artifacts.kernels for reach in reaches))
-    differing = {(change.name, change.arch) for change in changes if not change.identical}
+    differing = _differing(*(reach.side.build.artifacts.kernels for reach in reaches))
     built: dict[str, list[str]] = {}
     for kernel in _own(reaches[NEW]):
         built.setdefault(kernel.name, []).append(kernel.arch)

@@ -128,7 +128,10 @@ class Kernel(Struct, frozen=True):
     shared: int
     code: str  # a digest of its machine code
     instructions: Instructions | None = None
-    objects: tuple[str, ...] = ()  # the object files that hold it, where the build has left them
+    objects: tuple[
+        str, ...
+    ] = ()  # the object files that the build has left, and pins' archives, that hold it
+    is_empty: bool = False  # its code only returns
 
 
 class Recording(Struct, frozen=True):
@@ -181,6 +184,7 @@ class UsedPin(Struct, frozen=True):
     swapped: bool = False  # by --with, for a developer's own files
     moved: bool = False
     is_named: bool = True  # in the target's `uses`; else the target can only reach it
+    is_held_back: bool = False  # the target's environment keeps one other release on both sides
     changed: dict[str, Form] = {}  # the files that differ in the other trial, and what each is
     absent: tuple[str, ...] = ()  # those of them that this side does not have
 

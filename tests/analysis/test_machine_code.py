@@ -132,6 +132,26 @@ def test_what_changed(built):
     assert spills(new, old) == {}
 
 
+def test_only_a_kernel_without_a_body_is_empty(cuda_tools, run, tmp_path):
+    (tmp_path / "k.cu").write_text(
+        "__device__ int total;\n"
+        "__global__ void nothing() {}\n"
+        "__global__ void counts() { atomicAdd(&total, 1); }\n"
+        "__global__ void traps() { __trap(); }\n"
+    )
+    archs = ("75", "80", "90", "100", "120")
+    run(
+        "nvcc",
+        "-c",
+        *(f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in archs),
+        "k.cu",
+        cwd=tmp_path,
+    )
+    kernels = read_kernels([tmp_path / "k.o"], "cuda", cuda_tools)
+    assert len(kernels) == 3 * len(archs)
+    assert [kernel.name for kernel in kernels if kernel.is_empty] == ["nothing()"] * len(archs)
+
+
 @pytest.mark.parametrize("arch", ["sm_80", "sm_120"])
 def test_one_instruction_of_each_form_tells_what_a_whole_disassembly_does(tmp_path, run, cuda_tools, arch):
     (tmp_path / "m.cu").write_text(MATRIX)

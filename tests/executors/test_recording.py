@@ -139,6 +139,30 @@ def test_a_changed_kernel_must_run_even_where_nothing_is_timed(app, tmp_path):
     assert (tmp_path / "runs").read_text().split() == ["recorded"]
 
 
+def test_a_kernel_from_a_pin_s_static_library_need_not_run(app, tmp_path, run, toolkit):
+    upstream = Upstream(tmp_path / "prebuilt")
+    for number in (0, 1):
+        (tmp_path / "k.cu").write_text(f"__global__ void theirs(int* to) {{ *to = {number}; }}\n")
+        run("nvcc", "-lib", "-arch=sm_90", "k.cu", "-o", "libk.a", cwd=tmp_path)
+        upstream.release(
+            f"v1.{number}", {"libk.a": (tmp_path / "libk.a").read_bytes(), **header(mark=number)}
+        )
+    app.manifest("prebuilt", {"git": upstream.url}, upstream.pin("v1.0"), "cache")
+    build = (
+        "$CUDACXX -cubin -arch=sm_90 -Ithird_party/prebuilt kernels.cu && "
+        f"$CUDACXX -Ithird_party/prebuilt -I{STAND_IN} main.c -L{toolkit}/lib64 -l:libcuda.so.1 -o app "
+        "-Xlinker --whole-archive,third_party/prebuilt/libk.a,--no-whole-archive"
+    )
+    app.settle(uses=["prebuilt"], build={"run": build}, perf=False)
+    done = app.run("compare", "prebuilt", "v1.0", "v1.1", "--json", code=3)
+    [compared] = done.json["cells"][0]["builds"]
+    assert [kernel["name"] for kernel in compared["kernels"] if not kernel["identical"]] == [
+        "debug_dump",
+        "theirs(int*)",
+    ]
+    assert codes(done, "undecided") == {("kernel/debug_dump", "kernel-not-launched")}
+
+
 def test_tests_that_use_the_gpu_are_timed_in_a_host_cell_too(app):
     app.settle(backend="host")
     done = app.run("compare", "lib", "v1.0", "v1.2", "--json", code=1)

@@ -89,12 +89,14 @@ def maker(given):
 
 
 def built(*entries):
-    """Each is `name`, or `name#code`, and may go on with an architecture and an object file."""
+    """Each is `name`, or `name#code`, and may go on with an architecture and object files."""
     found = []
     for entry in entries:
         name, arch, *objects = (*entry.split(), "sm_90")[: max(2, len(entry.split()))]
         name, _, code = name.partition("#")
-        found.append(Kernel(name, arch, 32, 0, 0, code or "same", objects=tuple(objects)))
+        found.append(
+            Kernel(name, arch, 32, 0, 0, code or "same", objects=tuple(objects), is_empty="empty" in code)
+        )
     return Artifacts(kernels=tuple(found))
 
 
@@ -218,6 +220,10 @@ COVERAGE = {
     "also with no perf gate": (["a", "b"], ["a", "b#n"], "a:5", {"last": "smoke"}, "undecided kernel/b"),
     "no kernel ran at all": (["b"], ["b#n"], "", {}, "undecided kernel/b"),
     "it is new": (["a"], ["a", "b#n"], "a:5", {}, "undecided kernel/b"),
+    "it is new, and does nothing": (["a"], ["a", "b#empty"], "a:5", {}, "safe"),
+    "it does nothing in another way": (["b#empty"], ["b#empty2"], "a:5", {}, "safe"),
+    "its body is gone": (["b<1>"], ["b<2>#empty"], "a:5", {}, "undecided kernel/b"),
+    "it has got a body": (["b#empty"], ["b"], "a:5", {}, "undecided kernel/b"),
     "it is the same": (["a", "b"], ["a", "b"], "a:5", {}, "safe"),
     "it is only renamed": (["a", "b<1>"], ["a", "b<2>"], "a:5", {}, "safe"),
     "another instantiation ran": (["b<1>", "b<2>"], ["b<1>#m", "b<2>#n"], "b<1>:5", {}, "safe"),

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gpuvendor.errors import Unreadable
+from gpuvendor.system import process
 from gpuvendor.system.tools import BinaryTools
 from gpuvendor.verdict.results import Kernel
 
@@ -23,11 +24,16 @@ def is_binary(path: Path) -> bool:
 
 
 def read_kernels(
-    binaries: Sequence[Path], backend: str, tools: BinaryTools, label: Callable[[str], str] = str
+    binaries: Sequence[Path],
+    backend: str,
+    tools: BinaryTools,
+    label: Callable[[str], str] = str,
+    link_inputs: Sequence[Path] = (),
 ) -> tuple[Kernel, ...]:
     """One entry for each name and architecture. Raises Unreadable if any binary's kernels are hidden.
 
-    `label` gives the name by which an object file is listed with its kernels.
+    `label` gives the name by which an object file is listed with its kernels. A kernel that was read only
+    from linked files is listed with those `link_inputs` that define it.
     """
     if backend not in _READERS:
         return ()
@@ -47,12 +53,27 @@ def read_kernels(
             raise Unreadable(f"{path.name}: {error}") from None
     if unlinked and not found:
         raise Unreadable(unlinked)
-    found = reader.with_instructions(found)
     readable = names.readable({kernel.name for kernel in found})
+    found = reader.with_instructions(_with_link_inputs(found, link_inputs, label))
     copies: dict[tuple[str, str], list[Kernel]] = {}
     for kernel in found:
         copies.setdefault((readable[kernel.name], kernel.arch), []).append(kernel)
     return tuple(_merged(*key, copies[key]) for key in sorted(copies))
+
+
+def _with_link_inputs(
+    kernels: list[Kernel], inputs: Sequence[Path], label: Callable[[str], str]
+) -> list[Kernel]:
+    """The host function that launches a kernel has the kernel's own symbol."""
+    unplaced = {kernel.name for kernel in kernels} - {kernel.name for kernel in kernels if kernel.objects}
+    if not unplaced:
+        return kernels
+    holders: dict[str, tuple[str, ...]] = {}
+    for path in inputs:
+        listing = process.capture(["nm", "--defined-only", "--portability", path]).out
+        for symbol in unplaced.intersection(line.partition(" ")[0] for line in listing.splitlines()):
+            holders[symbol] = (*holders.get(symbol, ()), label(str(path)))
+    return [replace(kernel, objects=holders.get(kernel.name, kernel.objects)) for kernel in kernels]
 
 
 def _merged(name: str, arch: str, copies: list[Kernel]) -> Kernel:
@@ -67,4 +88,5 @@ def _merged(name: str, arch: str, copies: list[Kernel]) -> Kernel:
         code=hashlib.sha256(" ".join(sorted({copy.code for copy in copies})).encode()).hexdigest(),
         instructions=max(counted, key=lambda instructions: instructions.count, default=None),
         objects=tuple(sorted({path for copy in copies for path in copy.objects})),
+        is_empty=all(copy.is_empty for copy in copies),
     )

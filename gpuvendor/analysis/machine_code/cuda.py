@@ -94,5 +94,11 @@ class Reader:
         for arch, texts in self.texts.items():
             mnemonics = sass.mnemonics(list(texts.values()), arch, self.tools.disassembler)
             for digest, counts in zip(texts, mnemonics or (), strict=False):
-                counted[arch, digest] = sass.summary(counts)
-        return [replace(kernel, instructions=counted.get((kernel.arch, kernel.code))) for kernel in kernels]
+                counted[arch, digest] = counts
+
+        def described(kernel: Kernel) -> Kernel:
+            if not (counts := counted.get((kernel.arch, kernel.code))):
+                return kernel
+            return replace(kernel, instructions=sass.summary(counts), is_empty=sass.is_empty(counts))
+
+        return list(map(described, kernels))

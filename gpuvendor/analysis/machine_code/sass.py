@@ -29,6 +29,8 @@ _ACCESSES = {
     "STS": "shared-memory stores",
 }
 _ASYNCHRONOUS_COPIES = ("LDGSTS", "UBLKCP", "UTMALDG", "UTMASTG")
+# Even an empty kernel loads its stack pointer, and has a loop and padding after its exit.
+_WITHOUT_EFFECT = {"LDC", "MOV", "IMAD.MOV.U32", "EXIT", "BRA", "NOP"}
 
 
 def _forms(words: np.ndarray) -> np.ndarray:
@@ -63,6 +65,10 @@ def mnemonics(texts: Sequence[bytes], arch: str, nvdisasm: Path) -> list[Counter
 def _bits(modifiers: Sequence[str]) -> int:
     sizes = (re.fullmatch(r"[US]?(8|16|64|128|256)", modifier) for modifier in modifiers)
     return next((int(size[1]) for size in sizes if size), 32)
+
+
+def is_empty(counts: Counter[str]) -> bool:
+    return counts.keys() <= _WITHOUT_EFFECT
 
 
 def summary(counts: Counter[str]) -> Instructions:
