@@ -127,6 +127,12 @@ def _problem(request: Request, pins: Sequence[Dependency], conda: Path | None) -
     if manager and manager.makes_prefix:
         wanted = _beyond_lock(request, manager)
     else:
+        if manager:  # a group for the oldest release keeps that
+            pins = [
+                pin
+                for pin in pins
+                if not manager.holds_another(Package.of(pin.manifest.source), pin.pin.label)
+            ]
         wanted = [_requirement(request, pin) for pin in pins]
         wanted += cuda_toolkit.companions({_package(pin): pin.pin.label for pin in pins})
         wanted += request.more.get("pypi", ())

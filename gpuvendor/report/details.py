@@ -51,9 +51,6 @@ _TEMPLATES = {
     "add a target for the project's own build, or list the file, or name it in gate.ignore",
     Code.NOT_OPTIMISED: "the host code was compiled without optimisation, which may hide a slowdown; "
     "set CMAKE_BUILD_TYPE in the build's `options`",
-    Code.TARGET_NOT_REACHED: "neither the compiled output nor the tests of this target use {pin}, "
-    "so it is no evidence",
-    Code.PIN_NOT_USED: "neither the compiled output nor the tests of this target use {pin}",
     Code.GATE_NOT_REACHED: "this check ran and read nothing that comes from {pins}, so it is no evidence",
     Code.PIN_NOT_TESTED: "this check ran and read nothing that comes from {pins}",
     Code.BUILD_NOT_TESTED: "the build used {pins}, but this check ran nothing that the build made; "
@@ -214,6 +211,17 @@ def _spills_not_counted(finding: Finding) -> str:
     return f"spills cannot be counted: {finding.facts['why'] or 'the build left no kernel'}"
 
 
+def _pin_not_used(finding: Finding) -> str:
+    pin = finding.facts["pin"]
+    if kept := finding.facts.get("kept"):
+        return f"this target's environment keeps {pin} {kept} on both sides"
+    return f"neither the compiled output nor the tests of this target use {pin}"
+
+
+def _target_not_reached(finding: Finding) -> str:
+    return f"{_pin_not_used(finding)}, so it is no evidence"
+
+
 def _places(lines: Sequence[dict[str, Any]]) -> list[str]:
     return [f"{line['file']}:{line['line']}" if line["line"] else line["file"] for line in lines]
 
@@ -229,6 +237,8 @@ _FUNCTIONS: dict[Code, Callable[[Finding], str]] = {
     Code.FAILS_WITHOUT_BASELINE: _without_baseline,
     Code.NOT_BUILT: _not_built,
     Code.SETTING_NOT_USED: _setting,
+    Code.PIN_NOT_USED: _pin_not_used,
+    Code.TARGET_NOT_REACHED: _target_not_reached,
     Code.FAILS_DIFFERENTLY: _differently,
     Code.PROGRAM_FAILS: _program_fails,
     Code.STOPPED_EARLY: _stopped,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from gpuvendor.config.environment import Environment
 from gpuvendor.config.manifest import Pin
 from gpuvendor.config.project import Dependency, Project
-from gpuvendor.sources import managers, specifiers, versions
+from gpuvendor.sources import managers, requirements, specifiers, versions
 from gpuvendor.sources.project_files import Files
 
 if TYPE_CHECKING:
@@ -80,10 +80,24 @@ def present_version(manager: "Manager", dependency: Dependency) -> str:
     return spellings.pop() if len(spellings) == 1 else label
 
 
+def file_with_url(manager: "Manager", dependency: Dependency) -> str | None:
+    """The file that requires a pin's package as `name @ URL` on this machine, if one does."""
+    from gpuvendor.sources.managers.base import Package
+
+    for name in manager.declaring():
+        for stated in requirements.stated_in(manager.files, name):
+            is_the_pin = Package.pypi(stated.name) == Package.of(dependency.manifest.source)
+            if is_the_pin and stated.url and (not stated.marker or manager.applies(str(stated.marker))):
+                return name
+    return None
+
+
 def why_not(files: Files, dependency: Dependency, pin: Pin) -> str | None:
     """Why the project's own requirements rule a release out, if they do."""
     package = dependency.manifest.source.address
     for manager in of(files, dependency):
+        if file := file_with_url(manager, dependency):
+            return f"{file} takes it from a URL"
         present = present_version(manager, dependency)
         for name in manager.declaring():
             text = files.text(name)

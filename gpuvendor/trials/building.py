@@ -180,6 +180,8 @@ def results(sides: Sequence[Build], edited: tuple[str, ...], *, is_old_unproved:
     old, new = sides[0].request.pins, sides[-1].request.pins
     moved = [name for name in new if name in old and old[name].dependency is not new[name].dependency]
     changed = {name: trees.differences(old[name].tree.files, new[name].tree.files) for name in moved}
+    same = (name for name in moved if old[name].dependency.pin == new[name].dependency.pin)
+    held_back = {name for name in same if not new[name].tree.files}
 
     def used_pin(name: str, material: Material, request: BuildRequest) -> UsedPin:
         differing = changed.get(name, [])
@@ -189,6 +191,7 @@ def results(sides: Sequence[Build], edited: tuple[str, ...], *, is_old_unproved:
             swapped=material.swapped,
             moved=name in changed,
             is_named=name in request.used,
+            is_held_back=name in held_back,
             changed={printable(file): graphs.form_of(file) for file in differing},
             absent=tuple(printable(file) for file in differing if file not in material.tree.files),
         )

@@ -44,10 +44,23 @@ def edits(
             "Commit it, or name another file.",
         )
     changed: dict[str, bytes] = {}
-    for target, parts in _sharing(files.project, environment):
-        used = [(old, new) for old, new in pins if new.name in target.uses]
+    sharing = list(_sharing(files.project, environment))
+    all_parts = [managers.of(before, parts) for _, parts in sharing]
+    for target, parts in sharing:
+        used = [
+            (old, new)
+            for old, new in pins
+            if new.name in target.uses
+            and not _keeps_another_release(managers.of(before, parts), all_parts, old)
+        ]
         changed |= _moved(managers.of(Edited(before, changed), parts), Edited(files, changed), used)
     return changed
+
+
+def _keeps_another_release(manager: Manager, all_parts: Sequence[Manager], dependency: Dependency) -> bool:
+    """Whether one target's extras or groups fix another release than the pin, which another target's have."""
+    package, label = Package.of(dependency.manifest.source), dependency.pin.label
+    return manager.holds_another(package, label) and any(parts.holds(package, label) for parts in all_parts)
 
 
 def _text_to_edit(files: Files, name: str) -> str:
@@ -67,6 +80,11 @@ def _moved(manager: Manager, files: Files, pins: Sequence[tuple[Dependency, Depe
             continue
         if not is_fixed and old.pin.is_same(new.pin):
             continue
+        if file := holders.file_with_url(manager, new):
+            raise BadInput(
+                f"{file} takes {package.name} from a URL, which gpuvendor cannot move",
+                "Require a version there. Or change the URL, and judge that with `gpuvendor verify`.",
+            )
         if is_fixed:
             wanted[package] = new.pin.label
         present = holders.present_version(manager, old)

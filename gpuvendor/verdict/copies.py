@@ -140,6 +140,8 @@ def _of_gate(reach: Reach, gate: str, parts: dict[str, Parts]) -> Iterator[tuple
     yield Code.WORKING_TREE, "", list(filter(_is_from_working_tree, files))
     yield Code.SHARED_FILE, "", list(filter(_is_shared, files))
     for name, pin in reach.side.pins.items():
+        if pin.is_held_back:
+            continue  # the project asks for that copy, and the target is no evidence for the pin
         if pin.is_on_trial and (pin.is_named or parts[name].used):
             # A target that does not name this pin may be there to use another, such as an older version.
             strangers = files if pin.is_named else [file for file in files if not file.pinned]

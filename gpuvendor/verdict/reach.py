@@ -122,9 +122,8 @@ def judge_target(reaches: Sequence[Reach], *, has_new_settings: bool = False) ->
     for name, pin in on_trial.items():
         if name in idle and (pin.is_named or is_idle):
             status: Status = "warning" if pin.is_named else "skipped"
-            yield Judged(
-                name, status, Code.TARGET_NOT_REACHED if is_idle else Code.PIN_NOT_USED, {"pin": name}
-            )
+            facts = {"pin": name, "kept": pin.label} if pin.is_held_back else {"pin": name}
+            yield Judged(name, status, Code.TARGET_NOT_REACHED if is_idle else Code.PIN_NOT_USED, facts)
         elif name not in idle and (pin.is_named or pin.moved) and not new.gates(name):
             facts = {"pin": name, "version": "" if pin.swapped else pin.label}
             yield Judged("", "undecided", Code.NEW_PIN_NOT_USED, facts)

@@ -256,6 +256,13 @@ def test_a_cell_whose_fork_cannot_move_neither_blocks_a_bump_nor_speaks_for_it(p
     served.lib("1.2")
     cells = project.run("bump", "lib", "--json").json["cells"]
     assert {cell["name"]: cell.get("covers", []) for cell in cells} == {"new": ["lib"], "old": []}
+    served.lib("1.3")
+    project.settings(
+        {name: target | {"cells": ["new"]} for name, target in targets.items()},
+        matrix={"new": {"backend": "host"}},
+    )
+    project.commit()
+    project.run("bump", "lib", "--dry-run")
 
 
 def test_a_fork_that_holds_another_version_is_left_alone(project, served):

@@ -64,6 +64,32 @@ def test_a_pyproject_brings_its_extras_its_groups_and_the_index_that_it_gives_uv
     with_target(project, environment, {"run": "python -c 'import lib, tool'"}).run("test")
 
 
+def test_a_group_that_holds_an_older_release_keeps_it(project, usual):
+    usual.lib("0.5"), usual.lib("1.1")
+    text = pyproject(more='[dependency-groups]\nnew = ["lib==1.0"]\noldest = ["lib==0.5"]\n')
+    project.write({"pyproject.toml": text})
+    pinned(project, "lib", "1.0")
+    targets = {
+        group: {"uses": ["lib"], "environment": {"file": "pyproject.toml", "groups": [group]}, "smoke": CHECK}
+        for group in ("oldest", "new")
+    }
+    project.settings(targets)
+    project.commit()
+    project.run("compare", "lib", "1.0", "1.1", "--target", "oldest", code=3)
+    assert "environment keeps lib 0.5 on both sides" in project.run("bump", "lib").out
+    assert project.read("pyproject.toml") == text.replace("==1.0", "==1.1")
+
+
+def test_a_package_that_comes_from_a_url_is_not_called_unsafe(project, usual):
+    usual.lib("1.1")
+    [present] = usual.folder.rglob("lib-1.0*.whl")
+    project.write({"pyproject.toml": pyproject(f"lib @ {present.as_uri()}")})
+    with_target(project, "pyproject.toml")
+    assert "pyproject.toml takes it from a URL" in project.run("bump", "lib").out
+    assert "gpuvendor verify" in project.run("bump", "lib", "--to", "1.1", code=2).err
+    assert project.pin() == {"version": "1.0"}
+
+
 def test_a_cell_chooses_the_python(project, usual):
     wanted = f"3.{sys.version_info.minor + 1}"
     if subprocess.run([find_uv_bin(), "python", "find", wanted], capture_output=True).returncode:

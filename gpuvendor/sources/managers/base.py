@@ -189,6 +189,9 @@ class Manager:
     def holds(self, package: Package, version: str) -> bool:
         return any(specifiers.is_same(version, held) for held in self.versions().get(package, ()))
 
+    def holds_another(self, package: Package, version: str) -> bool:
+        return package in self.versions() and not self.holds(package, version)
+
     def _named_tables(self, key: str) -> list[dict[str, Any]]:
         """The packages of a lock in TOML."""
         listed = self.files.toml(self.file).get(key, [])
