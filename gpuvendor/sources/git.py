@@ -128,6 +128,8 @@ class GitUpstream(Upstream):
             return Changelog(link, notes=(f"no upstream log: {fault}",))
         if absent := self.absent():
             notes.append(f"both pins are without the nested submodules {', '.join(sorted(absent))}")
+        if past.is_shallow() and not past.is_ancestor(old.commit, new.commit):
+            return Changelog(link, notes=(*notes, "no upstream log: upstream is a shallow clone"))
         if not past.is_reachable(old.commit):
             notes.append(history.orphaned(old.commit))
         elif lost := past.between(new.commit, old.commit):

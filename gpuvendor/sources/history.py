@@ -132,6 +132,9 @@ class History:
         found = self._ask("rev-parse", "--verify", "-q", "--end-of-options", f"{ref}^{{commit}}")
         return found[0] if found else None
 
+    def is_shallow(self) -> bool:
+        return self._ask("rev-parse", "--is-shallow-repository") == ["true"]
+
     def is_reachable(self, commit: str) -> bool:
         return bool(self._ask("for-each-ref", "--count=1", "--contains", commit))
 

@@ -152,6 +152,9 @@ def test_the_log_of_a_mirror_that_is_itself_shallow(project, upstream, tmp_path,
     project.vendored({"git": mirror.as_uri()}, upstream.pin("v1.1"), "cache")
     [change] = project.run("bump", "lib", "--json").json["changes"]
     assert [line.partition(" ")[2] for line in change["log"]] == ["Release v1.2"]
+    upstream.git("-C", mirror, "fetch", "-q", "--depth=1", upstream.url, "tag", "v1.0")
+    [change] = project.run("compare", "lib", "v1.0", "v1.2", "--json").json["changes"]
+    assert change["notes"] == ["no upstream log: upstream is a shallow clone"]
 
 
 @pytest.mark.parametrize("whole", [False, True])
