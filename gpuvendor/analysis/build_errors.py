@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuvendor.analysis.diagnostics import LOCATED, PLACE, log_lines
-from gpuvendor.environments.run import COPY, RunEnvironment
+from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.system import console
 from gpuvendor.verdict.results import Diagnostic, Line
 
@@ -26,8 +26,6 @@ _NVCC_AFTER = re.compile(r"at line (?P<line>\d+) of (?P<file>.+)$")
 _NVCC_END = re.compile(r'errors? detected in the compilation of "(?P<file>.+)"')
 _INCLUDED = re.compile(rf"(?:In file included )?from {PLACE}[:,]$")
 _NEW_CONTEXT = re.compile(r"[^:]+: (?:In |At global scope|At top level)")
-# ccache repeats a warning as it was first printed, which may have been in another scratch copy.
-_OTHER_COPY = re.compile(rf"/.*?/slots/[^/]+/work/{COPY}/")
 _FOLDERS = re.compile(r"(?<![\w.])\.{0,2}(?:/[\w.+@~-]+)+/(?=[\w.+-])")
 _SUGGESTION = re.compile(r"; did you mean .*")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
@@ -53,8 +51,6 @@ class Files(NamedTuple):
 
         A pin's file is NAME/FILE, if it lies outside the copy or `by_pin` is given.
         """
-        if other_copy := _OTHER_COPY.match(path):
-            path = f"{self.top}/{path[other_copy.end() :]}"
         # A path that is still relative starts at the root, or at a build folder below it.
         whole = os.path.normpath(Path(self.folder, re.sub(r"^(\.\./)+", "", path)))
         pin = next((root for root in self.pins if whole.startswith(f"{root}/")), None)

@@ -95,6 +95,8 @@ class Labels:
             return Origin.PIPE
         if path.startswith(self.folder):
             return Origin.COPY if path.startswith(self.copy) else Origin.TRIAL
+        if path.startswith(f"{self.cache}slots/"):
+            return Origin.OTHER_TRIAL
         return Origin.WORKING_TREE if self._in_copy(path) else Origin.OUTSIDE
 
     def _in_copy(self, path: str) -> str:

@@ -45,7 +45,8 @@ def setup_key(request: BuildRequest, *more: object) -> str:
     more += (variables, venvs.identity(request.target, request.place))
     if build and not build.isolation and not request.place.container:
         more += (user_python.identity(),)
-    more += (Artifacts.__struct_fields__,)  # or an older record would pass for one that found nothing
+    # Another release of gpuvendor may have built it in another way, or looked for less in it.
+    more += (version("gpuvendor"), Artifacts.__struct_fields__)
     return files.key(how, version("cmake"), sys.version, inputs(every=False), more)
 
 
@@ -64,13 +65,13 @@ def describing(request: BuildRequest) -> dict[str, str]:
     return {f"GPUVENDOR_{name}": value for name, value in cell.items()}
 
 
-def for_build(request: BuildRequest, base: Path, jobs: int, *, tracks_headers: bool) -> dict[str, str]:
+def for_build(request: BuildRequest, jobs: int, *, tracks_headers: bool) -> dict[str, str]:
     toolchain = request.toolchain
     return {
         **toolchain.env,
         **describing(request),
         **dict.fromkeys(("GPUVENDOR_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"), str(jobs)),
-        **_ccache(request, base, tracks_headers),
+        **_ccache(request, tracks_headers),
         "PATH": os.pathsep.join(
             [request.place.search_path("PATH", *toolchain.program_folders), *spare_tools()]
         ),
@@ -104,7 +105,7 @@ def constraints(request: BuildRequest) -> dict[str, str]:
     return env | {name: f"{(os.environ | env).get(name, '')} {path.as_uri()}".strip() for name in names}
 
 
-def _ccache(request: BuildRequest, base: Path, tracks_headers: bool) -> dict[str, str]:
+def _ccache(request: BuildRequest, tracks_headers: bool) -> dict[str, str]:
     """The settings that make ccache safe. By default it misses edits that only one GPU architecture sees.
 
     Depend mode sees them, but needs -MD, and no mode sees a new header that shadows an old one. So hits are
@@ -114,7 +115,7 @@ def _ccache(request: BuildRequest, base: Path, tracks_headers: bool) -> dict[str
     identity = request.toolchain.identity
     settings = {
         "CCACHE_DEPEND": "1",
-        "CCACHE_BASEDIR": str(base),
+        "CCACHE_BASEDIR": "",  # with one, a hit has another scratch copy's path in __FILE__
         "CCACHE_SLOPPINESS": "",
         "CCACHE_NOINODECACHE": "1",  # so that a hit, too, reads the headers
         "CCACHE_NAMESPACE": files.key(identity, [tree.name for tree in trees]),

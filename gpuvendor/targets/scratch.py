@@ -289,7 +289,7 @@ class Scratch:
     def build_variables(self, jobs: int) -> dict[str, str]:
         side = self.environment
         is_tracked = self.kind.is_ninja and reuse.tracks_headers(self.request, True)
-        env = environment.for_build(self.request, self.slot.work, jobs, tracks_headers=is_tracked)
+        env = environment.for_build(self.request, jobs, tracks_headers=is_tracked)
         env |= side.environment() | {"PATH": os.pathsep.join([*side.paths.get("PATH", ()), env["PATH"]])}
         return env | {"CPM_SOURCE_CACHE": str(self.slot.work / "cpm")} | environment.constraints(self.request)
 

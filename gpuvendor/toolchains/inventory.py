@@ -10,7 +10,7 @@ from gpuvendor.toolchains import base, host
 
 _TOOLS = {
     "git": "Install git 2.31 or later.",
-    "ccache": "Optional: it makes the second side's build quicker.",
+    "ccache": "Optional: it makes a repeated build quicker.",
 }
 
 

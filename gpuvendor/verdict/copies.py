@@ -130,6 +130,8 @@ def _is_from_working_tree(file: File) -> bool:
 
 def _is_shared(file: File) -> bool:
     """Whether it may hold the other pin's work. Downloaded data, or a tool's own database, does not."""
+    if file.origin is Origin.OTHER_TRIAL:
+        return True
     if not file.leftover:
         return False
     return file.leftover.is_code or not (file.leftover.is_download or file.leftover.is_database)

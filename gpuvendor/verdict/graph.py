@@ -13,6 +13,7 @@ NO_PARENT = -1
 class Origin(StrEnum):
     COPY = "copy"  # the trial's scratch copy of the project
     TRIAL = "trial"  # elsewhere in the trial's own folder
+    OTHER_TRIAL = "other trial"  # in the folder of another, which may have other pins
     WORKING_TREE = "working tree"
     OUTSIDE = "outside"
     PIPE = "pipe"

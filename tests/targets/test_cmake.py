@@ -194,3 +194,31 @@ def test_ccache_sees_an_edit_that_only_one_architecture_compiles(project, upstre
         "sm_90": False,
     }
     assert any((tmp_path / "ccache").rglob("*R"))
+
+
+BESIDE_THE_SOURCE = """\
+#include <stdio.h>
+#include <string.h>
+int main(void) {
+  char path[4096] = __FILE__;
+  strcpy(strrchr(path, '/'), "/third_party/lib/table.txt");
+  return fgetc(fopen(path, "r")) != '7';
+}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
+@pytest.mark.parametrize(("launcher", "code"), [("", 1), ("env CCACHE_BASEDIR=${CMAKE_SOURCE_DIR}/..", 3)])
+def test_ccache_does_not_lead_a_test_to_the_other_pin_s_files(
+    project, upstream, tmp_path, monkeypatch, launcher, code
+):
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
+    upstream.release("v2.0", {"table.txt": "7"})
+    upstream.release("v2.1", {"table.txt": "8"})
+    lists = "cmake_minimum_required(VERSION 3.20)\nproject(app C)\n"
+    lists += f"list(PREPEND CMAKE_C_COMPILER_LAUNCHER {launcher})\nadd_executable(app main.c)\n"
+    target = {"build": {"cmake": "."}, "smoke": {"run": "$GPUVENDOR_BUILD_DIR/app"}}
+    project.with_library(upstream, target=target, tag="v2.0")
+    project.commit({"CMakeLists.txt": lists, "main.c": BESIDE_THE_SOURCE})
+    project.run("test")  # which fills the compiler's cache
+    project.run("bump", "lib", code=code)
