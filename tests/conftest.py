@@ -84,6 +84,11 @@ def upstream(tmp_path):
 
 
 @pytest.fixture
+def quick_pytest(monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+
+@pytest.fixture
 def project(tmp_path):
     """An empty repository."""
     return Project(tmp_path / "project")

@@ -124,19 +124,22 @@ class Commands:
                 return pin.name
         return ""
 
+    def _is_chosen(self, case: str) -> bool:
+        """A module's name chooses its cases, since a runner reports one that it cannot load by that name."""
+        return not self.only or any(matches(case, glob) or case.startswith(f"{glob}.") for glob in self.only)
+
     def _chosen(
         self, results: Results, plain: Callable[[str], str], log: str, *, with_skips: bool
     ) -> Results:
         """The cases that were asked for, with what is kept of their output."""
         chosen = {}
         for case, result in results.items():
-            if self.only and not any(matches(plain(case), glob) for glob in self.only):
+            if not self._is_chosen(plain(case)):
                 continue
             if result.outcome == "failed":
                 result = replace(result, log=log, output=plain(result.output or result.detail))
             elif result.output:
-                alarms = prose.alarms(console.plain(result.output), with_skips=with_skips)
-                result = replace(result, output=plain(alarms))
+                result = replace(result, output=plain(_alarms(result.output, with_skips=with_skips)))
             chosen[plain(case)] = result
         return chosen
 
@@ -181,6 +184,7 @@ class Commands:
             }
             return self._chosen(owned, plain, log, with_skips=not inner)
 
+        failed = (case for case, result in (cases | inner).items() if result.outcome == "failed")
         warnings, stop = own_lines.warnings(side, finished.out), None
         if finished.code and recording == "probes":
             trace = tracing.load(tracing.files_in(self.traces[number])[-1:])
@@ -190,11 +194,12 @@ class Commands:
             command=replace(self._timed(command), log=log, line=own_lines.of_failure(side, command.detail)),
             has_result_file=declared is not None,
             has_failed_case=has_failed_case,
+            has_other_failure=not all(self._is_chosen(plain(case)) for case in failed),
             stop=stop,
             inner=kept(inner),
             tally=tallies.read(finished.out) if declared is None else Tally(),
             reports=headlines,
-            alarms=plain(prose.alarms(finished.out, with_skips=not (cases or inner))),
+            alarms=plain(_alarms(finished.out, with_skips=not (cases or inner))),
             warnings=tuple(found._replace(cause=plain(found.cause)) for found in warnings),
         )
 
@@ -232,6 +237,10 @@ class Commands:
         log = cache.keep_log(finished.out) if has_failed else ""
         cases = self._chosen(results, plain, log, with_skips=False)
         return Run(cases, command=replace(command, log=log), has_result_file=True)
+
+
+def _alarms(output: str, *, with_skips: bool) -> str:
+    return prose.alarms(own_lines.without_notices(console.plain(output)), with_skips=with_skips)
 
 
 def _ending(finished: process.Finished, reports: Sequence[str], plain: Callable[[str], str]) -> Result:

@@ -65,3 +65,23 @@ def warnings(side: RunEnvironment, output: str) -> tuple[Diagnostic, ...]:
                 found.append(Diagnostic(text, Line(own, 0) if own else None, Line(other, number)))
             test = ""
     return tuple(dict.fromkeys(found))
+
+
+def without_notices(output: str) -> str:
+    """Without Python's deprecations, and the source line and the tests that stand with any of its warnings.
+
+    Their words tell nothing of how a test went. The message of any other warning may.
+    """
+    kept: list[str] = []
+    quoted = ""  # how the source line of the last warning would start
+    for line in output.splitlines():
+        warning = _WARNING.match(line) if "Warning: " in line else None
+        if warning:
+            while kept and _WARNING_TEST.match(kept[-1]):
+                kept.pop()
+            if not warning["text"].partition(":")[0].endswith(("DeprecationWarning", "FutureWarning")):
+                kept.append(line)
+        elif not (quoted and line.startswith(quoted)):
+            kept.append(line)
+        quoted = line.removesuffix(line.lstrip()) + "  " if warning else ""
+    return "\n".join(kept)

@@ -104,6 +104,7 @@ class Run(Struct, frozen=True):
     command: Result | None = None  # how it ended
     has_result_file: bool = False
     has_failed_case: bool = False  # in that file, whether or not --case chose it
+    has_other_failure: bool = False  # of a case that --case left out
     stop: Stop | None = None
     inner: Results = {}  # the cases that its runners wrote down besides those of the result file
     tally: Tally = Tally()

@@ -187,6 +187,7 @@ def fewer_programs(reaches: Sequence[Reach], new: Sequence[Run]) -> Iterator[Jud
 def judge(reaches: Sequence[Reach], old: Sequence[Run], new: Sequence[Run], expect: Expected) -> list[Judged]:
     """The signs in the smoke tests of a project's own command. Each case has its most telling one."""
     found: dict[str, Judged] = {}
+    has_other_failure = any(run.has_other_failure for run in (*old, *new))
     for judged in (
         *sanitizer(old, new, expect),
         *inner_cases(old, new),
@@ -197,5 +198,9 @@ def judge(reaches: Sequence[Reach], old: Sequence[Run], new: Sequence[Run], expe
         *printed(old, new, expect),
         *no_program_passed(reaches[-1], new),
     ):
-        found.setdefault(judged.case, judged)
+        may_be_about_another = (
+            has_other_failure and judged.case == COMMAND and judged.code is not Code.SANITIZER
+        )
+        if not may_be_about_another:
+            found.setdefault(judged.case, judged)
     return list(found.values())

@@ -16,8 +16,3 @@ def compare(project, tmp_path):
         return {finding["case"]: finding["status"] for finding in run.json["findings"]}
 
     return compare
-
-
-@pytest.fixture
-def quick_pytest(monkeypatch):
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")

@@ -1,5 +1,6 @@
 """Trouble that no case shows must not pass, and harmless changes in a command's output must not block."""
 
+import shlex
 import shutil
 import sys
 
@@ -132,3 +133,16 @@ def test_a_sanitizer_that_lets_the_test_pass(project, upstream, target):
 )
 def test_what_a_passing_command_prints(compare, old, new, code):
     assert ("undecided" in compare(old, new, code).values()) == bool(code)
+
+
+def test_a_chosen_module_is_judged_by_its_cases_and_not_by_the_others(project, upstream):
+    files = {
+        "test_loads.py": f"assert not {IS_BAD}\ndef test_one(): pass\n",
+        "test_reads.py": f"def test_two(): {IS_BAD}\n",
+    }
+    project.write(files)
+    project.with_library(upstream, target={"smoke": {"run": f"{PYTEST} --continue-on-collection-errors"}})
+    [broken] = project.run("compare", "lib", "v1.0", "v1.2", "--json", code=1).findings("regressed")
+    project.run(*shlex.split(broken["reproduce"])[1:], code=1)
+    project.run("compare", "lib", "v1.0", "v1.1", "--case", broken["case"])
+    project.run("compare", "lib", "v1.0", "v1.2", "--case", "test_reads.test_two")

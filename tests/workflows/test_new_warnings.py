@@ -1,8 +1,9 @@
-"""The new warnings of a real build, of an incremental one, and of the quick check."""
+"""The new warnings of a real build, of an incremental one, of the quick check, and of Python."""
 
 import pytest
 
 from tests.c_projects import CMAKE, LISTS
+from tests.runners import PYTEST
 
 pytestmark = pytest.mark.slow
 
@@ -26,3 +27,33 @@ def test_a_new_deprecation_is_shown_at_the_projects_line(project, upstream):
     assert new_warnings(project) == expected
     project.commit({"main.c": '#include "lib.h"\nint main(void) { return 0; }\n'})
     assert new_warnings(project) == []
+
+
+FAST = "import warnings\ndef twice(x):\n    {}\n    return 2 * x\n".format
+TESTS = """\
+import fast, pytest
+@pytest.mark.parametrize("mode", ["ok", "fail"])
+def test_twice(mode):
+    errors = fast.twice(0)
+    assert not errors
+"""
+
+
+@pytest.mark.usefixtures("quick_pytest")
+@pytest.mark.parametrize(
+    ("warning", "code"),
+    [
+        ('"this will fail in 3.0", DeprecationWarning', 0),
+        ('"this is slow", UserWarning', 0),
+        ('"the kernel failed, so the CPU is used", UserWarning', 3),
+    ],
+)
+def test_only_the_message_of_a_warning_that_is_no_deprecation_can_tell_of_a_failure(
+    project, upstream, warning, code
+):
+    upstream.release("v2.0", {"fast.py": FAST("pass")})
+    upstream.release("v2.1", {"fast.py": FAST(f"warnings.warn({warning}, stacklevel=2)")})
+    target = {"env": {"PYTHONPATH": "third_party/lib"}, "smoke": {"run": f"{PYTEST} test_fast.py"}}
+    project.with_library(upstream, target=target, tag="v2.0")
+    project.commit({"test_fast.py": TESTS})
+    assert "at test_fast.py:4" in project.run("bump", "lib", code=code).out
