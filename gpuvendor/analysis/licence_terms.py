@@ -17,15 +17,26 @@ _YEARS = re.compile(
     r" (?:19|20)\d\d(?:[-\u2013, ]{1,3}(?:(?:19|20)?\d\d|(?i:present))\b)*\b,?"
 )
 
-# The most characters, and the words in order. A longer text only quotes the licence, or adds terms to it.
+_NOTICE = re.compile(
+    r"(?im)^[^\w\n©(]*(?:(?:copyright|©|\(c\)).*(?:\(c\)|©|\d{4}).*|all rights reserved\.?\s*$)"
+)
+_TITLE = r".{0,40}"
+_BSD = r"redistribution and use in source and binary forms.*redistributions in binary form.*"
+
+# The most characters, and the words from first to last. Any other text may add terms to the licence.
 _COMMON = {
     "MIT": (
         1400,
-        r"permission is hereby granted, free of charge.*portions of the software\. the software is",
+        r"permission is hereby granted, free of charge.*portions of the software\. the software is"
+        r".*dealings in the software",
     ),
-    "BSD-3-Clause": (1800, r"redistributions in binary form.*distribution\. (\S+ )?neither the name.*as is"),
-    "BSD-2-Clause": (1500, r"redistributions in binary form.*with the distribution\. this software is"),
-    "Apache-2.0": (10600, r"^.{0,200}apache license version 2\.0, january 2004.*end of terms and conditions"),
+    "BSD-3-Clause": (1800, rf"{_BSD}distribution\. (\S+ )?neither the name.*as is.*of such damage"),
+    "BSD-2-Clause": (1500, rf"{_BSD}with the distribution\. this software is.*of such damage"),
+    "Apache-2.0": (
+        10600,
+        r"apache license version 2\.0, january 2004.*end of terms and conditions"
+        r"(.*limitations under the license)?",
+    ),
 }
 
 
@@ -37,9 +48,12 @@ def holds_terms(name: str, content: bytes) -> bool:
 
 def spdx(content: bytes) -> str | None:
     """The SPDX name of a text that is a common licence and little else."""
-    text = " ".join(re.sub(r"[*#]", " ", content.decode(errors="replace")).lower().split())
+    terms = _NOTICE.sub("", content.decode(errors="replace"))
+    text = " ".join(re.sub(r"[*#]", " ", terms).lower().split())
     fitting = (
-        name for name, (most, words) in _COMMON.items() if len(text) <= most and re.search(words, text)
+        name
+        for name, (most, words) in _COMMON.items()
+        if len(text) <= most and re.fullmatch(rf"{_TITLE}{words}\W*", text)
     )
     return next(fitting, None)
 

@@ -13,6 +13,7 @@ from gpuvendor.config import project as projects
 from gpuvendor.errors import BadInput
 from gpuvendor.report import licences, sbom
 
+RESTRICTION = "This software may not be used commercially.\n"
 MIT = Path(__file__).parents[2] / "LICENSE"
 COMMIT, X86, ARM = "a1" * 20, "b2" * 32, "c3" * 32
 MANIFESTS = {
@@ -87,8 +88,13 @@ def test_it_states_pins_licences_and_patches(root):
     assert "not read" in archive["properties"][-1]["value"]
 
 
-def test_a_text_that_only_quotes_a_licence_is_not_that_licence(tmp_path):
-    (tmp_path / "LICENSE").write_text("You may not share this. " * 100 + MIT.read_text())
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(RESTRICTION * 100, ""), (RESTRICTION, ""), ("", RESTRICTION)],
+    ids=["quoted", "before", "after"],
+)
+def test_a_licence_with_further_terms_is_not_that_licence(tmp_path, before, after):
+    (tmp_path / "LICENSE").write_text(before + MIT.read_text() + after)
     assert [found.spdx for found in licences.find(tmp_path)] == [None]
 
 
