@@ -10,6 +10,7 @@ It is named by its call stack, so that the order of threads does not matter. A l
 import os
 import signal
 import sys
+import tempfile
 import threading
 import time
 import zlib
@@ -69,6 +70,7 @@ def main():
             if threading.current_thread() is not threading.main_thread():
                 time.sleep(0.05)  # the main thread takes the signal
 
+    tempfile.gettempdir()  # which tries a file out, in whichever thread is the first to ask
     sys.addaudithook(watch)
     gpuvendor.cli.main()
 
