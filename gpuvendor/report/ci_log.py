@@ -22,7 +22,7 @@ class _Annotation(NamedTuple):
 def fold_sections(report: Report) -> None:
     first, rest = outline.by_urgency(report)
     for section in (*first, *rest):
-        with console.folded(f"{section.title} ({len(section.entries)})"):
+        with console.folded(f"{section.title} ({outline.size(section.entries)})"):
             for entry in section.entries:
                 lines = [*entry.lines, *entry.command.splitlines()]
                 console.say("\n".join([entry.title, *(f"  {line}" for line in lines)]))

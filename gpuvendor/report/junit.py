@@ -65,7 +65,7 @@ def _overall(root: Element, report: Report) -> Element:
     suite = _suite(root, "gpuvendor", properties)
     case = _add(suite, "testcase", classname="gpuvendor", name="verdict")
     if tag := {"bad": "failure", "open": "error"}.get(outline.verdict_tone(report)):
-        _add(case, tag, type=report.verdict, message=report.reason)
+        _add(case, tag, type=report.verdict, message=wording.local(report.reason))
     return suite
 
 
@@ -75,7 +75,9 @@ def _case(suite: Element, finding: Finding) -> None:
     group = ".".join(filter(None, (finding.cell, finding.target, finding.gate)))
     case = _add(suite, "testcase", classname=group, name=(finding.case or finding.gate) + metric)
     reproduce = f"reproduce: {finding.reproduce}" if finding.reproduce else ""
-    text = "\n".join(filter(None, (finding.detail, wording.measured(measure) if measure else "", reproduce)))
+    text = "\n".join(
+        filter(None, (wording.local(finding.detail), wording.measured(measure) if measure else "", reproduce))
+    )
     message = ": ".join(filter(None, (finding.status, text.partition("\n")[0])))
     if finding.status in BLOCKING:
         _add(case, "failure", text, type=finding.status, message=message)

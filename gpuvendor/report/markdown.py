@@ -80,12 +80,12 @@ def _section(section: Section, room: int, width: int, *, folded: bool) -> list[s
         items.append("- " + "<br>".join([*lines, *_more(len(entry.lines) - count)]))
         if entry.command and section.tone in ("bad", "open") and len(entry.command) <= 4 * width:
             items[-1] += "\n" + block(entry.command.split("\n"), "  ")
-    title = f"{section.title} ({len(section.entries)})"
+    title = f"{section.title} ({outline.size(section.entries)})"
     shown, hidden = ([], items) if folded else (items[: outline.UNFOLDED], items[outline.UNFOLDED :])
-    body = [*filter(None, ["\n".join(hidden)]), *_more(len(section.entries) - room)]
+    body = [*filter(None, ["\n".join(hidden)]), *_more(outline.size(section.entries[room:]))]
     if folded:
         return _folded(title, body)
-    more = _folded(f"{len(hidden)} more", body) if hidden else body
+    more = _folded(f"{outline.size(section.entries[outline.UNFOLDED : room])} more", body) if hidden else body
     return [f"### {_MARKS[section.tone]}{title}", "\n".join(shown), *more]
 
 

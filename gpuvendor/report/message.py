@@ -42,7 +42,7 @@ def _subject(report: Report) -> str:
 
 
 def _shortened(section: outline.Section) -> outline.Section:
-    if section.title == "Pins" or (left := len(section.entries) - ENTRIES) <= 0:
+    if section.title == "Pins" or not (left := outline.size(section.entries[ENTRIES:])):
         return section
     return section._replace(entries=[*section.entries[:ENTRIES], outline.Entry(f"... and {left} more")])
 

@@ -61,6 +61,7 @@ class Entry(NamedTuple):
     command: str = ""  # to be shown whole, or not at all
     log: str = ""
     least_lines: int = 0  # to show even in a short report, as each is something to fix
+    cases: int = 1  # that it stands for
 
 
 class Section(NamedTuple):
@@ -80,6 +81,10 @@ def entry(title: str, *lines: str, command: str = "", log: str = "") -> Entry:
     shown = tuple(console.one_line(line, LINE_LIMIT) for line in lines if line.strip())
     whole = console.plain(command).strip()
     return Entry(console.one_line(title, LINE_LIMIT), shown, whole, console.one_line(log, LINE_LIMIT))
+
+
+def size(entries: Sequence[Entry]) -> int:
+    return sum(item.cases for item in entries)
 
 
 def tone(status: Status) -> Tone:
@@ -114,6 +119,8 @@ def advice(report: Report) -> list[Entry]:
         pins = [pin.version or pin.commit or "" for pin in (change.old, change.new)]
         if all(pins) and pins[0] != pins[1]:
             command = shlex.join(["gpuvendor", "compare", change.name, *pins])
+            if report.applied and report.project.commit and report.project.edits:  # to fit the new pin, maybe
+                command = shlex.join(["gpuvendor", "verify", "--base", report.project.commit[:12]])
             steps.insert(0, Advice(_what_was_left_out(list(waived)), command))
     return [entry(f"To {step.purpose}:", command=step.command) for step in steps]
 
@@ -142,7 +149,10 @@ def findings(report: Report) -> list[Section]:
                 sections.append(Section(KERNELS, "open", _changed_kernels(report)))
             sections.append(Section(MESSAGES, "open", _messages(report, are_due=True)))
             sections.append(Section(LICENCES, "plain", _licences(report)))
-    tried = [entry(f"{step.name} {step.pin.label}: {step.verdict}", step.reason) for step in report.tried]
+    tried = [
+        entry(f"{step.name} {step.pin.label}: {step.verdict}", wording.local(step.reason))
+        for step in report.tried
+    ]
     notes = [*report.notes, *(f"{cell.name}: {note}" for cell in report.cells for note in cell.notes)]
     sections += [
         Section("Not covered", "plain", [entry(cell, why) for cell, why in report.not_covered.items()]),
@@ -213,10 +223,11 @@ def _entries(report: Report, status: Status, names: dict[str, str]) -> list[Entr
     listed = [finding for finding in _with_status(report, status) if finding.code is not Code.NEW_WARNING]
     listed = [finding for finding in listed if not _is_licence_warning(finding)]
     is_cut_short = (report.verdict, status) == ("unsafe", "undecided")
-    shown = _examples([finding for finding in listed if not (is_cut_short and _looks_fine(finding))])
-    entries = [_finding(report, finding, names) for finding in shown]
+    shown = [finding for finding in listed if not (is_cut_short and _looks_fine(finding))]
+    entries = [_finding(report, alike, names) for alike in _by_cause(shown)]
     if is_cut_short and (count := _count_left_open(report)):
-        entries.append(entry(f"cases that look within the gate, but were not sampled to the end: {count}"))
+        rest = entry(f"cases that look within the gate, but were not sampled to the end: {count}")
+        entries.append(rest._replace(cases=count))
     return entries
 
 
@@ -248,14 +259,19 @@ def _with_status(report: Report, status: Status) -> list[Finding]:
     return sorted((finding for finding in report.findings if finding.status == status), key=rank)
 
 
-def _examples(listed: list[Finding]) -> list[Finding]:
-    """The first case of a group stands for it."""
-    examples: dict[object, Finding] = {}
+def _by_cause(listed: list[Finding]) -> list[list[Finding]]:
+    """A group of the suite, the metrics of one case, or the tests that end with the same message and line."""
+    found: dict[object, list[Finding]] = {}
     for number, finding in enumerate(listed):
-        examples.setdefault(
-            (finding.cell, finding.target, finding.gate, finding.group) if finding.group else number, finding
-        )
-    return list(examples.values())
+        cause: object = number
+        if finding.group:
+            cause = finding.group
+        elif finding.measure:
+            cause = finding.case
+        elif finding.gate == "smoke" and finding.detail:
+            cause = finding.code, finding.detail, repr(finding.facts.get("own"))
+        found.setdefault((finding.cell, finding.target, finding.gate, cause), []).append(finding)
+    return list(found.values())
 
 
 def _new_message(report: Report, finding: Finding) -> str:
@@ -269,27 +285,32 @@ def _new_message(report: Report, finding: Finding) -> str:
     return ""
 
 
-def _finding(report: Report, finding: Finding, names: dict[str, str]) -> Entry:
-    measure = wording.measured(finding.measure) if finding.measure else ""
-    title, lines, command = (
-        wording.place(finding),
-        wording.local(finding.detail).split("\n"),
-        finding.reproduce,
-    )
+def _finding(report: Report, alike: Sequence[Finding], names: dict[str, str]) -> Entry:
+    """The first of the findings stands for them all."""
+    finding, group = alike[0], alike[0].group
+    title, lines = wording.place(finding), wording.local(finding.detail).split("\n")
     if finding.gate == "static" and (kernel := finding.case.split("/", 2)[-1]) in names:
         title = title.removesuffix(kernel) + names[kernel]
-    if (group := finding.group) and group.size > 1:
-        title += f" and {group.size - 1} more"
-        lines.insert(1, f"all {group.size} share: {group.shared}" if group.shared else "")
+    cases = list(dict.fromkeys(other.case for other in alike))
+    count = group.size if group else len(cases)
+    if count > 1:
+        title += f" and {count - 1} more"
+        if not group:
+            lines.append(f"also {details.few(cases[1:])}")
+        elif group.shared:
+            lines.insert(1, f"all {count} share: {group.shared}")
     lines.insert(1, _new_message(report, finding))
-    return entry(
+    measures = (other.measure for other in alike if other.case == finding.case)
+    made = entry(
         title,
         *lines,
-        measure,
+        *(wording.measured(measure) for measure in measures if measure),
         wording.engines(finding),
-        command=(group and group.reproduce) or command,
+        command=(group and group.reproduce) or finding.reproduce,
         log=finding.log,
-    )._replace(least_lines=CAUSE_LINES if {"causes", "kernels"} & finding.facts.keys() else 0)
+    )
+    has_causes = bool({"causes", "kernels"} & finding.facts.keys())
+    return made._replace(least_lines=CAUSE_LINES if has_causes else 0, cases=count)
 
 
 def grid(report: Report) -> dict[str, list[GateSummary]]:

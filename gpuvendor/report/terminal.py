@@ -70,12 +70,12 @@ def _headline(report: Report) -> list[Line]:
 def _section(section: Section, room: int) -> list[Line]:
     if not section.entries:
         return []
-    total = len(section.entries)
+    total = outline.size(section.entries)
     shown = section.entries[: max(room, _KEPT.get(section.title, 0))]
-    if len(shown) == total:
+    if len(shown) == len(section.entries):
         title = section.title + (f" ({total})" if total > 1 else "")
     elif shown:
-        title = f"{section.title} ({total}; {len(shown)} shown, all in --json)"
+        title = f"{section.title} ({total}; {outline.size(shown)} shown, all in --json)"
     else:
         title = f"{section.title} ({total}, in --json)"
     severe = section.tone in ("bad", "open")

@@ -20,6 +20,7 @@ from gpuvendor.verdict.model import (
     State,
     Status,
 )
+from gpuvendor.verdict.results import COMMAND
 
 _TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 _SIZE_UNITS = ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B"))
@@ -70,7 +71,8 @@ def measured(measure: Measure) -> str:
     sides = [amount(measure, value) for value in (measure.old, measure.new) if value is not None]
     parts = [f"{measure.name} {' -> '.join(sides)}"]
     if measure.ratio is not None:
-        parts.append(percent(measure.ratio) + (f" ({bounds})" if (bounds := interval(measure)) else ""))
+        change = percent(measure.ratio) + (f" ({bounds})" if (bounds := interval(measure)) else "")
+        parts.append(f"time for each {change}" if measure.metric in THROUGHPUTS else change)
     if measure.limit is not None:
         parts.append(f"gate {percent(measure.limit)}")
     return ", ".join(parts)
@@ -155,7 +157,13 @@ def _compared_cases(report: Report) -> dict[tuple[str, str, str, str], Status]:
         for findings in (report.findings, report.evidence)
     )
     idle = shown - evidence
-    tests = tuple(found for found in report.findings if found.case and found.code not in _ABOUT_KERNELS)
+    named = [found for found in report.findings if found.case and found.code not in _ABOUT_KERNELS]
+    declaring = {(found.cell, found.target, found.gate) for found in named if found.case != COMMAND}
+    tests = tuple(
+        found
+        for found in named
+        if found.case != COMMAND or (found.cell, found.target, found.gate) not in declaring
+    )
     return {
         (cell, target, gate, case): status
         for (cell, target, gate, case), status in case_statuses(replace(report, findings=tests)).items()

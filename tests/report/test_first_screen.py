@@ -35,6 +35,7 @@ GEMM = (
     "lib::Kernel<lib::gemm::Gemm<lib::Mma<lib::Shape<{}, 128, 32>, lib::Iterator<{}, lib::layout::RowMajor, "
     "(lib::Cache::Kind)1>, lib::Epilogue<lib::Array<float, 8, false>, lib::NoPermute> >, false> >(Params)"
 ).format
+CACHED = f"/cache/slots/{'0' * 24}-1/work/source/"
 TERMS = "Copyright (c) 2017 - 2024 Tiles Inc.\n\nYou may use it\nuntil 2030. Keep this notice.\n"
 
 
@@ -220,3 +221,36 @@ def test_each_bump_ends_with_the_command_that_comes_next(project, upstream):
     tests = follow(project.run(*search, "--require", "build"))
     assert tests == ["compare", "lib", "v1.0", "v1.2"]
     project.run(*tests, code=1)
+
+
+def test_after_a_move_that_needed_an_edit_the_next_command_has_the_old_code(project, upstream):
+    upstream.release("v2.0", {"lib.h": "static int result(void) { return 42; }\n"})
+    project.with_library(upstream)
+    project.write({"main.c": '#include "lib.h"\nint main(void) { return result() != 42; }\n'})
+    moved = project.run("bump", "lib", "--to", "v2.0", "--require", "build", "--commit")
+    assert project.run(*shlex.split(moved.out.splitlines()[-1])[1:]).out.startswith("safe")
+
+
+def test_tests_with_one_cause_and_the_metrics_of_one_case_are_one_entry():
+    failures = [
+        Finding("host", "app", "smoke", case, "regressed", f"no foo in {CACHED}{file}")
+        for case, file in (("a", "one.py"), ("b", "two.py"), ("c", "one.py"))
+    ]
+    slow = timed("slow", "regressed", 2.0)
+    items = replace(slow, measure=replace(slow.measure, metric="items", old=0.002, new=0.004))
+    report = replace(unsafe(), findings=(*failures, slow, items))
+    [section] = [section for section in outline.findings(report) if section.title == "Regressed"]
+    first, second, timing = section.entries
+    assert (first.title, first.lines) == ("host app smoke a and 1 more", ("no foo in one.py", "also c"))
+    assert second.title == "host app smoke b"
+    assert "items 500/s -> 250/s, time for each +100.0%" in timing.lines[-1]
+    assert all("Regressed (4)" in form for form in unfolded(report))
+    assert "/slots/" not in junit.render(report)
+
+
+def test_the_command_is_no_case_beside_those_that_it_declares():
+    cases = (("a", "passed"), ("b", "passed"), ("(command)", "undecided"))
+    findings = tuple(Finding("host", "app", "smoke", case, status) for case, status in cases)
+    assert outline.summary(Report(verdict="inconclusive", findings=findings))[0].startswith(
+        "2 smoke cases passed"
+    )
