@@ -95,7 +95,7 @@ class Labels:
             return Origin.PIPE
         if path.startswith(self.folder):
             return Origin.COPY if path.startswith(self.copy) else Origin.TRIAL
-        if path.startswith(f"{self.cache}slots/"):
+        if self.side.original and path.startswith(f"{self.cache}slots/"):  # the suite has no scratch copy
             return Origin.OTHER_TRIAL
         return Origin.WORKING_TREE if self._in_copy(path) else Origin.OUTSIDE
 
