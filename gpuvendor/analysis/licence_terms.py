@@ -1,6 +1,7 @@
 """How the terms of a dependency's licence files changed. A copyright's years and the layout are no terms."""
 
 import difflib
+import hashlib
 import os
 import re
 from pathlib import PurePosixPath
@@ -20,23 +21,22 @@ _YEARS = re.compile(
 _NOTICE = re.compile(
     r"(?im)^[^\w\n©(]*(?:(?:copyright|©|\(c\)).*(?:\(c\)|©|\d{4}).*|all rights reserved\.?\s*$)"
 )
-_TITLE = r".{0,40}"
-_BSD = r"redistribution and use in source and binary forms.*redistributions in binary form.*"
-
-# The most characters, and the words from first to last. Any other text may add terms to the licence.
+# These read a text as lower-case words. Beside its terms it may have only a title, and Apache's appendix.
+_TERMS = re.compile(
+    r".{0,40}?(?P<terms>(?:permission is hereby|redistribution and use) .*)"
+    r"|.{0,100}?(?P<apache>terms and conditions for use .* end of terms and conditions)"
+    r"(?: (?:appendix .{0,700})?licensed under the apache license .{0,450} under the license)?"
+)
+_HOLDER = re.compile(
+    r"(?<=neither the name ).{1,90}?(?= nor )|(?<=provided by ).{1,70}?(?= as is )"
+    r"|(?<=in no event shall ).{1,70}?(?= be liable)"
+)
+# By the start of the SHA-256 of their terms, without the holder's name.
 _COMMON = {
-    "MIT": (
-        1400,
-        r"permission is hereby granted, free of charge.*portions of the software\. the software is"
-        r".*dealings in the software",
-    ),
-    "BSD-3-Clause": (1800, rf"{_BSD}distribution\. (\S+ )?neither the name.*as is.*of such damage"),
-    "BSD-2-Clause": (1500, rf"{_BSD}with the distribution\. this software is.*of such damage"),
-    "Apache-2.0": (
-        10600,
-        r"apache license version 2\.0, january 2004.*end of terms and conditions"
-        r"(.*limitations under the license)?",
-    ),
+    "bd82bf3fb433402f": "MIT",
+    "b7e22a66d4299404": "BSD-3-Clause",
+    "b52789497820612e": "BSD-2-Clause",
+    "842e75d3e7964c89": "Apache-2.0",
 }
 
 
@@ -47,15 +47,12 @@ def holds_terms(name: str, content: bytes) -> bool:
 
 
 def spdx(content: bytes) -> str | None:
-    """The SPDX name of a text that is a common licence and little else."""
-    terms = _NOTICE.sub("", content.decode(errors="replace"))
-    text = " ".join(re.sub(r"[*#]", " ", terms).lower().split())
-    fitting = (
-        name
-        for name, (most, words) in _COMMON.items()
-        if len(text) <= most and re.fullmatch(rf"{_TITLE}{words}\W*", text)
-    )
-    return next(fitting, None)
+    """The SPDX name of a text that is a common licence, word for word."""
+    words = re.findall("[a-z]+", _NOTICE.sub("", content.decode(errors="replace")).lower())
+    if not (found := _TERMS.fullmatch(" ".join(words))):
+        return None
+    terms = _HOLDER.sub("", found["terms"] or found["apache"])
+    return _COMMON.get(hashlib.sha256(terms.encode()).hexdigest()[:16])
 
 
 def sentences(data: bytes) -> list[str]:

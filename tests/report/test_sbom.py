@@ -3,11 +3,13 @@
 import base64
 import json
 import shutil
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+from gpuvendor.analysis import licence_terms
 from gpuvendor.cli import gpuvendor
 from gpuvendor.config import project as projects
 from gpuvendor.errors import BadInput
@@ -96,6 +98,20 @@ def test_it_states_pins_licences_and_patches(root):
 def test_a_licence_with_further_terms_is_not_that_licence(tmp_path, before, after):
     (tmp_path / "LICENSE").write_text(before + MIT.read_text() + after)
     assert [found.spdx for found in licences.find(tmp_path)] == [None]
+
+
+def test_a_licence_with_a_term_changed_is_not_that_licence(tmp_path):
+    (tmp_path / "LICENSE").write_text(MIT.read_text().replace("free of charge", "for research only"))
+    assert [found.spdx for found in licences.find(tmp_path)] == [None]
+
+
+@pytest.mark.parametrize(
+    ("package", "name"),
+    [("click", "BSD-3-Clause"), ("pygments", "BSD-2-Clause"), ("cyclonedx-python-lib", "Apache-2.0")],
+)
+def test_the_licences_of_real_packages(package, name):
+    [file] = (file for file in metadata.files(package) if file.name.startswith("LICENSE"))
+    assert licence_terms.spdx(file.read_binary()) == name
 
 
 def test_a_missing_patch_is_named(root):
