@@ -15,7 +15,8 @@ TAIL = 20_000  # characters of a failure's output that are searched
 # As pytest, GoogleTest and assert write a place, and as Python's tracebacks do.
 _PLACE = re.compile(r'(?<![^\s("])([\w./+-]+\.\w+)(?::|", line )(\d{1,9})\b')
 _WARNING = re.compile(r"\s*(?P<file>[^\s:][^:]*):(?P<line>\d{1,9}): (?P<text>\w*Warning: .*)")
-_WARNING_TEST = re.compile(r"(\S+\.py)(?:::\S|: \d+ warnings?$)")  # pytest lists these above each warning
+# Above each warning, pytest lists the tests or the imports in which it came.
+_WARNING_TEST = re.compile(r"(\S+\.py)(?:::\S|:\d+$|: \d+ warnings?$)")
 
 
 def _own_name(side: RunEnvironment, path: str) -> str:
@@ -68,20 +69,26 @@ def warnings(side: RunEnvironment, output: str) -> tuple[Diagnostic, ...]:
 
 
 def without_notices(output: str) -> str:
-    """Without Python's deprecations, and the source line and the tests that stand with any of its warnings.
+    """Without Python's deprecations, and the place, source line and tests that stand with any warning.
 
     Their words tell nothing of how a test went. The message of any other warning may.
     """
     kept: list[str] = []
-    quoted = ""  # how the source line of the last warning would start
+    indent = left_out = ""  # of the last warning, and of those of its further lines that are to go
     for line in output.splitlines():
-        warning = _WARNING.match(line) if "Warning: " in line else None
-        if warning:
+        if "Warning: " in line and (warning := _WARNING.match(line)):
             while kept and _WARNING_TEST.match(kept[-1]):
                 kept.pop()
-            if not warning["text"].partition(":")[0].endswith(("DeprecationWarning", "FutureWarning")):
-                kept.append(line)
-        elif not (quoted and line.startswith(quoted)):
+            # Python indents the source line under the warning. pytest indents all of a warning.
+            indent = line.removesuffix(line.lstrip())
+            if warning["text"].partition(":")[0].endswith(("DeprecationWarning", "FutureWarning")):
+                left_out = indent or "  "
+            else:
+                left_out = f"{indent}  "
+                kept.append(warning["text"])
+        elif not (left_out and line.startswith(left_out)):
             kept.append(line)
-        quoted = line.removesuffix(line.lstrip()) + "  " if warning else ""
+            left_out = ""
+        elif not indent:
+            left_out = ""  # outside pytest's summary, only the one source line follows
     return "\n".join(kept)

@@ -31,7 +31,7 @@ def test_a_new_deprecation_is_shown_at_the_projects_line(project, upstream):
 
 FAST = "import warnings\ndef twice(x):\n    {}\n    return 2 * x\n".format
 TESTS = """\
-import fast, pytest
+import fast, pytest, errors
 @pytest.mark.parametrize("mode", ["ok", "fail"])
 def test_twice(mode):
     errors = fast.twice(0)
@@ -43,7 +43,7 @@ def test_twice(mode):
 @pytest.mark.parametrize(
     ("warning", "code"),
     [
-        ('"this will fail in 3.0", DeprecationWarning', 0),
+        ('"this is old.\\nIt will fail in 3.0", DeprecationWarning', 0),
         ('"this is slow", UserWarning', 0),
         ('"the kernel failed, so the CPU is used", UserWarning', 3),
     ],
@@ -55,5 +55,5 @@ def test_only_the_message_of_a_warning_that_is_no_deprecation_can_tell_of_a_fail
     upstream.release("v2.1", {"fast.py": FAST(f"warnings.warn({warning}, stacklevel=2)")})
     target = {"env": {"PYTHONPATH": "third_party/lib"}, "smoke": {"run": f"{PYTEST} test_fast.py"}}
     project.with_library(upstream, target=target, tag="v2.0")
-    project.commit({"test_fast.py": TESTS})
-    assert "at test_fast.py:4" in project.run("bump", "lib", code=code).out
+    project.commit({"test_fast.py": TESTS, "errors.py": "import fast\nfast.twice(1)\n"})
+    assert "test_fast.py:4" in project.run("bump", "lib", code=code).out
