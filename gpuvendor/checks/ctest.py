@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -13,9 +14,15 @@ from gpuvendor.system import process, tools
 _PASSED_OUTPUT = 8192  # bytes of a passing test's output that CTest keeps; its summary comes last
 
 
+class _Property(msgspec.Struct):
+    name: str
+    value: Any
+
+
 class _Test(msgspec.Struct):
     name: str
     backtrace: int | None = None
+    properties: list[_Property] = []
 
 
 class _Node(msgspec.Struct):
@@ -39,20 +46,41 @@ def _start(side: RunEnvironment) -> list[str | Path]:
 
 def command(check: Check, side: RunEnvironment, result: Path, only: Sequence[str]) -> process.Argv:
     argv = _start(side)
-    if only and all(re.fullmatch(r"[\w./-]+", name) for name in only):
-        argv += ["-R", f"^({'|'.join(only)})$"]
+    wanted = _with_prerequisites(side, only) if only else ()
+    if wanted and all(re.fullmatch(r"[\w./-]+", name) for name in wanted):
+        # As with --case, a name also chooses the tests that go on from it with a dot.
+        argv += ["-R", f"^({'|'.join(wanted)})([.]|$)"]
     argv += ["--test-output-size-passed", str(_PASSED_OUTPUT), "--test-output-truncation", "middle"]
     argv += ["--output-junit", result, "--output-on-failure", "--no-tests=error"]
     return [*argv, *check.ctest] if isinstance(check.ctest, tuple) else argv
 
 
-def sources(side: RunEnvironment) -> dict[str, str]:
-    """The CMakeLists.txt that adds each test. A function that it calls for that may be anybody's."""
+def _listing(side: RunEnvironment) -> _Listing:
+    """It is empty if CTest's answer cannot be read."""
     answer = side.place.capture([*_start(side), "--show-only=json-v1"], side.environment())
     try:
-        listing = msgspec.json.decode(answer.out, type=_Listing)
+        return msgspec.json.decode(answer.out, type=_Listing)
     except (msgspec.DecodeError, UnicodeError):
-        return {}  # so every test counts as the project's own
+        return _Listing([], _Backtraces([], []))
+
+
+def _with_prerequisites(side: RunEnvironment, names: Sequence[str]) -> list[str]:
+    """CTest adds a chosen test's fixtures by itself, but not the tests that it DEPENDS on."""
+    depends = {
+        test.name: stated.value
+        for test in _listing(side).tests
+        for stated in test.properties
+        if stated.name == "DEPENDS"
+    }
+    found = list(names)
+    for name in found:  # which grows
+        found += [other for other in depends.get(name, ()) if other not in found]
+    return found
+
+
+def sources(side: RunEnvironment) -> dict[str, str]:
+    """The CMakeLists.txt that adds each test. A function that it calls for that may be anybody's."""
+    listing = _listing(side)
     found = {}
     backtraces = listing.backtrace_graph
     for test in listing.tests:
