@@ -49,7 +49,7 @@ def objects(folder: Path, since: float) -> int:
 
 def measure(tool: Path, scratch: Path) -> None:
     # The date is an input of a build, so a cache that holds the wheels holds no build for this run.
-    env = {"SOURCE_DATE_EPOCH": str(int(time.time())), "CCACHE_DISABLE": "1"}
+    env = {"SOURCE_DATE_EPOCH": str(int(time.time()))}
     old, new = by_hand(None, scratch / "old"), by_hand(NEW, scratch / "new")
     both = Cost(old.seconds + new.seconds, old.cpu + new.cpu, max(old.mib, new.mib))
     rows = [

@@ -52,7 +52,7 @@ class History:
 def telling(trace: Trace, labels: Labels, left: Collection[str]) -> set[str]:
     """The paths that can bear on a verdict. Most of what a compiler reads is the system's, and cannot."""
     kept = trace.written() | {process.program for process in trace.processes}
-    homes = (labels.folder, *labels.roots, *filter(None, [labels.side.original]))
+    homes = (labels.folder, *labels.trials, *labels.roots, *filter(None, [labels.side.original]))
     for path in trace.read() - kept:
         name = posixpath.basename(path)
         is_code = file_types.is_library(name) or file_types.is_object(name)

@@ -37,6 +37,8 @@ class Labels:
         self.side, self.pins = side, {pin.name: pin for pin in side.pins}
         self.folder, self.copy = folder_name(side.folder), folder_name(side.copy)
         self.cache = folder_name(cache.root())
+        # Where other trials have their copies of the project. The suite has none, and builds there itself.
+        self.trials = (f"{self.cache}slots/",) if side.original else ()
         self.roots: dict[str, list[PinFiles]] = {}  # one environment may hold several pins
         self.by_last_name: dict[str, list[PinFile]] = {}
         self.libraries: dict[str, list[PinFile]] = {}
@@ -95,7 +97,7 @@ class Labels:
             return Origin.PIPE
         if path.startswith(self.folder):
             return Origin.COPY if path.startswith(self.copy) else Origin.TRIAL
-        if self.side.original and path.startswith(f"{self.cache}slots/"):  # the suite has no scratch copy
+        if path.startswith(self.trials):
             return Origin.OTHER_TRIAL
         return Origin.WORKING_TREE if self._in_copy(path) else Origin.OUTSIDE
 

@@ -1,7 +1,7 @@
 """`build: {cmake: DIR}`: configured and built as `cmake -B build && cmake --build build` would."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -51,7 +51,7 @@ class CMake(Own):
     def commands(self, scratch: Scratch) -> Iterator[process.Argv]:
         folder, cmake = _build_dir(scratch), self.cmake(scratch)
         if is_inherited := scratch.keep is Keep.OBJECTS:
-            yield from _keep_only_objects(folder)
+            yield from _keep_only_objects(folder, staged={scratch.top / name for name in scratch.index})
         yield [cmake, "-S", self.source_dir(scratch), "-B", folder, *self.options(scratch)]
         is_ninja = (folder / "build.ninja").exists()
         if is_inherited and is_ninja:
@@ -70,7 +70,6 @@ class CMake(Own):
         assert build
         stated = {**build.options, **request.cell.options}
         defines = {
-            "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",  # so that a bundle runs wherever it is unpacked
             **request.toolchain.defines,
             **{
                 f"FETCHCONTENT_SOURCE_DIR_{name.upper()}": str(material.tree.root)
@@ -101,10 +100,11 @@ def _ninja(folder: Path) -> str:
     return found[1] if found else tools.NINJA
 
 
-def _keep_only_objects(folder: Path) -> Iterator[process.Argv]:
+def _keep_only_objects(folder: Path, staged: Collection[Path]) -> Iterator[process.Argv]:
     """Have configure checks, custom commands and links run again.
 
-    The build tool knows what each object was compiled from, but not what those steps read.
+    The build tool knows what each object was compiled from, but not what those steps read. The `staged`
+    files stay, as a project may commit some in a folder named build.
     """
     rules = folder / "CMakeFiles/rules.ninja"
     if rules.exists():
@@ -113,5 +113,5 @@ def _keep_only_objects(folder: Path) -> Iterator[process.Argv]:
         (folder / "CMakeCache.txt").unlink(missing_ok=True)
         return
     for name in list(trees.walk(folder)):
-        if not _OF_AN_OBJECT.search(name) and not _DOWNLOADED.match(name):
+        if not (_OF_AN_OBJECT.search(name) or _DOWNLOADED.match(name) or folder / name in staged):
             (folder / name).unlink()

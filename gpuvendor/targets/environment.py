@@ -45,8 +45,7 @@ def setup_key(request: BuildRequest, *more: object) -> str:
     more += (variables, venvs.identity(request.target, request.place))
     if build and not build.isolation and not request.place.container:
         more += (user_python.identity(),)
-    # Another release of gpuvendor may have built it in another way, or looked for less in it.
-    more += (version("gpuvendor"), Artifacts.__struct_fields__)
+    more += (Artifacts.__struct_fields__,)  # or an older record would pass for one that found nothing
     return files.key(how, version("cmake"), sys.version, inputs(every=False), more)
 
 
@@ -65,13 +64,13 @@ def describing(request: BuildRequest) -> dict[str, str]:
     return {f"GPUVENDOR_{name}": value for name, value in cell.items()}
 
 
-def for_build(request: BuildRequest, jobs: int, *, tracks_headers: bool) -> dict[str, str]:
+def for_build(request: BuildRequest, jobs: int) -> dict[str, str]:
     toolchain = request.toolchain
     return {
         **toolchain.env,
         **describing(request),
         **dict.fromkeys(("GPUVENDOR_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"), str(jobs)),
-        **_ccache(request, tracks_headers),
+        **for_ccache(request),
         "PATH": os.pathsep.join(
             [request.place.search_path("PATH", *toolchain.program_folders), *spare_tools()]
         ),
@@ -105,25 +104,17 @@ def constraints(request: BuildRequest) -> dict[str, str]:
     return env | {name: f"{(os.environ | env).get(name, '')} {path.as_uri()}".strip() for name in names}
 
 
-def _ccache(request: BuildRequest, tracks_headers: bool) -> dict[str, str]:
-    """The settings that make ccache safe. By default it misses edits that only one GPU architecture sees.
+def for_ccache(request: BuildRequest) -> dict[str, str]:
+    """The settings that make a project's ccache safe, in its build and in checks that compile.
 
-    Depend mode sees them, but needs -MD, and no mode sees a new header that shadows an old one. So hits are
-    shared only among pins with the same files or, where `ccache.sh` finds -MD, with the same file names.
+    By default it misses edits that only one GPU architecture sees. Depend mode sees them, but needs -MD, and
+    no mode sees a new header that shadows an old one. So only the same pins share their hits.
     """
-    trees = [material.tree for material in request.pins.values()]
-    identity = request.toolchain.identity
-    settings = {
+    trees = [material.tree.name for material in request.pins.values()]
+    return {
         "CCACHE_DEPEND": "1",
         "CCACHE_BASEDIR": "",  # with one, a hit has another scratch copy's path in __FILE__
         "CCACHE_SLOPPINESS": "",
         "CCACHE_NOINODECACHE": "1",  # so that a hit, too, reads the headers
-        "CCACHE_NAMESPACE": files.key(identity, [tree.name for tree in trees]),
-        "GPUVENDOR_CCACHE_SHARED": files.key(identity, [sorted(tree.files) for tree in trees]),
+        "CCACHE_NAMESPACE": files.key(request.toolchain.identity, trees),
     }
-    if tracks_headers and not request.place.container and (ccache := shutil.which("ccache")):
-        launcher = f"/bin/sh;{Path(__file__).with_name('ccache.sh')};{ccache}"
-        settings |= {
-            f"CMAKE_{language}_COMPILER_LAUNCHER": launcher for language in ("C", "CXX", "CUDA", "HIP")
-        }
-    return settings

@@ -144,7 +144,7 @@ class Scratch:
     @property
     def environment(self) -> RunEnvironment:
         request, toolkit, pins = self.request, self.request.toolchain.root, tuple(self._pin_files())
-        env = request.toolchain.env | environment.describing(request)
+        env = request.toolchain.env | environment.describing(request) | environment.for_ccache(request)
         env["GIT_CEILING_DIRECTORIES"] = str(self.slot.work)
         env |= {request.used[pin.name].variable: pin.root for pin in pins if pin.is_named}
         env |= environment.stated(request, env)
@@ -288,8 +288,7 @@ class Scratch:
 
     def build_variables(self, jobs: int) -> dict[str, str]:
         side = self.environment
-        is_tracked = self.kind.is_ninja and reuse.tracks_headers(self.request, True)
-        env = environment.for_build(self.request, jobs, tracks_headers=is_tracked)
+        env = environment.for_build(self.request, jobs)
         env |= side.environment() | {"PATH": os.pathsep.join([*side.paths.get("PATH", ()), env["PATH"]])}
         return env | {"CPM_SOURCE_CACHE": str(self.slot.work / "cpm")} | environment.constraints(self.request)
 

@@ -152,7 +152,7 @@ def _compile(
         defines = defines | {"GV_PINS_FILE": str(slot.work / "pins.json"), "CMAKE_MAKE_PROGRAM": tools.NINJA}
         settings = {f"cmake.define.{name}": value for name, value in defines.items()}
         settings["build-dir"] = str(slot.work / "build").replace("{", "{{").replace("}", "}}")
-        env = environment.for_build(request, jobs, tracks_headers=True)
+        env = environment.for_build(request, jobs)
         env |= {"CMAKE_GENERATOR": "Ninja", "CMAKE_EXECUTABLE": tools.CMAKE}
         argv = [sys.executable, "-P", "-c", _BUILD_WHEEL, str(out), json.dumps(settings)]
         labels = Labels(_environment(request, slot.work, consumed))

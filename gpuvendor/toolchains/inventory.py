@@ -8,11 +8,6 @@ from gpuvendor import toolchains
 from gpuvendor.config.settings import Backend, Cell
 from gpuvendor.toolchains import base, host
 
-_TOOLS = {
-    "git": "Install git 2.31 or later.",
-    "ccache": "Optional: it makes a repeated build quicker.",
-}
-
 
 class Item(NamedTuple):
     name: str
@@ -25,7 +20,7 @@ def take(cells: Mapping[str, Cell]) -> list[Item]:
     plain = [Cell(backend=backend) for backend in get_args(Backend)]
     with_gpu = [cell for cell in plain if cell.has_gpu]
     groups = [
-        *(look(name, partial(_tool, name)) for name in _TOOLS),
+        look("git", _git),
         look("C++ compiler", lambda: [host.compiler(Cell(backend="host")).version]),
         *(look(f"{cell.backend} toolchain", partial(_toolchain, cell)) for cell in with_gpu),
         *(look(f"{cell.backend} GPU", partial(_gpus, cell.backend)) for cell in with_gpu),
@@ -41,9 +36,9 @@ def look(name: str, describe: Callable[[], list[str]]) -> list[Item]:
         return [Item(name, False, missing.cause, missing.remedy)]
 
 
-def _tool(name: str) -> list[str]:
-    if not (found := base.program(name)):
-        raise base.Missing("not on PATH", _TOOLS[name])
+def _git() -> list[str]:
+    if not (found := base.program("git")):
+        raise base.Missing("not on PATH", "Install git 2.31 or later.")
     return [found.version]
 
 

@@ -172,6 +172,7 @@ def test_a_preset_and_options(cmake_app):
 @pytest.mark.skipif(not (shutil.which("nvcc") and shutil.which("ccache")), reason="needs nvcc and ccache")
 def test_ccache_sees_an_edit_that_only_one_architecture_compiles(project, upstream, tmp_path, monkeypatch):
     monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
+    monkeypatch.setenv("CMAKE_CUDA_COMPILER_LAUNCHER", "ccache")
     for tag, value in (("v2.0", 1), ("v2.1", 2)):
         upstream.release(
             tag, {"lib.h": f"#if __CUDA_ARCH__ == 900\n#define V {value}\n#else\n#define V 0\n#endif\n"}
@@ -208,17 +209,62 @@ int main(void) {
 
 
 @pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
-@pytest.mark.parametrize(("launcher", "code"), [("", 1), ("env CCACHE_BASEDIR=${CMAKE_SOURCE_DIR}/..", 3)])
-def test_ccache_does_not_lead_a_test_to_the_other_pin_s_files(
-    project, upstream, tmp_path, monkeypatch, launcher, code
-):
+def test_ccache_does_not_lead_a_test_to_the_other_pin_s_files(project, upstream, tmp_path, monkeypatch):
     monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
+    monkeypatch.setenv("CCACHE_BASEDIR", "/")
+    monkeypatch.setenv("CMAKE_C_COMPILER_LAUNCHER", "ccache")
     upstream.release("v2.0", {"table.txt": "7"})
     upstream.release("v2.1", {"table.txt": "8"})
-    lists = "cmake_minimum_required(VERSION 3.20)\nproject(app C)\n"
-    lists += f"list(PREPEND CMAKE_C_COMPILER_LAUNCHER {launcher})\nadd_executable(app main.c)\n"
+    lists = "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nadd_executable(app main.c)\n"
     target = {"build": {"cmake": "."}, "smoke": {"run": "$GPUVENDOR_BUILD_DIR/app"}}
     project.with_library(upstream, target=target, tag="v2.0")
     project.commit({"CMakeLists.txt": lists, "main.c": BESIDE_THE_SOURCE})
     project.run("test")  # which fills the compiler's cache
-    project.run("bump", "lib", code=code)
+    project.run("bump", "lib", code=1)
+
+
+def test_a_check_that_compiles_shares_no_ccache_hit_with_the_other_pin(project, upstream, tmp_path):
+    project.with_library(
+        upstream, target={"smoke": {"run": f"./app && echo $CCACHE_NAMESPACE >> {tmp_path}/seen"}}
+    )
+    project.run("compare", "lib", "v1.0", "v1.1")
+    assert len(set((tmp_path / "seen").read_text().split())) == 2
+
+
+def test_a_check_that_reads_what_the_other_trial_built(project, upstream, tmp_path):
+    smoke = (
+        f"./app; [ -e {tmp_path}/first ] || ln -s $PWD {tmp_path}/first; grep -q 42 {tmp_path}/first/made.dat"
+    )
+    build = "cc -Ithird_party/lib main.c -o app && sed s/ANSWER// third_party/lib/lib.h > made.dat"
+    project.with_library(upstream, target={"build": {"run": build}, "smoke": {"run": smoke}})
+    run = project.run("compare", "lib", "v1.0", "v1.2", "--json", code=3)
+    assert "shared-file" in [finding["code"] for finding in run.findings("undecided")]
+
+
+def test_a_program_that_the_build_copies_still_finds_its_library(cmake_app):
+    more = """
+        add_library(part SHARED apart.c)
+        target_link_libraries(app -Wl,--no-as-needed part)
+        add_custom_command(TARGET app POST_BUILD COMMAND cp app ${CMAKE_SOURCE_DIR}/copied)
+    """
+    cmake_app(more, CMAKE | {"smoke": {"run": "./copied"}}).run("test")
+
+
+def test_committed_files_in_the_build_folder_outlast_a_bump(cmake_app):
+    target = CMAKE | {"smoke": {"run": "sh build/check.sh"}}
+    project = cmake_app(target=target, **{"build/check.sh": "build/app\n"})
+    project.run("bump", "lib", "--to", "v1.1", "--commit")
+    project.run("bump", "lib", "--to", "v1.2", code=1)
+
+
+def test_a_chosen_test_runs_after_those_that_it_depends_on(cmake_app):
+    more = """
+        enable_testing()
+        add_test(NAME writes COMMAND sh -c "./app && touch written || true")
+        add_test(NAME reads COMMAND rm written)
+        set_tests_properties(reads PROPERTIES DEPENDS writes)
+    """
+    project = cmake_app(more, CMAKE | {"smoke": {"ctest": True}})
+    assert project.run("compare", "lib", "v1.0", "v1.2", "--case", "reads", "--json", code=1).cases(
+        "regressed"
+    ) == ["reads"]
