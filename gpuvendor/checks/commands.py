@@ -18,7 +18,7 @@ from gpuvendor.config import values
 from gpuvendor.config.settings import Check, Target
 from gpuvendor.environments.run import RunEnvironment, names_in
 from gpuvendor.errors import EnvironmentFault
-from gpuvendor.system import cache, console, process, tracing
+from gpuvendor.system import cache, console, files, process, tracing, trees
 from gpuvendor.verdict import prose
 from gpuvendor.verdict.plan import matches
 from gpuvendor.verdict.results import CRASH, HANG, Result, Results, Run, Tally
@@ -60,6 +60,7 @@ class Commands:
         self.traces = [tracing.folder(names_in(sides)) for _ in sides]
         self.results = cache.temporary()
         self.rounds = 0
+        self._left_by_failure: dict[int, set[str]] = {}  # by side
         self._ctest_sources = functools.cache(lambda number: ctest.sources(sides[number]))
 
     def _run(
@@ -77,7 +78,7 @@ class Commands:
         if not side.place.python:  # a large package would be compiled again in each run
             env["PYTHONDONTWRITEBYTECODE"] = "1"  # a pin's folder in the cache is shared
         if check is self.target.smoke:
-            env |= switches.variables(folder, side.place.inherited() | env, Path(side.cwd))
+            env |= switches.variables(folder, side.place.inherited() | env, Path(side.cwd), side.own_switches)
         command = check.run or shlex.join(map(str, ctest.command(check, side, result, self.only)))
         finished = side.place.execute(
             endings.marked(command, mark),
@@ -97,6 +98,19 @@ class Commands:
                 "the disk filled up during a check", "Free some space; see `gpuvendor cache`."
             )
         return _Ran(finished, result, mark)
+
+    def _run_anew(
+        self, smoke: Check, number: int, recording: tracing.Recording, variables: process.Env
+    ) -> _Ran:
+        """Without the files that the last run made, if it failed. Make would take them for finished work."""
+        copy = self.sides[number].copy
+        for name in self._left_by_failure.pop(number, ()):
+            files.remove(copy / name)
+        before = set(trees.walk(copy))
+        ran = self._run(smoke, number, ".xml", recording, variables)
+        if ran.finished.code:
+            self._left_by_failure[number] = set(trees.walk(copy)) - before
+        return ran
 
     def _path_remover(self, number: int, ran: _Ran) -> Callable[[str], str]:
         """A function that replaces the paths that differ from one side to the other."""
@@ -153,7 +167,7 @@ class Commands:
     def smoke_with(self, number: int, variables: process.Env, recording: tracing.Recording) -> Run:
         """Run one side's smoke command with these further variables."""
         assert self.target.smoke
-        ran = self._run(self.target.smoke, number, ".xml", recording, variables)
+        ran = self._run_anew(self.target.smoke, number, recording, variables)
         side, finished, plain = self.sides[number], ran.finished, self._path_remover(number, ran)
         reports = switches.reports(ran.file.parent)
         headlines = tuple(map(plain, switches.headlines(reports)))

@@ -4,7 +4,7 @@ They reach a tool under any runner, and a tool's own command line or the user's 
 """
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,20 +14,33 @@ from gpuvendor.verdict.results import Results
 
 REPORT_BYTES = 1 << 20  # that are read of each report
 
-_SANITIZERS = ("ASAN", "HWASAN", "LSAN", "MSAN", "TSAN", "UBSAN")
+_SANITIZERS = tuple(f"{name}_OPTIONS" for name in ("ASAN", "HWASAN", "LSAN", "MSAN", "TSAN", "UBSAN"))
+_VARIABLES = ("GTEST_OUTPUT", "PYTEST_ADDOPTS", "VALGRIND_OPTS", *_SANITIZERS)
 _PYTEST_SETTINGS = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 _SUMMARY = "SUMMARY: "
 _BEGIN, _END = "VALGRIND-ERROR-BEGIN", "VALGRIND-ERROR-END"
 
 
-def variables(folder: Path, given: Mapping[str, str], project: Path) -> dict[str, str]:
-    """`given` are the variables that the command would have otherwise."""
+def named_in(scripts: Iterable[bytes]) -> tuple[str, ...]:
+    """Those of our variables that these scripts name."""
+    return tuple(sorted({name for text in scripts for name in _VARIABLES if name.encode() in text}))
+
+
+def variables(
+    folder: Path, given: Mapping[str, str], project: Path, named: Collection[str]
+) -> dict[str, str]:
+    """`given` are the variables that the command would have otherwise.
+
+    One that the project's scripts have `named` is not set anew, or a default such as `?=` would be lost.
+    """
+    reserved = {name for name in named if name not in given}
     env = {"GTEST_OUTPUT": given.get("GTEST_OUTPUT") or f"xml:{folder}/gtest.xml"}
     if not _has_junit_setting(project):  # which a variable would override
         ours = shlex.quote(f"--junitxml={folder}/pytest.xml")
         env["PYTEST_ADDOPTS"] = f"{ours} {given.get('PYTEST_ADDOPTS', '')}".strip()
-    options = {f"{name}_OPTIONS": given.get(f"{name}_OPTIONS", "") for name in _SANITIZERS}
-    if not any("log_path" in value for value in options.values()):  # one runtime reads several of them
+    options = {name: given.get(name, "") for name in _SANITIZERS}
+    # One runtime reads several of them.
+    if reserved.isdisjoint(options) and not any("log_path" in value for value in options.values()):
         options["UBSAN_OPTIONS"] = f"report_error_type=1:{options['UBSAN_OPTIONS']}"
         env |= {
             name: f'log_path="{folder}/sanitizer":print_summary=1:{value}' for name, value in options.items()
@@ -36,7 +49,7 @@ def variables(folder: Path, given: Mapping[str, str], project: Path) -> dict[str
     ours = f"--log-file=%q{{GPUVENDOR_REPORTS}}/valgrind.%p --error-markers={_BEGIN},{_END}"
     env["GPUVENDOR_REPORTS"] = str(folder)
     env["VALGRIND_OPTS"] = f"{ours} {given.get('VALGRIND_OPTS', '')}".strip()
-    return env
+    return {name: value for name, value in env.items() if name not in reserved}
 
 
 def _has_junit_setting(project: Path) -> bool:

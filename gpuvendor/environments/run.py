@@ -42,9 +42,10 @@ class PinFiles(Struct, frozen=True):
     files: trees.Index
     is_named: bool = True  # in the target's `uses`; else it only lies within the target's reach
     downloads: tuple[str, ...] = ()  # in the side's folder: where the build put the copies that it fetched
+    is_in_run_path: bool = False  # the build's outputs find its shared libraries by themselves
 
     def libraries(self) -> list[PurePosixPath]:
-        """The shared libraries that go first on the target's library path."""
+        """The shared libraries that a target which names this pin is to load."""
         paths = [PurePosixPath(name) for name in self.files if self.is_named and ".so" in name]
         return [path for path in paths if _LIBRARY.fullmatch(path.name) and "stubs" not in path.parts]
 
@@ -72,6 +73,7 @@ class RunEnvironment(Struct, frozen=True):
     maker: str = ""  # a key of its pins, toolchain and settings
     place: Place = HERE
     words: dict[str, tuple[str, ...]] = {}  # by setting of the cell: how a command shows it
+    own_switches: tuple[str, ...] = ()  # the variables of test tools that the project's scripts name
 
     @property
     def copy(self) -> Path:
@@ -79,11 +81,14 @@ class RunEnvironment(Struct, frozen=True):
 
     def environment(self) -> dict[str, str]:
         """The variables to set. Those of the user's that lead into the working tree lead to the copy."""
-        pinned = (str(pin.root / path.parent) for pin in self.pins for path in pin.libraries())
-        paths = self.paths | {"LD_LIBRARY_PATH": (*dict.fromkeys(pinned), *self.runtime)}
+        paths = self.paths | {"LD_LIBRARY_PATH": ()}
         for name in _SEARCHED:
             if copies := self._copies(os.environ.get(name, "").split(os.pathsep)):
                 paths[name] = (*paths.get(name, ()), *copies)
+        # The variable would go before a run path, and may lead to another build of a library than that does.
+        unfound = (pin for pin in self.pins if not pin.is_in_run_path)
+        pinned = (str(pin.root / path.parent) for pin in unfound for path in pin.libraries())
+        paths["LD_LIBRARY_PATH"] += (*dict.fromkeys(pinned), *self.runtime)
         env = self.env | {name: self.place.search_path(name, *folders) for name, folders in paths.items()}
         env["PATH"] = os.pathsep.join([env.get("PATH") or self.place.search_path("PATH"), *spare_tools()])
         return env | self._redirected({**os.environ, **self.place.changes(), **env})

@@ -9,12 +9,13 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from gpuvendor.analysis import build_errors, diagnostics
+from gpuvendor.analysis import build_errors, diagnostics, run_paths
+from gpuvendor.checks import switches
 from gpuvendor.config import values
 from gpuvendor.environments.run import COPY, PinFiles, RunEnvironment
 from gpuvendor.provenance import downloads, history, observing
 from gpuvendor.provenance.history import History
-from gpuvendor.provenance.labels import Labels
+from gpuvendor.provenance.labels import Labels, folder_name
 from gpuvendor.provenance.symbols import Symbols
 from gpuvendor.system import console, files, process, tracing, trees
 from gpuvendor.targets import base, environment, reuse, slots, venvs
@@ -124,22 +125,38 @@ class Scratch:
     def _renew_dependencies(self) -> None:
         os.utime(self.top)  # by the file system's clock, which may not be this machine's
         now = self.top.stat().st_mtime_ns + 1  # later even than what was copied in the same tick
-        for watched in self.environment.pins:
+        for watched in self._pin_files():
             if Path(watched.root).is_relative_to(self.top):
                 for name in watched.files:
                     os.utime(Path(watched.root, name), ns=(now, now), follow_symlinks=False)
 
     def _pin_files(self) -> Iterator[PinFiles]:
-        fetched = self.slot.record.downloads if self.slot.record else {}
+        record = self.slot.record
+        searched = record.run_paths if record else ()
         for name, material in self.request.pins.items():
             path = material.dependency.manifest.path
+            root = self.root / path if path else material.tree.root
+            fetched = record.downloads.get(name, ()) if record else ()
+            homes = tuple(
+                os.fsencode(folder_name(home)) for home in (root, *(self.slot.work / at for at in fetched))
+            )
             yield PinFiles(
                 name=name,
-                root=str(self.root / path if path else material.tree.root),
+                root=str(root),
                 files=material.tree.files,
                 is_named=name in self.request.used,
-                downloads=fetched.get(name, ()),
+                downloads=fetched,
+                is_in_run_path=any(folder.startswith(homes) for folder in searched),
             )
+
+    @functools.cached_property
+    def _own_switches(self) -> tuple[str, ...]:
+        smoke, pins = self.request.target.smoke, [Path(pin.root) for pin in self._pin_files()]
+        if not smoke:
+            return ()
+        scripts = (self.top / name for name in self.index if reuse.is_recipe(name) or name.endswith(".py"))
+        own = (path for path in scripts if not any(map(path.is_relative_to, pins)) and path.is_file())
+        return switches.named_in([os.fsencode(smoke.run or ""), *(path.read_bytes() for path in own)])
 
     @property
     def environment(self) -> RunEnvironment:
@@ -161,6 +178,7 @@ class Scratch:
             maker=files.key(self.key.pins, self.key.setup),
             place=request.place,
             words=request.toolchain.words,
+            own_switches=self._own_switches,
         )
         return self.kind.environment(self, venvs.entered(request.target, plain))
 
@@ -266,7 +284,11 @@ class Scratch:
             for path in symbols.libraries
             if path.endswith(".o") or (path.endswith(".a") and labels.pinned(path))
         ]
-        artifacts = base.examine(self.request, run, self._products(record), labels.shown, link_inputs)
+        products = self._products(record)
+        record.run_paths = tuple(
+            os.fsencode(f"{folder}/") for folder in run_paths.folders(products, self.root)
+        )
+        artifacts = base.examine(self.request, run, products, labels.shown, link_inputs)
         record.artifacts = replace(
             artifacts,
             warnings=record.artifacts.warnings,

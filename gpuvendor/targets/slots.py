@@ -36,6 +36,7 @@ class Record(Struct, forbid_unknown_fields=True):  # one of another release is t
     left: tuple[Left, ...] = ()
     roots: tuple[bytes, ...] = ()  # where the pins were
     downloads: dict[str, tuple[str, ...]] = {}  # as `PinFiles.downloads`
+    run_paths: tuple[bytes, ...] = ()  # where the outputs look for shared libraries
     has_edited_pin: bool = False
     is_tracked: bool = False  # the build tool will redo all that came of the pins, as a finished build shows
 

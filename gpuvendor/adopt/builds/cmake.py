@@ -1,6 +1,7 @@
 """A CMake project, tested with CTest."""
 
 import re
+import shlex
 
 from gpuvendor.adopt import cmake_syntax
 from gpuvendor.adopt.builds import cmake_options
@@ -25,11 +26,20 @@ def find(survey: Survey) -> Recipe | None:
         build["preset"] = chosen.preset
     if options:
         build["options"] = options
+    smoke: dict[str, object] | None = {"ctest": True} if has_ctest else None
+    building, testing = (
+        cmake_options.preset_after(survey, chosen.preset, kind) for kind in ("buildPresets", "testPresets")
+    )
+    if chosen.preset and building and testing:  # they have their own folder, configuration and variables
+        defines = (f"-D{name}={value}" for name, value in options.items())
+        configure = shlex.join(["cmake", "--preset", chosen.preset, *defines]).replace("$PWD", "'\"$PWD\"'")
+        build = {"run": f"{configure} && cmake --build --preset {shlex.quote(building)}"}
+        smoke = {"run": f'ctest --preset {shlex.quote(testing)} --output-junit "$GPUVENDOR_RESULT"'}
     return Recipe(
         name="cmake",
         files=FILES,
         build=build,
-        smoke={"ctest": True} if has_ctest else None,
+        smoke=smoke,
         env=survey.variables(chosen.command, FILES),
         origin=chosen.origin,
     )

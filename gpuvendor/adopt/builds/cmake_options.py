@@ -124,14 +124,39 @@ def _configuration(command: ci.Command) -> Configuration:
     return Configuration(options, "" if ci.UNKNOWN in preset else preset, command.file, command)
 
 
-def _from_presets(survey: Survey) -> Configuration | None:
+def _presets(survey: Survey, kind: str) -> dict[str, Any]:
+    """By name, such as the `configurePresets`."""
     text = survey.texts.get("CMakePresets.json")
     try:
-        presets = {
-            preset["name"]: preset for preset in json.loads(text.content if text else "")["configurePresets"]
-        }
+        return {preset["name"]: preset for preset in json.loads(text.content if text else "")[kind]}
     except (ValueError, KeyError, TypeError):
-        return None
+        return {}
+
+
+def _family(name: str, presets: dict[str, Any]) -> list[str]:
+    """A preset, and all that it inherits from."""
+    family = [name]
+    for member in family:
+        parents = presets.get(member, {}).get("inherits", [])
+        family += [
+            parent for parent in ([parents] if isinstance(parents, str) else parents) if parent not in family
+        ]
+    return family
+
+
+def preset_after(survey: Survey, configure: str, kind: str) -> str:
+    """One of the `buildPresets` or `testPresets` for a configure preset; one that CI names, if it can."""
+    presets, fitting = _presets(survey, kind), []
+    for name in presets:
+        stated = (presets.get(member, {}).get("configurePreset") for member in _family(name, presets))
+        if not presets[name].get("hidden") and next(filter(None, stated), "") == configure:
+            fitting.append(name)
+    in_ci = {_value_of("--preset", command.words) for command in survey.commands}
+    return min(fitting, key=lambda name: (name not in in_ci, name != configure), default="")
+
+
+def _from_presets(survey: Survey) -> Configuration | None:
+    presets = _presets(survey, "configurePresets")
     names = [name for name in presets if not presets[name].get("hidden") and _suits(name, presets)]
     for word in (survey.backend or "default", "default", "release", ""):
         if name := next((name for name in names if word in name.lower()), ""):
@@ -141,13 +166,7 @@ def _from_presets(survey: Survey) -> Configuration | None:
 
 def _suits(name: str, presets: dict[str, Any]) -> bool:
     """Whether a preset, with all that it inherits, is for a plain build on Linux."""
-    family = [name]
-    for member in family:
-        parents = presets.get(member, {}).get("inherits", [])
-        family += [
-            parent for parent in ([parents] if isinstance(parents, str) else parents) if parent not in family
-        ]
-    for member in family:
+    for member in _family(name, presets):
         preset = presets.get(member, {})
         condition = preset.get("condition") or {}
         required = (
