@@ -331,6 +331,11 @@ def grid(report: Report) -> dict[str, list[GateSummary]]:
     return {console.one_line(name, 100): gates for name, gates in rows.items()}
 
 
+def count_cases(report: Report, status: Status) -> int:
+    """Those that have a finding of this status. A case with several metrics counts once."""
+    return len({wording.place(finding) for finding in report.findings if finding.status == status})
+
+
 def _summarise(counts: Counter[Status]) -> GateSummary:
     present = [status for status in STATUSES if counts[status]]
     tones = {tone(status) for status in present}

@@ -141,6 +141,7 @@ def test_a_case_is_counted_once_and_as_passed_only_if_all_its_metrics_passed():
     text = screen(replace(unsafe(), verdict="inconclusive", findings=(*findings, whole_gate)))
     assert "1 of 3 perf cases passed on H100." in text
     assert "perf 1 undecided, 1 ignored, 1 passed" in text
+    assert "Passed (1)" in html.render(replace(unsafe(), findings=findings[:2]))
 
 
 CELLS = CellReport("gpu", "cuda", gpu="H100"), CellReport("cpu", "host")
