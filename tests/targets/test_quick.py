@@ -122,8 +122,39 @@ def test_the_code_that_a_failed_probe_chooses_is_judged(made, probe, options):
 
 
 @pytest.mark.parametrize(
+    "recipe",
+    [
+        "-$(CC) main.o -labsent -o found\n\t$(CC) $(CFLAGS) $$(test -f found && echo -DFOUND) -c k.c",
+        "$(MAKE) found && F=-DFOUND; $(CC) main.o -o needed && $(CC) $(CFLAGS) $$F -c k.c",
+        "$(MAKE) found && F=-DFOUND; $(CC) $(CFLAGS) $$F -c k.c",
+        "$(MAKE) found && echo '#define FOUND 1' > config.h || :\n\t$(CC) $(CFLAGS) -c k.c",
+    ],
+)
+def test_the_code_that_a_failed_link_of_make_s_chooses_is_judged(made, recipe):
+    rules = f"all: main.o\n\t: > config.h\n\t{recipe}\nfound:\n\t$(CC) main.o -labsent -o $@\n"
+    source = f'#include "config.h"\n#if FOUND\n{USER("k", "twice")}#else\n{USER("k", "half")}#endif\n'
+    made.write({"a.c": None, "y.c": None, "z.c": None})
+    made.commit({"Makefile": f"{MAKEFILE.splitlines()[0]}\n{rules}", "k.c": source})
+    assert "half" in bump(made, "v1.2", "--require", "compile", code=1).out
+
+
+def test_the_code_that_a_probe_chooses_only_at_the_new_pin_is_judged(made):
+    script = """
+        flags="-Werror=implicit-function-declaration -Ithird_party/lib"
+        if cc $flags -c probe.c; then FOUND=1; else FOUND=0; fi
+        cc $flags -DFOUND=$FOUND -c k.c
+    """
+    made.settings({"app": {"uses": ["lib"], "build": {"run": "sh build.sh"}}})
+    made.write({"a.c": None, "y.c": None, "z.c": None})
+    source = "#if FOUND\nint never = built_before;\n#endif\nint k;\n"
+    made.commit({"build.sh": script, "probe.c": USER("probe", "halve"), "k.c": source})
+    assert "built_before" in bump(made, "v1.2", "--require", "compile", code=1).out
+
+
+@pytest.mark.parametrize(
     "makefile",
     [
+        "all: first a.o\nfirst: main.o\n\t$(CC) main.o -o first\n",
         "all: main.o\n\t$(CC) main.o -o first\n\t$(CC) $(CFLAGS) -c a.c\n",
         "all: main.o a.o\n\tif $(CC) main.o a.o -o last; then echo linked; fi\n",
     ],

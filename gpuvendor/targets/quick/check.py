@@ -12,7 +12,7 @@ from gpuvendor.system import cache, console, file_types, process, trees
 from gpuvendor.targets import base
 from gpuvendor.targets.base import Build, BuildRequest
 from gpuvendor.targets.includes import CODE, Includes
-from gpuvendor.targets.quick import order, proof, recording
+from gpuvendor.targets.quick import links, order, proof, recording
 from gpuvendor.targets.quick.copy import Copy
 from gpuvendor.targets.quick.recording import Compile, Recording
 from gpuvendor.targets.quick.sweep import Failed, NeedsFullBuild, Sweep
@@ -108,21 +108,33 @@ class _Check:
         if self.is_whole:
             if not _is_sound(self.sweep.old()[1]):
                 raise NeedsFullBuild("its compile commands could not be recorded at the old pin")
-            read = self.new.trace.read()
-            if links := recording.possible_link_probes(recorded, read):
-                raise NeedsFullBuild(
-                    f"a script may choose its flags by whether {self._shown(links[0])} links"
-                )
-            self.sweep.probes = recording.possible_probes(recorded.compiles, read)
+            self._check_links(self.new, recorded)
+            self.sweep.probes = recording.possible_probes(recorded.compiles, self.new.trace.read())
         self._compile(recorded.compiles)
         failed = self.sweep.broken or next(iter(self.sweep.failed), None)
         if not self.is_whole and not self.sweep.broken:
             raise NeedsFullBuild("no break was found")
+        if (self.sweep.unaffected or failed) and not self.sweep.broken:
+            self._check_old_probes()
         builds = self._builds(recorded)
         is_certain = not failed or (self.sweep.broken and failed.compile.is_required)
         if failed and not is_certain and not self._stops_the_build(failed):
             raise NeedsFullBuild(f"its build does not stop at {self._shown(failed.compile.path)}")
         return builds
+
+    def _check_links(self, copy: Copy, recorded: Recording) -> None:
+        if links.has_probe(copy, recorded, self.compiler):
+            raise NeedsFullBuild("what it compiles depends on whether a link works")
+
+    def _check_old_probes(self) -> None:
+        """The old recording is a control only if its probes do pass, as it took them to."""
+        old, recorded = self.sweep.old()
+        self._check_links(old, recorded)
+        keys = recording.possible_probes(recorded.compiles, old.trace.read())
+        probes = [compile for compile in recorded.compiles if compile.key in keys]
+        if failed := self.sweep.failing_at_old_pin(probes, self.jobs):
+            name = failed[0].path.removeprefix(f"{old.top}/")
+            raise NeedsFullBuild(f"{name} may be a probe, and fails at the old pin")
 
     def _stops_the_build(self, failed: Failed) -> bool:
         """Whether the build fails when it really compiles this source.

@@ -23,7 +23,18 @@ ATTEMPTS = 4  # each makes real the generators that the one before it tried to r
 _LAUNCHER = Path(launcher.__file__).parent
 _START = f"import sys; sys.path.append({str(_LAUNCHER.parent)!r}); import launcher.main; launcher.main.main()"
 # These differ from run to run, or steer only the build tools.
-_NOT_FOR_COMPILERS = ("MAKE", "MFLAGS", "CCACHE_", "GPUVENDOR_", "LD_PRELOAD", "PWD", "OLDPWD", "SHLVL", "_")
+_NOT_FOR_COMPILERS = (
+    "MAKE",
+    "GNUMAKE",
+    "MFLAGS",
+    "CCACHE_",
+    "GPUVENDOR_",
+    "LD_PRELOAD",
+    "PWD",
+    "OLDPWD",
+    "SHLVL",
+    "_",
+)
 
 
 class Site(Protocol):
@@ -68,7 +79,7 @@ class Recording(NamedTuple):
     run: process.Finished
     compiles: list[Compile]
     is_faithful: bool = True  # no placeholder can have changed how the build ended
-    script_links: Sequence[tuple[str, int]] = ()  # what scripts linked from placeholders, and when
+    optional_links: Sequence[tuple[str, int]] = ()  # the output and time of each that the build may survive
 
 
 def folders(site: Site) -> dict[str, str]:
@@ -90,28 +101,33 @@ def spelled(site: Site, compile: Compile) -> str:
     return f"{compile.program if is_pinned else portable(site, compile.program)}\0{rest}"
 
 
-def record(site: Site, compiler: str, real: Collection[str] = ()) -> Recording:
-    """`compiler` builds the hook. The sources with the keys in `real` are compiled as usual."""
+def record(site: Site, compiler: str, real: Collection[str] = (), failing: Collection[str] = ()) -> Recording:
+    """`compiler` builds the hook. The sources with the keys in `real` are compiled as usual.
+
+    The links with the portable outputs in `failing` fail, and Make goes on with what does not need them.
+    """
     folder, keys = site.work.with_name("recording"), set(real)
     for _ in range(ATTEMPTS):
-        if failed := _prepare(site, folder, compiler, keys):
+        if failed := _prepare(site, folder, compiler, keys, set(failing)):
             return Recording(failed, [], is_faithful=False)
-        run = site.build(_variables(site, folder))
+        run = site.build(_variables(site, folder, keeps_going=bool(failing)))
         links = (folder / "links" / name.name for name in (folder / "wanted").iterdir())
         wanted = {key for link in links for key in link.read_text().split()}
         if wanted <= keys or run.was_stopped:
             break
         keys |= wanted
     _restore_temporary_files(site, folder)
-    linked = (folder / "script-links").iterdir()
-    script_links = [(os.fsdecode(note.read_bytes()), note.stat().st_mtime_ns) for note in linked]
-    return Recording(run, _compiles(folder), is_faithful=not wanted, script_links=script_links)
+    linked = (folder / "optional-links").iterdir()
+    optional_links = [(os.fsdecode(note.read_bytes()), note.stat().st_mtime_ns) for note in linked]
+    return Recording(run, _compiles(folder), is_faithful=not wanted, optional_links=optional_links)
 
 
-def _prepare(site: Site, folder: Path, compiler: str, real: set[str]) -> process.Finished | None:
+def _prepare(
+    site: Site, folder: Path, compiler: str, real: set[str], failing: set[str]
+) -> process.Finished | None:
     """Build the hook and write the launcher's plan. Returns the step that failed, if one did."""
     files.remove(folder)
-    for name in ("commands", "links", "script-links", "wanted", "kept"):
+    for name in ("commands", "links", "optional-links", "wanted", "kept"):
         (folder / name).mkdir(parents=True)
     python = site.place.container.python if site.place.container else [sys.executable]
     (folder / "launcher").write_text(f'exec {shlex.join([*python, "-IS", "-c", _START, str(folder)])} "$@"\n')
@@ -120,6 +136,7 @@ def _prepare(site: Site, folder: Path, compiler: str, real: set[str]) -> process
         "roots": [f"{root}/" for root in (site.top, *site.pins.values())],
         "compiler": compiler,
         "real": real,
+        "failing": failing,
     }
     (folder / "plan").write_bytes(marshal.dumps(plan))
     hook: process.Argv = ["-shared", "-fPIC", "-xc", _LAUNCHER / "hook.c", "-o", folder / "hook.so"]
@@ -128,7 +145,7 @@ def _prepare(site: Site, folder: Path, compiler: str, real: set[str]) -> process
     return next((step for step in steps if step.code), None)
 
 
-def _variables(site: Site, folder: Path) -> dict[str, str]:
+def _variables(site: Site, folder: Path, *, keeps_going: bool) -> dict[str, str]:
     inherited = site.place.inherited() | dict(site.env)
     # The loader splits LD_PRELOAD at spaces, so the hook's folder, which may have one, is given apart.
     libraries = os.pathsep.join(filter(None, [inherited.get("LD_LIBRARY_PATH"), str(folder)]))
@@ -136,6 +153,7 @@ def _variables(site: Site, folder: Path) -> dict[str, str]:
     return {
         "LD_PRELOAD": f"{inherited.get('LD_PRELOAD', '')} {folder / 'hook.so'}".strip(),
         **hook,
+        **({"GNUMAKEFLAGS": f"-k {inherited.get('GNUMAKEFLAGS', '')}"} if keeps_going else {}),
         "GPUVENDOR_LAUNCHER": str(folder / "launcher"),
         "TMPDIR": str(site.work / "tmp"),
         "CCACHE_DISABLE": "1",
@@ -165,18 +183,12 @@ def possible_probes(compiles: Sequence[Compile], read: Collection[str]) -> set[s
 
     The build may go on if such a command fails, and no step read an object of it.
     """
-    last = max(compile.time for compile in compiles)
+    last = max((compile.time for compile in compiles), default=0)
     return {
         compile.key
         for compile in compiles
         if not compile.is_required and compile.object not in read and compile.time < last
     }
-
-
-def possible_link_probes(recorded: Recording, read: Collection[str]) -> list[str]:
-    """The outputs of the links whose success may have chosen a later command's flags. No step read them."""
-    last = max(compile.time for compile in recorded.compiles)
-    return sorted(path for path, time in recorded.script_links if path not in read and time < last)
 
 
 def is_placeholder(path: str) -> bool:

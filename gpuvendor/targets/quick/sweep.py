@@ -131,6 +131,12 @@ class Sweep:
             return False
         return _inputs(old, before, self._texts(old, before, like=texts)) == _inputs(self.new, compile, texts)
 
+    def failing_at_old_pin(self, probes: Sequence[Compile], jobs: int) -> list[Compile]:
+        old = self.old()[0]
+        self.probes |= {probe.key for probe in probes}
+        runs = process.in_parallel(lambda one: self._compile(old, one, self._texts(old, one)), probes, jobs)
+        return [probe for probe, run in zip(probes, runs, strict=True) if run.code]
+
     def deprecations(self, jobs: int) -> tuple[tuple[Diagnostic, ...], ...]:
         """Each pin's. Only the sources that have one at the new pin are compiled at the old."""
         old = self.old()[0]

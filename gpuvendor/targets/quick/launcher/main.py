@@ -113,8 +113,7 @@ class Launch:
         if not standing_for:
             self.compile_as_usual()
         if self._may_be_a_link_probe():
-            with open(f"{self.folder}/script-links/{os.getpid()}", "wb") as file:
-                file.write(os.fsencode(os.path.realpath(line.output or "a.out")))
+            self._note_link(os.path.realpath(line.output or "a.out"))
         if {"-dlink", "--device-link", "-r", "-lib", "--lib"}.isdisjoint(line.flags):
             self._write_linked(line.output or "a.out", standing_for)
         else:
@@ -133,10 +132,15 @@ class Launch:
         return is_captured or self.logs[1] == os.devnull
 
     def _may_be_a_link_probe(self) -> bool:
-        """Whether a script sees how this link ends, and no one source's command could try it again."""
-        is_run_by_make = bool(self.ancestors) and os.path.basename(self.ancestors[0][0]) in ("make", "gmake")
+        """Whether the build may go on if this link fails, and no one source's command could try it again."""
         is_one_command = bool(self.line.sources) and self._own_link() is not None
-        return not (self._is_required() or is_run_by_make or is_one_command)
+        return not (self._is_required() or is_one_command)
+
+    def _note_link(self, output: str) -> None:
+        if portable(output, self.plan["folders"]) in self.plan["failing"]:
+            sys.exit(1)
+        with open(f"{self.folder}/optional-links/{os.getpid()}", "wb") as file:
+            file.write(os.fsencode(output))
 
     def _output_of(self, source: str) -> str:
         stem = os.path.splitext(os.path.basename(source))[0]
