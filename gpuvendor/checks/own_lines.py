@@ -1,5 +1,7 @@
 """The project's own lines in a check's output: where a case failed, and where Python warned."""
 
+import itertools
+import linecache
 import os
 import re
 from pathlib import Path
@@ -74,21 +76,40 @@ def without_notices(output: str) -> str:
     Their words tell nothing of how a test went. The message of any other warning may.
     """
     kept: list[str] = []
-    indent = left_out = ""  # of the last warning, and of those of its further lines that are to go
-    for line in output.splitlines():
-        if "Warning: " in line and (warning := _WARNING.match(line)):
-            while kept and _WARNING_TEST.match(kept[-1]):
-                kept.pop()
-            # Python indents the source line under the warning. pytest indents all of a warning.
-            indent = line.removesuffix(line.lstrip())
-            if warning["text"].partition(":")[0].endswith(("DeprecationWarning", "FutureWarning")):
-                left_out = indent or "  "
-            else:
-                left_out = f"{indent}  "
-                kept.append(warning["text"])
-        elif not (left_out and line.startswith(left_out)):
-            kept.append(line)
-            left_out = ""
-        elif not indent:
-            left_out = ""  # outside pytest's summary, only the one source line follows
+    lines, at = output.splitlines(), 0
+    while at < len(lines):
+        warning = _WARNING.match(lines[at]) if "Warning: " in lines[at] else None
+        if not warning:
+            kept.append(lines[at])
+            at += 1
+            continue
+        while kept and _WARNING_TEST.match(kept[-1]):
+            kept.pop()
+        rest = _rest_of_warning(lines, at, warning)
+        if not warning["text"].partition(":")[0].endswith(("DeprecationWarning", "FutureWarning")):
+            source = f"{_indent(lines[at])}  "  # Python indents the source line under the warning
+            kept += [warning["text"], *(line for line in rest if not line.startswith(source))]
+        at += 1 + len(rest)
     return "\n".join(kept)
+
+
+def _indent(line: str) -> str:
+    return line.removesuffix(line.lstrip())
+
+
+def _rest_of_warning(lines: list[str], at: int, warning: re.Match[str]) -> list[str]:
+    """The further lines of its message, and its source line."""
+    following = (lines[number] for number in range(at + 1, len(lines)))
+    if indent := _indent(lines[at]):  # as pytest does to all of a warning
+        return list(
+            itertools.takewhile(lambda line: line.startswith(indent) and not _WARNING.match(line), following)
+        )
+    # Else only the source line shows where the message ends.
+    is_file = os.path.isfile(warning["file"])  # noqa: PTH113
+    source = linecache.getline(warning["file"], int(warning["line"])).strip() if is_file else ""
+    rest = []
+    for line in itertools.takewhile(lambda line: "Warning: " not in line, following):
+        rest.append(line)
+        if source and line == f"  {source}":
+            return rest
+    return [line for line in rest[:1] if line.startswith("  ")]

@@ -57,3 +57,14 @@ def test_only_the_message_of_a_warning_that_is_no_deprecation_can_tell_of_a_fail
     project.with_library(upstream, target=target, tag="v2.0")
     project.commit({"test_fast.py": TESTS, "errors.py": "import fast\nfast.twice(1)\n"})
     assert "test_fast.py:4" in project.run("bump", "lib", code=code).out
+
+
+@pytest.mark.parametrize(("printed", "code"), [("done", 0), ("a check failed", 3)])
+def test_a_deprecation_of_several_lines_ends_at_its_source_line(project, upstream, printed, code):
+    warning = 'warnings.warn("this is old.\\n\\nIt will fail in 3.0", FutureWarning, stacklevel=2)'
+    upstream.release("v2.0", {"fast.py": FAST("pass")})
+    upstream.release("v2.1", {"fast.py": FAST(f"{warning}; print({printed!r})")})
+    target = {"env": {"PYTHONPATH": "third_party/lib"}, "smoke": {"run": "python use.py"}}
+    project.with_library(upstream, target=target, tag="v2.0")
+    project.commit({"use.py": "import fast\nfast.twice(1)\n"})
+    project.run("bump", "lib", code=code)
