@@ -13,12 +13,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gpuvendor.checks import ctest, endings, formats, own_lines, switches, tallies
+from gpuvendor.checks.repeats import Repeats
 from gpuvendor.checks.sampling import Wanted
 from gpuvendor.config import values
 from gpuvendor.config.settings import Check, Target
 from gpuvendor.environments.run import RunEnvironment, names_in
 from gpuvendor.errors import EnvironmentFault
-from gpuvendor.system import cache, console, files, process, tracing, trees
+from gpuvendor.system import cache, console, process, tracing
 from gpuvendor.verdict import prose
 from gpuvendor.verdict.plan import matches
 from gpuvendor.verdict.results import CRASH, HANG, Result, Results, Run, Tally
@@ -54,13 +55,18 @@ class Commands:
     is_repeated = True
 
     def __init__(
-        self, target: Target, sides: Sequence[RunEnvironment], only: Sequence[str], step: console.Step
+        self,
+        target: Target,
+        sides: Sequence[RunEnvironment],
+        only: Sequence[str],
+        step: console.Step,
+        repeats: Sequence[Repeats],
     ) -> None:
         self.target, self.sides, self.only, self.step = target, sides, only, step
         self.traces = [tracing.folder(names_in(sides)) for _ in sides]
         self.results = cache.temporary()
         self.rounds = 0
-        self._left_by_failure: dict[int, set[str]] = {}  # by side
+        self.repeats = repeats
         self._ctest_sources = functools.cache(lambda number: ctest.sources(sides[number]))
 
     def _run(
@@ -69,7 +75,7 @@ class Commands:
         number: int,
         suffix: str,
         recording: tracing.Recording,
-        variables: process.Env | None = None,
+        variables: process.Env,
     ) -> _Ran:
         side, folder = self.sides[number], Path(tempfile.mkdtemp(dir=self.results))
         result, mark, hint = folder / f"result{suffix}", folder / "reached", "\n".join(self.only)
@@ -84,7 +90,7 @@ class Commands:
             endings.marked(command, mark),
             tracing.folder() if recording == "nothing" else self.traces[number],
             cwd=Path(side.cwd),
-            env={**env, **(variables or {})},
+            env={**env, **variables},
             timeout=values.seconds(check.timeout),
             recording=recording,
             results=folder,
@@ -99,18 +105,29 @@ class Commands:
             )
         return _Ran(finished, result, mark)
 
-    def _run_anew(
-        self, smoke: Check, number: int, recording: tracing.Recording, variables: process.Env
+    def _run_in_full(
+        self,
+        check: Check,
+        number: int,
+        suffix: str,
+        recording: tracing.Recording,
+        variables: Callable[[], process.Env] = dict,
     ) -> _Ran:
-        """Without the files that the last run made, if it failed. Make would take them for finished work."""
-        copy = self.sides[number].copy
-        for name in self._left_by_failure.pop(number, ()):
-            files.remove(copy / name)
-        before = set(trees.walk(copy))
-        ran = self._run(smoke, number, ".xml", recording, variables)
-        if ran.finished.code:
-            self._left_by_failure[number] = set(trees.walk(copy)) - before
-        return ran
+        """Run it until it has run all of its tests. `variables` is called for each attempt."""
+        repeats, traces = self.repeats[number], self.traces[number]
+        while True:
+            is_rehearsal = recording == "nothing" and repeats.is_in_doubt  # the tracer would spoil its times
+            seen: tracing.Recording = "files" if is_rehearsal else recording
+            repeats.begin()
+            ran = self._run(check, number, suffix, seen, variables())
+            has_failed = bool(ran.finished.code or switches.headlines(switches.reports(ran.file.parent)))
+            last = [] if seen == "nothing" else tracing.files_in(traces)[-1:]
+            trace = tracing.load(last) if last and (has_failed or not repeats.is_settled) else None
+            counts = repeats.end(trace, has_failed=has_failed)
+            if has_failed or (counts and not is_rehearsal):
+                return ran
+            for path in last:
+                path.unlink()
 
     def _path_remover(self, number: int, ran: _Ran) -> Callable[[str], str]:
         """A function that replaces the paths that differ from one side to the other."""
@@ -162,12 +179,16 @@ class Commands:
 
     def smoke(self, wanted: Sequence[Wanted]) -> list[Run]:
         sides = enumerate(wanted)
-        return [Run({}) if cases == () else self.smoke_with(number, {}, "probes") for number, cases in sides]
+        return [
+            Run({}) if cases == () else self.smoke_with(number, dict, "probes") for number, cases in sides
+        ]
 
-    def smoke_with(self, number: int, variables: process.Env, recording: tracing.Recording) -> Run:
-        """Run one side's smoke command with these further variables."""
+    def smoke_with(
+        self, number: int, variables: Callable[[], process.Env], recording: tracing.Recording
+    ) -> Run:
+        """Run one side's smoke command with the further variables that the function gives."""
         assert self.target.smoke
-        ran = self._run_anew(self.target.smoke, number, recording, variables)
+        ran = self._run_in_full(self.target.smoke, number, ".xml", recording, variables)
         side, finished, plain = self.sides[number], ran.finished, self._path_remover(number, ran)
         reports = switches.reports(ran.file.parent)
         headlines = tuple(map(plain, switches.headlines(reports)))
@@ -223,7 +244,7 @@ class Commands:
         order = range(len(self.sides))
         if not self.rounds:
             for number in order:
-                self._run(self.target.perf, number, ".json", "files")
+                self._run_in_full(self.target.perf, number, ".json", "files")
         barren = 0
         for _ in range(count):
             self.rounds += 1
@@ -236,7 +257,7 @@ class Commands:
 
     def _perf(self, number: int) -> Run:
         assert isinstance(self.target.perf, Check)
-        ran = self._run(self.target.perf, number, ".json", "nothing")
+        ran = self._run_in_full(self.target.perf, number, ".json", "nothing")
         finished, plain = ran.finished, self._path_remover(number, ran)
         command = _ending(finished, (), plain)
         try:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from gpuvendor import targets, toolchains
 from gpuvendor.checks import sampling
+from gpuvendor.checks.repeats import Repeats
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.executors import recording
 from gpuvendor.executors.job import Job, Setting, Task, Trials
@@ -51,6 +52,7 @@ def run(job: Job, setting: Setting) -> Trials:
         notes = watch.busy("before the checks began")
         for task in with_runtimes(job):
             sides = [trial[task.name] for trial in results]
+            repeats = {gate: [Repeats(side) for side in task.sides] for gate in ("smoke", "perf")}
             sides, is_refused = _with_driver_gaps(job, task, sides, gpus)
             # A perf gate that has no command of its own is left to the recording.
             with_command = [gate for gate in task.gates if gate in task.target.gates]
@@ -58,17 +60,17 @@ def run(job: Job, setting: Setting) -> Trials:
                 with_command = []
             for gate in with_command:
                 with watch.throttling(task.name, notes) if gate == "perf" else nullcontext():
-                    sides = _checked(job, task, gate, sides, gpus, is_unsafe=is_unsafe)
+                    sides = _checked(job, task, gate, sides, gpus, repeats[gate], is_unsafe=is_unsafe)
                 is_unsafe = is_unsafe or gates.blocks(gate, sides, job.rules)
             if recording.applies(job, task) and not is_refused:
                 with watch.throttling(task.name, notes) if task.is_timed_by_smoke else nullcontext():
-                    sides = recording.run(job, task, sides, gpus[0], is_unsafe=is_unsafe)
+                    sides = recording.run(job, task, sides, gpus[0], repeats["smoke"], is_unsafe=is_unsafe)
             elif not (gpus or is_unsafe) and (used := _used_by_host_tests(task, sides)):
                 backend, visible = used
                 watch, shown = toolchains.BACKENDS[backend].watch(visible), visible
                 on_gpu = replace(job, cell=replace(job.cell, backend=backend))
                 with exclusive(visible), watch.throttling(task.name, notes):
-                    sides = recording.run(on_gpu, task, sides, visible[0], is_unsafe=False)
+                    sides = recording.run(on_gpu, task, sides, visible[0], repeats["smoke"], is_unsafe=False)
             is_unsafe = is_unsafe or kernels.blocks(sides, job.rules)
             for trial, side in zip(results, sides, strict=True):
                 trial[task.name] = side
@@ -114,12 +116,19 @@ def _with_driver_gaps(
 
 
 def _checked(
-    job: Job, task: Task, gate: str, sides: Sequence[TargetResult], gpus: list[Gpu], *, is_unsafe: bool
+    job: Job,
+    task: Task,
+    gate: str,
+    sides: Sequence[TargetResult],
+    gpus: list[Gpu],
+    repeats: Sequence[Repeats],
+    *,
+    is_unsafe: bool,
 ) -> list[TargetResult]:
     """Run one gate, and add what it showed to each side."""
     with console.step(f"Running {gate} of {task.name} in {job.name}") as step:
         selection = sampling.Selection(job.cases, job.seed, job.sweep, job.workloads.get(task.name, {}))
-        runner = targets.of(task.target).runner(task.sides, selection, step, gpus)
+        runner = targets.of(task.target).runner(task.sides, selection, step, gpus, repeats)
         observer = observing.Checks(task.name, gate, task.sides, sides, runner.traces, runner.results)
         expect = noise.expected(sides)
 

@@ -10,10 +10,11 @@ from gpuvendor import toolchains
 from gpuvendor.analysis import machine_code
 from gpuvendor.checks import sampling
 from gpuvendor.checks.commands import Commands
+from gpuvendor.checks.repeats import Repeats
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.errors import Missing, Unreadable
 from gpuvendor.executors.job import Job, Task
-from gpuvendor.system import cache, console, files, tracing
+from gpuvendor.system import cache, console, files, process, tracing
 from gpuvendor.toolchains import Gpu
 from gpuvendor.verdict import kernels, noise, perf
 from gpuvendor.verdict.launches import NEW, OLD, Comparison
@@ -46,12 +47,12 @@ class _Sides:
 
     is_repeated = False
 
-    def __init__(self, job: Job, task: Task, step: console.Step) -> None:
+    def __init__(self, job: Job, task: Task, step: console.Step, repeats: Sequence[Repeats]) -> None:
         from gpuvendor.analysis.launches import Reader  # which imports NumPy
 
         self.job, self.step, self.backend = job, step, toolchains.BACKENDS[job.cell.backend]
         self.recorders = [_recorder(job, side) for side in task.sides]
-        self.commands = Commands(task.target, task.sides, job.cases, step)
+        self.commands = Commands(task.target, task.sides, job.cases, step, repeats)
         self.readers = [Reader(cache.temporary()) for _ in task.sides]
         self.runs: list[list[Run]] = [[] for _ in task.sides]
         self.comparison = Comparison()
@@ -61,8 +62,14 @@ class _Sides:
     def record(self, number: int) -> None:
         """The tracer sees a side's first run, to tell whether the recorder reached every process."""
         folder, reader = cache.temporary(), self.readers[number]
-        variables = self.backend.recording(self.recorders[number], folder, reader.modules)
-        self._variables.update(variables)
+
+        def variables() -> process.Env:
+            for earlier in folder.iterdir():  # of an attempt that did not count
+                files.remove(earlier)
+            given = self.backend.recording(self.recorders[number], folder, reader.modules)
+            self._variables.update(given)
+            return given
+
         run = self.commands.smoke_with(number, variables, "nothing" if self.runs[number] else "files")
         try:
             launches = reader.read(folder)
@@ -139,7 +146,13 @@ def _has_kernels_to_look_for(job: Job, gpu: Gpu) -> bool:
 
 
 def run(
-    job: Job, task: Task, sides: Sequence[TargetResult], gpu: Gpu, *, is_unsafe: bool
+    job: Job,
+    task: Task,
+    sides: Sequence[TargetResult],
+    gpu: Gpu,
+    repeats: Sequence[Repeats],
+    *,
+    is_unsafe: bool,
 ) -> list[TargetResult]:
     """Add a recording to each side. Where nothing is timed, it is only needed to see changed kernels run."""
     blank = Recording(
@@ -149,7 +162,7 @@ def run(
         return [replace(side, recording=blank) for side in sides]
     with console.step(f"Recording the kernels of {task.name} in {job.name}") as step:
         try:
-            recorded = _Sides(job, task, step)
+            recorded = _Sides(job, task, step, repeats)
         except Missing as missing:
             blocked = replace(blank, obstacle=f"{missing.cause}. {missing.remedy}")
             return [replace(side, recording=blocked) for side in sides]

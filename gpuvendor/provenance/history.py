@@ -84,11 +84,6 @@ def observed(trace: Trace, labels: Labels, left: Collection[str]) -> History:
     )
 
 
-def compiled_outputs(history: History) -> set[str]:
-    present = (path for path in history.trace.written() if Path(path).is_file() and os.access(path, os.R_OK))
-    return {path for path in present if file_types.is_object(path) or file_types.is_compiled(Path(path))}
-
-
 def without_failures(history: History) -> History:
     """The history of a build that failed, for the next to go on from. It will run the failed steps again."""
     processes = [replace(process, code=0) for process in history.trace.processes]

@@ -1,6 +1,8 @@
 """Telling sources, headers and compiled code from other files."""
 
+import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 # Suffixes, as alternatives of a regular expression.
@@ -19,6 +21,12 @@ def is_compiled(path: Path) -> bool:
     """Whether it is an ELF file or a static library."""
     with path.open("rb") as file:
         return file.read(4) in (b"\x7fELF", b"!<ar")
+
+
+def compiled_among(paths: Iterable[str]) -> set[str]:
+    """Those that are there, and that a compiler or a linker may have written."""
+    present = (path for path in paths if Path(path).is_file() and os.access(path, os.R_OK))
+    return {path for path in present if is_object(path) or is_compiled(Path(path))}
 
 
 def is_source(name: str) -> bool:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from gpuvendor import toolchains
 from gpuvendor.analysis import diagnostics, machine_code, symbols
+from gpuvendor.checks.repeats import Repeats
 from gpuvendor.checks.sampling import Runner, Selection
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.environments.run import RunEnvironment
@@ -97,7 +98,12 @@ class Kind(Protocol):
         return None
 
     def runner(
-        self, sides: Sequence[RunEnvironment], selection: Selection, step: console.Step, gpus: Sequence[Gpu]
+        self,
+        sides: Sequence[RunEnvironment],
+        selection: Selection,
+        step: console.Step,
+        gpus: Sequence[Gpu],
+        repeats: Sequence[Repeats],
     ) -> Runner: ...
 
     def can_use(self, cell: Cell, material: Material) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from gpuvendor.checks.commands import Commands
+from gpuvendor.checks.repeats import Repeats
 from gpuvendor.checks.sampling import Runner, Selection
 from gpuvendor.environments.run import RunEnvironment
 from gpuvendor.system import console, files
@@ -32,6 +33,11 @@ class Own(Kind, Recipe):
         return check.head_start(self, requests, jobs) if self.target.build else None
 
     def runner(
-        self, sides: Sequence[RunEnvironment], selection: Selection, step: console.Step, gpus: Sequence[Gpu]
+        self,
+        sides: Sequence[RunEnvironment],
+        selection: Selection,
+        step: console.Step,
+        gpus: Sequence[Gpu],
+        repeats: Sequence[Repeats],
     ) -> Runner:
-        return Commands(self.target, sides, selection.only, step)
+        return Commands(self.target, sides, selection.only, step, repeats)

@@ -17,7 +17,7 @@ from gpuvendor.provenance import downloads, history, observing
 from gpuvendor.provenance.history import History
 from gpuvendor.provenance.labels import Labels, folder_name
 from gpuvendor.provenance.symbols import Symbols
-from gpuvendor.system import console, files, process, tracing, trees
+from gpuvendor.system import console, file_types, files, process, tracing, trees
 from gpuvendor.targets import base, environment, reuse, slots, venvs
 from gpuvendor.targets.base import Build, BuildRequest, Layout
 from gpuvendor.targets.reuse import Keep
@@ -273,7 +273,7 @@ class Scratch:
 
     def _examine(self, record: slots.Record, run: process.Finished, seen: History, labels: Labels) -> None:
         """Add what can be told of a build that has succeeded to its record and its history."""
-        seen.compiled = history.compiled_outputs(seen)
+        seen.compiled = file_types.compiled_among(seen.trace.written())
         symbols = Symbols(seen, labels)
         seen.implements = symbols.implemented()
         record.is_tracked = not (

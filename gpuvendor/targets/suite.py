@@ -18,6 +18,7 @@ from msgspec.structs import replace
 import gpuvendor.kernels
 from gpuvendor.analysis import build_errors
 from gpuvendor.checks import unaffected
+from gpuvendor.checks.repeats import Repeats
 from gpuvendor.checks.sampling import Runner, Selection
 from gpuvendor.config.settings import Cell, Target
 from gpuvendor.environments.run import PinFiles, RunEnvironment
@@ -211,7 +212,12 @@ class Suite(Kind):
         return [partial(build, request) for request in requests]
 
     def runner(
-        self, sides: Sequence[RunEnvironment], selection: Selection, step: console.Step, gpus: Sequence[Gpu]
+        self,
+        sides: Sequence[RunEnvironment],
+        selection: Selection,
+        step: console.Step,
+        gpus: Sequence[Gpu],
+        repeats: Sequence[Repeats],
     ) -> Runner:
         from gpuvendor.checks import suite  # which imports NumPy
 

@@ -47,7 +47,7 @@ def test_a_hang(compare):
 
 
 def flaky(**others):
-    return f"if mkdir once; then {junit(a='fail', **others)}; else {junit(a='pass', **others)}; fi"
+    return f"if mkdir ../once; then {junit(a='fail', **others)}; else {junit(a='pass', **others)}; fi"
 
 
 def test_flaky_at_both_pins(compare):
@@ -60,7 +60,7 @@ def test_flaky_at_the_new_pin_alone_may_be_a_race(compare):
 
 def test_a_crash_now_and_then_at_the_new_pin(compare):
     assert (
-        compare(junit(a="pass"), f"mkdir once && kill -SEGV $$; {junit(a='pass')}", 3, time_budget="1s")[
+        compare(junit(a="pass"), f"mkdir ../once && kill -SEGV $$; {junit(a='pass')}", 3, time_budget="1s")[
             "(command)"
         ]
         == "undecided"
@@ -91,7 +91,7 @@ def test_a_failure_that_shows_only_in_a_rerun(compare, later):
     steady = junit(a="pass", b="fail")
     assert (
         "undecided"
-        in compare(steady, f"if mkdir once; then {steady}; else {later}; fi", 3, time_budget="5s").values()
+        in compare(steady, f"if mkdir ../once; then {steady}; else {later}; fi", 3, time_budget="5s").values()
     )
 
 

@@ -139,6 +139,13 @@ def test_a_changed_kernel_must_run_even_where_nothing_is_timed(app, tmp_path):
     assert (tmp_path / "runs").read_text().split() == ["recorded"]
 
 
+def test_kernels_are_recorded_though_make_has_the_smoke_run_s_stamp(app):
+    app.write({"Makefile": "stamp:\n\t./app && touch $@\n"})
+    app.settle("make stamp")
+    done = app.run("compare", "lib", "v1.0", "v1.2", "--json", code=1)
+    assert done.cases("regressed") == ["kernel/move", "memory/peak"]
+
+
 def test_a_kernel_from_a_pin_s_static_library_need_not_run(app, tmp_path, run, toolkit):
     upstream = Upstream(tmp_path / "prebuilt")
     for number in (0, 1):

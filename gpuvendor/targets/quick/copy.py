@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from gpuvendor.config import values
-from gpuvendor.provenance import history, labels, observing
+from gpuvendor.provenance import labels, observing
 from gpuvendor.provenance.history import History
-from gpuvendor.system import cache, files, process, tracing
+from gpuvendor.system import cache, file_types, files, process, tracing
 from gpuvendor.system.places import Place
 from gpuvendor.system.tracing.trace import NO_PARENT, Process, Trace
 from gpuvendor.targets import slots
@@ -84,7 +84,7 @@ class Copy:
             if path.rpartition("/")[2] in known.by_last_name:
                 self.trace.digests[path] = [*self.trace.digests.get(path, ()), labels.digest(path)]
         seen = observing.build(self.trace, known, self.request.target_name)
-        seen.compiled = history.compiled_outputs(seen)
+        seen.compiled = file_types.compiled_among(seen.trace.written())
         return seen
 
     def _as_traced(self, path: str) -> str:
