@@ -138,6 +138,24 @@ def test_the_code_that_a_failed_link_of_make_s_chooses_is_judged(made, recipe):
     assert "half" in bump(made, "v1.2", "--require", "compile", code=1).out
 
 
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        "$(CC) main.o -labsent -o app || $(CC) $(CFLAGS) main.o k.c -o app",
+        "$(CC) $(CFLAGS) main.c -labsent -o app || $(CC) $(CFLAGS) main.c k.c -o app",
+        "$(CC) $(CFLAGS) main.c a.c -labsent -o app || $(CC) $(CFLAGS) main.c k.c -o app",
+        "$(CC) $(CFLAGS) -DFAST -c k.c || $(CC) $(CFLAGS) -c k.c",
+        "$(CC) $(CFLAGS) -fabsent -c a.c || $(CC) $(CFLAGS) -c k.c",
+        "$(CC) -fabsent -c main.c || $(CC) $(CFLAGS) -c k.c",
+    ],
+)
+def test_the_code_that_the_last_step_falls_back_on_is_judged(made, recipe):
+    source = f"#if FAST\n#error not here\n#else\n{USER('k', 'half')}#endif\n"
+    made.write({"y.c": None, "z.c": None})
+    made.commit({"Makefile": f"{MAKEFILE.splitlines()[0]}\nall: main.o\n\t{recipe}\n", "k.c": source})
+    assert "half" in bump(made, "v1.2", "--require", "compile", code=1).out
+
+
 def test_the_code_that_a_probe_chooses_only_at_the_new_pin_is_judged(made):
     script = """
         flags="-Werror=implicit-function-declaration -Ithird_party/lib"

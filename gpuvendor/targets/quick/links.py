@@ -16,23 +16,25 @@ def has_probe(copy: Copy, recorded: Recording, compiler: str) -> bool:
     def is_among(links: Sequence[str]) -> bool:
         again = Copy(copy.scratch.kind, copy.request, copy.jobs, None)
         without = recording.record(again, compiler, failing=links)
-        is_same = _to_compile(again, without) == _to_compile(copy, recorded)
+        commands, generated = _to_compile(again, without)
         again.discard()
-        if is_same or not without.run.code:
-            return not is_same
+        if (commands, generated) == (usual_commands, usually_generated):
+            return False
+        if not without.run.code or not commands <= usual_commands:
+            return True
         # The build needs one of them, and has stopped there. That may hide what another would choose.
         half = len(links) // 2
         return half > 0 and (is_among(links[:half]) or is_among(links[half:]))
 
+    usual_commands, usually_generated = _to_compile(copy, recorded)
     candidates = _candidates(copy, recorded)
     return bool(candidates) and is_among(candidates)
 
 
 def _candidates(copy: Copy, recorded: Recording) -> list[str]:
-    """The outputs that no step read, and that were linked before the last compile."""
-    read, last = copy.trace.read(), max((compile.time for compile in recorded.compiles), default=0)
-    unread = (path for path, time in recorded.optional_links if path not in read and time < last)
-    return sorted({recording.portable(copy, path) for path in unread})
+    """The outputs that no step read. The build's last link is one too, since it may have a fallback."""
+    unread = set(recorded.optional_links).difference(copy.trace.read())
+    return sorted(recording.portable(copy, path) for path in unread)
 
 
 def _to_compile(copy: Copy, recorded: Recording) -> tuple[set[str], dict[str, str]]:

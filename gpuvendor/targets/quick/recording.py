@@ -79,7 +79,7 @@ class Recording(NamedTuple):
     run: process.Finished
     compiles: list[Compile]
     is_faithful: bool = True  # no placeholder can have changed how the build ended
-    optional_links: Sequence[tuple[str, int]] = ()  # the output and time of each that the build may survive
+    optional_links: Sequence[str] = ()  # the output of each whose failure the build may survive
 
 
 def folders(site: Site) -> dict[str, str]:
@@ -118,7 +118,7 @@ def record(site: Site, compiler: str, real: Collection[str] = (), failing: Colle
         keys |= wanted
     _restore_temporary_files(site, folder)
     linked = (folder / "optional-links").iterdir()
-    optional_links = [(os.fsdecode(note.read_bytes()), note.stat().st_mtime_ns) for note in linked]
+    optional_links = [os.fsdecode(note.read_bytes()) for note in linked]
     return Recording(run, _compiles(folder), is_faithful=not wanted, optional_links=optional_links)
 
 
@@ -179,16 +179,11 @@ def _compiles(folder: Path) -> list[Compile]:
 
 
 def possible_probes(compiles: Sequence[Compile], read: Collection[str]) -> set[str]:
-    """The keys of the commands whose success may have chosen the flags of a later one.
+    """The keys of the commands whose success may have chosen what else is compiled, or how.
 
     The build may go on if such a command fails, and no step read an object of it.
     """
-    last = max((compile.time for compile in compiles), default=0)
-    return {
-        compile.key
-        for compile in compiles
-        if not compile.is_required and compile.object not in read and compile.time < last
-    }
+    return {compile.key for compile in compiles if not compile.is_required and compile.object not in read}
 
 
 def is_placeholder(path: str) -> bool:
