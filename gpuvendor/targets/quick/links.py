@@ -12,6 +12,10 @@ from gpuvendor.targets.quick.recording import Recording
 
 def has_probe(copy: Copy, recorded: Recording, compiler: str) -> bool:
     """Whether the build goes on to compile other code when some of its links fail."""
+    candidates = _candidates(copy, recorded)
+    if not candidates:
+        return False
+    usual_commands, usually_generated = _to_compile(copy, recorded)
 
     def is_among(links: Sequence[str]) -> bool:
         again = Copy(copy.scratch.kind, copy.request, copy.jobs, None)
@@ -20,15 +24,14 @@ def has_probe(copy: Copy, recorded: Recording, compiler: str) -> bool:
         again.discard()
         if (commands, generated) == (usual_commands, usually_generated):
             return False
-        if not without.run.code or not commands <= usual_commands:
+        new_commands = commands - usual_commands
+        if new_commands or not without.run.code:
             return True
         # The build needs one of them, and has stopped there. That may hide what another would choose.
         half = len(links) // 2
         return half > 0 and (is_among(links[:half]) or is_among(links[half:]))
 
-    usual_commands, usually_generated = _to_compile(copy, recorded)
-    candidates = _candidates(copy, recorded)
-    return bool(candidates) and is_among(candidates)
+    return is_among(candidates)
 
 
 def _candidates(copy: Copy, recorded: Recording) -> list[str]:
